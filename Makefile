@@ -1,0 +1,75 @@
+# `make help` lists the targets. Sources are found by folder, so a new file needs no line here.
+
+BUILD ?= build$(if $(SANITIZE),/sanitize)
+CFLAGS ?= -O2 -g
+
+PACKAGES := liburing numa jansson libpcre2-8 libutf8proc libxxhash libcurl libcrypto
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(shell echo ,)undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+# Equal bits need every rounding where the source puts it: hence -ffp-contract=off.
+LANGUAGE := -std=c17 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -pthread -I. \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
+LIBRARIES = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) $(CUDA_LIBRARIES) -pthread -lm
+
+# Only files named for an instruction set are compiled for it, and they run only where the processor has it.
+AVX2_FLAGS := -mavx2 -mfma -mf16c
+AVX512_FLAGS := $(AVX2_FLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
+isa_flags = $(if $(filter kernels/x86/%avx2.c,$1),$(AVX2_FLAGS))$(if $(filter kernels/x86/%avx512.c,$1),$(AVX512_FLAGS))
+flags_of = $(LANGUAGE) $(WARNINGS) $(call isa_flags,$1) $(FLAGS_$1)
+
+find = $(sort $(shell find $1 -name '$2' 2>/dev/null))
+objects_of = $(patsubst %,$(BUILD)/objects/%.o,$1)
+
+LIBRARY_SOURCES := $(call find,io policy cache kernels engine,*.c)
+ifeq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
+LIBRARY_SOURCES := $(filter-out kernels/x86/%,$(LIBRARY_SOURCES))
+endif
+TOOL_SOURCES := $(filter-out tools/main.c,$(call find,tools,*.c))
+
+COMMIT := $(shell git describe --always --dirty 2>/dev/null || echo unknown)
+FLAGS_engine/version.c = -DSLUICE_COMMIT='"$(COMMIT)"'
+
+.PHONY: all help clean libraries FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/sluice ## Build build/sluice and build/libsluice.a; installs nothing
+
+include $(sort $(wildcard mk/*.mk))
+
+libraries:
+	@scripts/packages check build
+
+$(BUILD)/objects/%.c.o: %.c Makefile | libraries
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(CC) $(call flags_of,$<) $(CFLAGS) $(SANITIZERS) -MMD -MP -c $< -o $@
+
+$(call objects_of,engine/version.c): $(BUILD)/commit
+$(BUILD)/commit: FORCE
+	@mkdir -p $(@D)
+	@echo $(COMMIT) | cmp -s - $@ || echo $(COMMIT) >$@
+
+$(BUILD)/libsluice.a: $(call objects_of,$(LIBRARY_SOURCES))
+$(BUILD)/libtools.a: $(call objects_of,$(TOOL_SOURCES))
+$(BUILD)/%.a:
+	@mkdir -p $(@D)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+define link
+@mkdir -p $(@D)
+@echo "  LINK  $@"
+@$(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) $(filter %.o %.a,$^) $1 $(LIBRARIES) -o $@
+endef
+
+$(BUILD)/sluice: $(call objects_of,tools/main.c) $(BUILD)/libtools.a $(BUILD)/libsluice.a
+	$(link)
+
+clean: ## Remove everything that was built
+	rm -rf $(BUILD) compile_commands.json
+
+help: ## List the targets
+	@grep -hE '^[a-z_.-]+:.*## ' Makefile mk/*.mk | sed -E 's/:.*## /\t/' | sort | expand -t 24
+
+-include $(call find,$(BUILD)/objects,*.d)

@@ -1,0 +1,13 @@
+/* The one way in for JSON. It accepts what Python writes and editors save, which jansson alone does not: a byte-order
+ * mark, NaN and Infinity (read as null), lone surrogates (as U+FFFD), NUL in strings, and huge integers (as reals). */
+#pragma once
+
+#include <jansson.h>
+
+#include "io/error.h"
+
+/* `name` stands for the text in messages. The caller owns the result. */
+status json_parse(const char *text, size_t size, const char *name, json_t **root, struct error *error);
+
+/* Reads a file that came with a model. If it is what a failed download leaves, the message says so. */
+status json_read(const char *path, json_t **root, struct error *error);

@@ -1,0 +1,34 @@
+/* The loader's result: what a checkpoint holds, by role. File formats end here. */
+#pragma once
+
+#include "engine/format/checkpoint.h"
+#include "engine/models/shape.h"
+
+struct pass;
+
+/* Queues one layer's operations. */
+typedef status layer_function(struct pass *pass, uint32_t layer, struct error *error);
+
+/* A matrix in a file, its rows following each other without gaps. A vector is one row. */
+struct stored_matrix {
+    enum weight_type type;
+    uint32_t row_count, width; /* both 0 if the model has no tensor in that role */
+    uint32_t file;
+    uint64_t offset;
+};
+
+struct blueprint {
+    const char *family; /* "qwen3moe" */
+    struct shape shape;
+    layer_function *run_layer;
+    struct stored_matrix *matrices; /* see blueprint_matrix() */
+};
+
+/* Finds the family, reads its hyperparameters and checks every tensor that it needs. All missing, misshapen and
+ * unsupported tensors are reported in one message, as are tensors and settings that would be silently ignored. */
+status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blueprint, struct error *error);
+void blueprint_free(struct blueprint *blueprint);
+
+/* `layer` and `expert` are 0 where the role has none. A tied output is the embedding's matrix. */
+const struct stored_matrix *blueprint_matrix(const struct blueprint *blueprint, enum role role, uint32_t layer,
+                                             uint32_t expert);

@@ -1,0 +1,28 @@
+/* Text to token ids and back. An open tokenizer never changes, so any number of threads may use it. */
+#pragma once
+
+#include "engine/format/checkpoint.h"
+
+struct tokenizer;
+
+enum encode_flags {
+    ENCODE_ADD_BOS = 1,       /* start with the model's first token, if the model wants one */
+    ENCODE_PARSE_CONTROL = 2, /* spellings of control tokens become those tokens; otherwise they are ordinary text */
+};
+
+/* Reads the GGUF metadata, or the tokenizer.json beside safetensors files. It keeps nothing of the checkpoint. */
+status tokenizer_open(const struct checkpoint *checkpoint, struct tokenizer **tokenizer, struct error *error);
+void tokenizer_close(struct tokenizer *tokenizer);
+
+/* `text` may be any bytes; those that are not UTF-8 become byte tokens. The caller frees `*tokens`. */
+status tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t size, unsigned flags,
+                        int32_t **tokens, size_t *count, struct error *error);
+
+/* The bytes that a token stands for, which may be part of a character. Empty for an id outside the vocabulary. */
+struct span tokenizer_piece(const struct tokenizer *tokenizer, int32_t token);
+
+/* One more than the highest id. */
+uint32_t tokenizer_size(const struct tokenizer *tokenizer);
+bool tokenizer_is_control(const struct tokenizer *tokenizer, int32_t token);
+/* Whether the token ends an answer. */
+bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t token);

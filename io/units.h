@@ -1,0 +1,18 @@
+/* Quantities as people read them. The results are values, so `size_text(n).text` can go straight to printf. */
+#pragma once
+
+#include <stdint.h>
+
+struct short_text {
+    char text[32];
+};
+
+/* "512 bytes", "1.0 MiB", "17.3 GiB". */
+struct short_text size_text(uint64_t bytes);
+
+/* A size to type after a flag, such as "640M" or "12.5G": the nearest at most, or at least, `bytes`. */
+struct short_text size_flag_below(uint64_t bytes);
+struct short_text size_flag_above(uint64_t bytes);
+
+/* "8 s", "3 min 20 s", "2 h 05 min". */
+struct short_text duration_text(double seconds);

@@ -1,0 +1,146 @@
+/* The table of operations that every back end implements, and all that a block knows of arithmetic.
+ *
+ * Operations are queued and run in order; only download() and wait() block, and they report any failure since the last
+ * such call. The descriptions below live in host memory and may be reused at once; every pointer in them is back-end
+ * memory. One thread drives a back end. Each result has the bits that kernels/ref gives, whatever the back end, its
+ * thread count and the other rows of the batch. No operation but allocate() allocates. */
+#pragma once
+
+#include "io/error.h"
+#include "kernels/types.h"
+
+/* Rows of weights, as they lie in the file. On the CPU they may start at any address; elsewhere the first is aligned
+ * to 256 bytes. Kernels read nothing outside them. */
+struct matrix {
+    const void *data;
+    enum weight_type type;
+    uint32_t row_count, width;
+    size_t row_bytes; /* from one row to the next */
+};
+
+/* Rows of activations, a token each, in the forms that products take. rows[FORM_F32] holds the values, with no gaps;
+ * quantize() derives each other form that is not NULL, in a layout that only the back end knows. */
+struct input {
+    void *rows[FORM_COUNT];
+    uint32_t row_count, width;
+};
+
+/* From one row of a form to the next. */
+static inline size_t input_row_bytes(enum input_form form, uint32_t width)
+{
+    return form == FORM_F32 ? width * sizeof(float) : (size_t)align_up(width + width / 2, 64);
+}
+
+/* For t below `token_count`: output[t][r] = weights[r] · x, where x is row picks[t] of the input, or row t if `picks`
+ * is NULL. With a gate of the same shape (gate.data is not NULL), output[t][r] = swiglu(gate[r] · x, weights[r] · x).
+ */
+struct product {
+    struct matrix weights, gate;
+    struct input input;
+    const uint32_t *picks;
+    uint32_t token_count;
+    float *output;
+    size_t output_stride; /* in floats, from one token to the next */
+};
+
+/* Which two of a head's dimensions turn together: 2i and 2i + 1, or i and i + pair_count. */
+enum rope_pairing { PAIR_ADJACENT, PAIR_HALVES };
+
+/* Turns the first 2 · pair_count dimensions of each head, in place. */
+struct rotation {
+    float *heads;       /* [row][head][head_size] */
+    const float *turns; /* [row][pair_count cosines, then pair_count sines] */
+    uint32_t row_count, head_count, head_size, pair_count;
+    enum rope_pairing pairing;
+};
+
+/* Keys and values are halves, kept in blocks of this many positions. A block has a part for each layer and, within it,
+ * for each KV head: its keys as [head_size][position], then its values as [position][head_size]. */
+enum { KV_BLOCK_POSITIONS = 64, HEAD_SIZE_UNIT = 16, HEAD_SIZE_LIMIT = 512 };
+
+static inline size_t kv_head_bytes(uint32_t head_size)
+{
+    return 2 * sizeof(uint16_t) * KV_BLOCK_POSITIONS * head_size;
+}
+
+/* Where a row stands: its position, and where its sequence's blocks start in the block table. */
+struct row_place {
+    uint32_t position, first_block;
+};
+
+/* Stores every row's key and value at its position, then lets each row attend to all positions up to its own. What
+ * lies in a block beyond that position may be anything. */
+struct attention {
+    float *output;              /* [row][head][head_size] */
+    const float *queries;       /* the same */
+    const float *keys, *values; /* [row][KV head][head_size] */
+    const struct row_place *places;
+    uint8_t *const *blocks; /* the block table */
+    size_t layer_offset;    /* of this layer's part of a block, in bytes */
+    uint32_t row_count, head_count, kv_head_count;
+    uint32_t head_size; /* a multiple of HEAD_SIZE_UNIT, up to HEAD_SIZE_LIMIT */
+    float score_scale;
+};
+
+/* One expert's share in a token: which row of the mixture's `parts`, and how much of it. */
+struct share {
+    uint32_t part;
+    float weight;
+};
+
+/* output[t] = Σ weight · parts[part] over token t's shares, chained in their order by fma, from 0. */
+struct mixture {
+    float *output;
+    const float *parts;
+    const struct share *shares; /* [row][share_count] */
+    uint32_t row_count, share_count, width;
+};
+
+struct backend;
+
+struct backend_ops {
+    void (*destroy)(struct backend *backend);
+
+    /* Memory aligned to 256 bytes, or NULL. release() takes NULL too. */
+    void *(*allocate)(struct backend *backend, size_t bytes);
+    void (*release)(struct backend *backend, void *memory);
+    /* `host` must stay as it is until the next download() or wait(). */
+    void (*upload)(struct backend *backend, void *to, const void *host, size_t bytes);
+    /* The ranges do not overlap. */
+    void (*copy)(struct backend *backend, void *to, const void *from, size_t bytes);
+    status (*download)(struct backend *backend, void *host, const void *from, size_t bytes, struct error *error);
+    status (*wait)(struct backend *backend, struct error *error);
+    /* Makes uploads from a range of host memory fast, if limits allow. Any thread may call these two; no upload may
+     * straddle the edge of such a range. NULL where the back end computes in host memory. */
+    bool (*pin_host)(struct backend *backend, void *host, size_t bytes);
+    void (*unpin_host)(struct backend *backend, void *host);
+
+    /* RMS-normalises each of `row_count` vectors and multiplies by `weights`. `output` may be `input`. */
+    void (*norm)(struct backend *backend, float *output, const float *input, const float *weights, uint32_t row_count,
+                 uint32_t width, float epsilon);
+    void (*quantize)(struct backend *backend, const struct input *inputs, size_t count);
+    /* The products are independent of each other; there may be any number of them. */
+    void (*multiply)(struct backend *backend, const struct product *products, size_t count);
+    void (*rotate)(struct backend *backend, const struct rotation *rotation);
+    void (*attend)(struct backend *backend, const struct attention *attention);
+    void (*mix)(struct backend *backend, const struct mixture *mixture);
+    /* sum[i] = fma(scale, addend[i], sum[i]) */
+    void (*add)(struct backend *backend, float *sum, const float *addend, float scale, size_t count);
+};
+
+struct backend {
+    const struct backend_ops *ops;
+    char name[96];         /* for people: "AVX2, 8 threads", "NVIDIA GeForce RTX 3050" */
+    uint64_t host_bytes;   /* the most host memory that it may yet touch for itself */
+    uint64_t device_bytes; /* free memory of its own when it opened; 0 if it computes in host memory */
+};
+
+/* `isa` is "avx512", "avx2" or "ref"; NULL takes the best that this processor runs, and one that it cannot run is an
+ * error. The calling thread is one of the `thread_count`. */
+status cpu_backend_open(const char *isa, unsigned thread_count, struct backend **backend, struct error *error);
+
+/* Fails, saying why, if this build has no CUDA or the machine has no such card or no driver for it. */
+status cuda_backend_open(unsigned card, struct backend **backend, struct error *error);
+
+/* How many cards the driver shows; 0 without a driver, or in a build without CUDA. */
+unsigned cuda_card_count(void);

@@ -1,0 +1,28 @@
+# Each folder under tests/ with *_test.c files is one program: tests/engine/text is $(BUILD)/tests/engine-text.
+
+TEST_SOURCES := $(call find,tests,*_test.c)
+SUPPORT_SOURCES := $(filter-out $(TEST_SOURCES),$(call find,tests/support,*.c))
+TEST_FOLDERS := $(sort $(patsubst tests/%/,%,$(dir $(TEST_SOURCES))))
+program_of = $(BUILD)/tests/$(subst /,-,$1)
+TEST_PROGRAMS := $(foreach folder,$(TEST_FOLDERS),$(call program_of,$(folder)))
+JOBS ?= $(shell nproc)
+
+$(BUILD)/libsupport.a: $(call objects_of,$(SUPPORT_SOURCES))
+
+define test_program
+$(call program_of,$1): $(call objects_of,$(wildcard tests/$1/*_test.c)) \
+		$(BUILD)/libsupport.a $(BUILD)/libtools.a $(BUILD)/libsluice.a
+	$$(call link,-lcriterion)
+endef
+$(foreach folder,$(TEST_FOLDERS),$(eval $(call test_program,$(folder))))
+
+.PHONY: test test-programs run-tests
+
+test: ## Install missing packages, then run the tests; with SANITIZE=1, under ASan and UBSan
+	@scripts/packages install build test
+	@$(MAKE) --no-print-directory -j$(JOBS) run-tests
+
+test-programs: $(BUILD)/sluice $(TEST_PROGRAMS)
+
+run-tests: test-programs
+	@scripts/run-tests $(TEST_PROGRAMS)

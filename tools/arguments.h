@@ -1,0 +1,73 @@
+/* The command line, parsed. One table (tools/options.c) yields the parser and every --help. */
+#pragma once
+
+#include "io/error.h"
+
+enum command_id {
+    COMMAND_RUN,
+    COMMAND_PLAN,
+    COMMAND_BENCH,
+    COMMAND_TOKENIZE,
+    COMMAND_PULL,
+    COMMAND_SYNTH,
+    COMMAND_COUNT,
+};
+
+/* A size or a percentage. */
+struct amount {
+    enum { AMOUNT_UNSET, AMOUNT_BYTES, AMOUNT_SHARE } kind;
+    uint64_t bytes;
+    double share; /* 0 to 1 */
+};
+
+enum { REPEAT_LIMIT = 32 };
+
+struct text_list {
+    const char *items[REPEAT_LIMIT];
+    size_t count;
+};
+
+/* Texts point into argv. What was not given has its default from the table; without one it is NULL, false, 0 for a
+ * size, and UNSET for an integer. */
+enum { UNSET = -1 };
+
+struct arguments {
+    enum command_id command;
+    const char *operand; /* MODEL, REPO[:FILE] or FAMILY */
+    bool json;
+
+    /* Wherever a model is loaded. */
+    uint64_t ram_bytes, vram_bytes;
+    struct amount cache;
+    int64_t batch, context, threads;
+    const char *gpu, *io, *isa;
+
+    /* run, bench, tokenize */
+    const char *prompt, *file;
+    int64_t token_count, seed;
+
+    /* run */
+    bool raw, ignore_eos;
+    double temperature, top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty;
+    int64_t top_k, repeat_last_n;
+
+    /* bench */
+    const char *tokens_file;
+    int64_t prefill, warmup, depth;
+
+    /* pull */
+    struct text_list to;
+
+    /* synth */
+    const char *out, *preset, *type, *upcycle;
+    int64_t layers, vocabulary, experts, shards;
+    bool sparse;
+};
+
+/* Each subcommand, in the file of its name. Results go to standard output; main() prints the error. */
+status run_command(const struct arguments *arguments, struct error *error);
+status plan_command(const struct arguments *arguments, struct error *error);
+status bench_command(const struct arguments *arguments, struct error *error);
+status tokenize_command(const struct arguments *arguments, struct error *error);
+status pull_command(const struct arguments *arguments, struct error *error);
+status synth_command(const struct arguments *arguments, struct error *error);
