@@ -1,0 +1,86 @@
+/* Opens and closes the CPU back end. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cpu/cpu.h"
+
+static void destroy(struct backend *backend)
+{
+    struct cpu *cpu = cpu_of(backend);
+    team_destroy(cpu->team);
+    cpu_release(backend, cpu->workspaces);
+    free(cpu->cuts);
+    free(cpu);
+}
+
+static void copy(struct backend *backend, void *to, const void *from, size_t bytes)
+{
+    (void)backend;
+    if (bytes > 0 && to != from)
+        memcpy(to, from, bytes);
+}
+
+static status wait_for_nothing(struct backend *backend, struct error *error)
+{
+    (void)backend, (void)error;
+    return OK;
+}
+
+static status download(struct backend *backend, void *host, const void *from, size_t bytes, struct error *error)
+{
+    (void)error;
+    copy(backend, host, from, bytes);
+    return OK;
+}
+
+static const struct backend_ops cpu_ops = {
+    .destroy = destroy,
+    .allocate = cpu_allocate,
+    .release = cpu_release,
+    .upload = copy,
+    .copy = copy,
+    .download = download,
+    .wait = wait_for_nothing,
+    .norm = cpu_norm,
+    .quantize = cpu_quantize,
+    .multiply = cpu_multiply,
+    .rotate = cpu_rotate,
+    .attend = cpu_attend,
+    .mix = cpu_mix,
+    .add = cpu_add,
+};
+
+static status equip(struct cpu *cpu, struct error *error)
+{
+    size_t threads = cpu->thread_count;
+    TRY(team_create(cpu->thread_count, &cpu->team, error));
+    size_t workspace_bytes = threads * sizeof(struct workspace);
+    size_t cut_bytes = (threads * PIECES_PER_THREAD + 1) * sizeof(struct cut);
+    cpu->workspaces = cpu_allocate(&cpu->backend, workspace_bytes);
+    cpu->cuts = malloc(cut_bytes);
+    if (!cpu->workspaces || !cpu->cuts)
+        return FAIL_NO_MEMORY(error);
+    cpu->backend.host_bytes = workspace_bytes + cut_bytes + threads * TEAM_STACK_BYTES;
+    return OK;
+}
+
+status cpu_backend_open(const char *isa, unsigned thread_count, struct backend **backend, struct error *error)
+{
+    const struct isa *set;
+    TRY(isa_choose(isa, isa_detect(), &set, error));
+    struct cpu *cpu = malloc(sizeof *cpu);
+    if (!cpu)
+        return FAIL_NO_MEMORY(error);
+    *cpu = (struct cpu){
+        .backend.ops = &cpu_ops, .products = set->products, .vectors = set->vectors, .thread_count = thread_count};
+    snprintf(cpu->backend.name, sizeof cpu->backend.name, "%s, %u thread%s", set->title, thread_count,
+             thread_count == 1 ? "" : "s");
+
+    status result = equip(cpu, error);
+    if (result == OK)
+        *backend = &cpu->backend;
+    else
+        destroy(&cpu->backend);
+    return result;
+}

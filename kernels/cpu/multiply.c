@@ -1,0 +1,149 @@
+/* Spreads a list of products over the team, as one job.
+ *
+ * A product's tokens are cut into tiles whose inputs stay in the L2 cache, and a unit is PRODUCT_ROW_UNIT rows of
+ * weights for one tile. The units of all products form one line, tile by tile. A piece is a stretch of that line: long
+ * at first, so that weights stream, and shorter toward the end, so that all threads finish together. */
+#include "kernels/cpu/cpu.h"
+
+enum {
+    TILE_INPUT_BYTES = 512 * 1024,
+    /* Even where they outgrow the cache: each tile unpacks the weights anew. */
+    TILE_TOKENS_LEAST = 64,
+    /* Work is counted in bytes of weights times tokens. Fetching a weight costs about as much as this many tokens. */
+    FETCH_TOKENS = 3,
+    PIECE_WORK_LEAST = 32 * 1024 * (FETCH_TOKENS + 1),
+    /* A piece takes this part of a thread's fair share of what is left, so a core at half speed still ends in time. */
+    SHARE_DIVISOR = 2,
+};
+
+struct tiling {
+    uint32_t tile_tokens, units_per_tile, unit_count;
+    uint64_t unit_work;
+};
+
+struct job {
+    const struct cpu *cpu;
+    const struct product *products;
+};
+
+/* The rows and tokens of a product that one call of the kernels covers. */
+struct patch {
+    uint32_t first_row, row_count, first_token, token_count;
+};
+
+static size_t input_bytes_of(const struct matrix *matrix)
+{
+    return input_row_bytes(type_infos[matrix->type].form, matrix->width);
+}
+
+static struct tiling tiling_of(const struct product *product)
+{
+    const struct matrix *weights = &product->weights;
+    uint32_t tile_count = MIN(product->token_count, 1), tile_tokens = product->token_count;
+    if (tile_tokens > TILE_TOKENS_LEAST) {
+        size_t fitting = TILE_INPUT_BYTES / input_bytes_of(weights);
+        tile_count = divide_up(product->token_count, MIN(MAX(fitting, TILE_TOKENS_LEAST), TILE_TOKEN_LIMIT));
+        tile_tokens = divide_up(product->token_count, tile_count);
+        tile_count = divide_up(product->token_count, tile_tokens);
+    }
+    uint32_t units_per_tile = divide_up(weights->row_count, PRODUCT_ROW_UNIT);
+    uint64_t row_bytes = weights->row_bytes + (product->gate.data ? product->gate.row_bytes : 0);
+    return (struct tiling){tile_tokens, units_per_tile, tile_count * units_per_tile,
+                           MAX(PRODUCT_ROW_UNIT * row_bytes * (FETCH_TOKENS + tile_tokens), 1)};
+}
+
+static void multiply_patch(const struct cpu *cpu, const struct product *product, struct matrix matrix,
+                           struct patch patch, float *output, size_t output_stride, struct workspace *workspace)
+{
+    enum input_form form = type_infos[matrix.type].form;
+    const uint8_t *rows = product->input.rows[form];
+    size_t row_bytes = input_row_bytes(form, product->input.width);
+    const void *inputs[TILE_TOKEN_LIMIT];
+    for (uint32_t i = 0, t = patch.first_token; i < patch.token_count; i++, t++)
+        inputs[i] = rows + (product->picks ? product->picks[t] : t) * row_bytes;
+
+    matrix.data = (const uint8_t *)matrix.data + patch.first_row * matrix.row_bytes;
+    matrix.row_count = patch.row_count;
+    cpu->products->multiply(&matrix, inputs, patch.token_count, output, output_stride, workspace->scratch);
+}
+
+static void compute_patch(const struct cpu *cpu, const struct product *product, struct patch patch,
+                          struct workspace *workspace)
+{
+    size_t stride = product->output_stride;
+    float *output = product->output + patch.first_token * stride + patch.first_row;
+    multiply_patch(cpu, product, product->weights, patch, output, stride, workspace);
+    if (!product->gate.data)
+        return;
+    multiply_patch(cpu, product, product->gate, patch, workspace->gates, patch.row_count, workspace);
+    for (size_t t = 0; t < patch.token_count; t++)
+        cpu->vectors->swiglu(output + t * stride, workspace->gates + t * patch.row_count, patch.row_count);
+}
+
+/* Computes a product's units from `unit` up to `end`, or to its last. */
+static void compute_units(const struct cpu *cpu, const struct product *product, uint32_t unit, uint32_t end,
+                          struct workspace *workspace)
+{
+    struct tiling tiling = tiling_of(product);
+    end = MIN(end, tiling.unit_count);
+    while (unit < end) {
+        uint32_t tile = unit / tiling.units_per_tile, within = unit % tiling.units_per_tile;
+        uint32_t count = MIN(end - unit, tiling.units_per_tile - within);
+        if (product->gate.data)
+            count = MIN(count, GATE_FLOATS / PRODUCT_ROW_UNIT / tiling.tile_tokens);
+
+        struct patch patch = {.first_row = within * PRODUCT_ROW_UNIT, .first_token = tile * tiling.tile_tokens};
+        patch.row_count = MIN(count * PRODUCT_ROW_UNIT, product->weights.row_count - patch.first_row);
+        patch.token_count = MIN(tiling.tile_tokens, product->token_count - patch.first_token);
+        compute_patch(cpu, product, patch, workspace);
+        unit += count;
+    }
+}
+
+static void compute_piece(void *context, uint32_t piece, unsigned member)
+{
+    const struct job *job = context;
+    struct workspace *workspace = &job->cpu->workspaces[member];
+    struct cut at = job->cpu->cuts[piece], end = job->cpu->cuts[piece + 1];
+    for (; at.product < end.product; at = (struct cut){at.product + 1, 0})
+        compute_units(job->cpu, &job->products[at.product], at.unit, UINT32_MAX, workspace);
+    if (at.unit < end.unit)
+        compute_units(job->cpu, &job->products[at.product], at.unit, end.unit, workspace);
+}
+
+/* Fills `cpu->cuts`, and returns the number of pieces. */
+static uint32_t cut_pieces(struct cpu *cpu, const struct product *products, size_t count)
+{
+    uint64_t left = 0, threads = cpu->thread_count;
+    for (size_t p = 0; p < count; p++) {
+        struct tiling tiling = tiling_of(&products[p]);
+        left += tiling.unit_count * tiling.unit_work;
+    }
+    /* No piece but the last is smaller than this, which bounds their number. */
+    uint64_t least = threads == 1 ? left : MAX(PIECE_WORK_LEAST, divide_up(left, threads * PIECES_PER_THREAD));
+
+    uint32_t piece_count = 0;
+    uint64_t wanted = 0; /* to complete the current piece */
+    for (size_t p = 0; p < count; p++) {
+        struct tiling tiling = tiling_of(&products[p]);
+        for (uint32_t unit = 0; unit < tiling.unit_count;) {
+            if (wanted == 0) {
+                cpu->cuts[piece_count++] = (struct cut){p, unit};
+                wanted = MAX(least, left / (threads * SHARE_DIVISOR));
+            }
+            uint64_t taken = MIN(divide_up(wanted, tiling.unit_work), tiling.unit_count - unit);
+            unit += taken;
+            left -= taken * tiling.unit_work;
+            wanted -= MIN(wanted, taken * tiling.unit_work);
+        }
+    }
+    cpu->cuts[piece_count] = (struct cut){count, 0};
+    return piece_count;
+}
+
+void cpu_multiply(struct backend *backend, const struct product *products, size_t count)
+{
+    struct cpu *cpu = cpu_of(backend);
+    struct job job = {cpu, products};
+    team_run(cpu->team, compute_piece, &job, cut_pieces(cpu, products, count));
+}
