@@ -1,0 +1,63 @@
+/* The sluice command: parses, dispatches, and prints the error if there is one. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/sluice.h"
+#include "tools/help.h"
+#include "tools/parse.h"
+
+static status (*const commands[COMMAND_COUNT])(const struct arguments *, struct error *) = {
+    [COMMAND_RUN] = run_command,           [COMMAND_PLAN] = plan_command, [COMMAND_BENCH] = bench_command,
+    [COMMAND_TOKENIZE] = tokenize_command, [COMMAND_PULL] = pull_command, [COMMAND_SYNTH] = synth_command,
+};
+
+static status obey(const char *const *words, struct error *error)
+{
+    enum request request;
+    struct arguments arguments;
+    TRY(parse_command_line(words, &request, &arguments, error));
+    switch (request) {
+    case REQUEST_COMMAND:
+        TRY(commands[arguments.command](&arguments, error));
+        break;
+    case REQUEST_COMMAND_HELP:
+        help_command(stdout, arguments.command);
+        break;
+    case REQUEST_OVERVIEW:
+        help_overview(stdout);
+        break;
+    case REQUEST_VERSION:
+        printf("sluice %s\n", sluice_version());
+        break;
+    }
+    errno = 0;
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return FAIL(error, "Cannot write to standard output: %s. Check the disk or the program that it goes to.",
+                    strerror(errno ? errno : EIO));
+    return OK;
+}
+
+/* Messages quote file names, metadata and servers, none of which may drive the terminal. */
+static void disarm_controls(char *text)
+{
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) /* U+0080 to U+009F */
+            at[0] = at[1] = '?';
+        if ((*at < ' ' && *at != '\n') || *at == 0x7f)
+            *at = '?';
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const int exit_statuses[] = {[OK] = 0, [FAILED] = 1, [MISUSED] = 2, [CANCELLED] = 130};
+    struct error error = {{0}};
+    status result = obey((const char *const *)argv + (argc > 0), &error);
+    if (result != OK && error.message[0]) {
+        fflush(stdout);
+        disarm_controls(error.message);
+        fprintf(stderr, "sluice: %s\n", error.message);
+    }
+    return exit_statuses[result];
+}

@@ -1,0 +1,178 @@
+#include "tools/values.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static const char DIGITS[] = "0123456789";
+
+/* Reads digits with an optional point, and returns what follows them and any spaces; NULL if there are none. */
+static const char *read_decimal(const char *text, long double *number)
+{
+    size_t length = strspn(text, "0123456789.");
+    char *end;
+    *number = strtold(text, &end);
+    return length > 0 && end == text + length ? end + strspn(end, " ") : NULL;
+}
+
+/* 0 if `unit` is none. */
+static uint64_t unit_bytes(const char *unit)
+{
+    static const char *const spellings[][3] = {
+        {"b", "byte", "bytes"}, {"k", "kb", "kib"}, {"m", "mb", "mib"}, {"g", "gb", "gib"}, {"t", "tb", "tib"}};
+    for (size_t power = 0; power < COUNT_OF(spellings); power++)
+        for (size_t form = 0; form < COUNT_OF(spellings[0]); form++)
+            if (strcasecmp(unit, spellings[power][form]) == 0)
+                return UINT64_C(1) << (10 * power);
+    return *unit ? 0 : GIB;
+}
+
+static status read_size(const struct flag *flag, const char *text, uint64_t *bytes, struct error *error)
+{
+    long double number;
+    const char *unit = read_decimal(text, &number);
+    if (!unit || !unit_bytes(unit))
+        return MISUSE(error, "--%s takes a size such as 500M or 1.5G%s, not \"%s\".", flag->name,
+                      flag->kind == VALUE_AMOUNT ? ", or a percentage such as 10%" : "", text);
+    number *= unit_bytes(unit);
+    if (number >= 0x1p63L)
+        return MISUSE(error, "--%s %s is too large. A bare number is GiB; try --%s %s.", flag->name, text, flag->name,
+                      flag_example(flag));
+    *bytes = (uint64_t)number;
+    if (*bytes == 0 && flag->kind == VALUE_SIZE)
+        return MISUSE(error, "--%s must be above 0, such as --%s %s. Leave it out for the default.", flag->name,
+                      flag->name, flag_example(flag));
+    return OK;
+}
+
+static status read_amount(const struct flag *flag, const char *text, struct amount *amount, struct error *error)
+{
+    long double percent;
+    const char *unit = read_decimal(text, &percent);
+    if (!unit || strcmp(unit, "%") != 0) {
+        *amount = (struct amount){.kind = AMOUNT_BYTES};
+        return read_size(flag, text, &amount->bytes, error);
+    }
+    if (percent > 100)
+        return MISUSE(error, "--%s takes at most 100%%, not %s. Try --%s %s.", flag->name, text, flag->name,
+                      flag_example(flag));
+    *amount = (struct amount){.kind = AMOUNT_SHARE, .share = (double)percent / 100};
+    return OK;
+}
+
+static status read_integer(const struct flag *flag, const char *text, int64_t *integer, struct error *error)
+{
+    char *end;
+    errno = 0;
+    *integer = strtoll(text, &end, 10);
+    bool too_large = errno == ERANGE || (double)*integer > flag->most;
+    if (end != text && !*end && !too_large && (double)*integer >= flag->least)
+        return OK;
+    error_set(error, "--%s takes a whole number from %.0f", flag->name, flag->least);
+    if (flag->most < INT32_MAX || too_large)
+        error_append(error, " to %lld", flag->most < 0x1p63 ? (long long)flag->most : INT64_MAX);
+    error_append(error, ", such as %s, not \"%s\".", flag_example(flag), text);
+    if (flag->unset)
+        error_append(error, " Leave it out for the default: %s.", flag->unset);
+    return MISUSED;
+}
+
+static status read_real(const struct flag *flag, const char *text, double *real, struct error *error)
+{
+    char *end;
+    *real = strtod(text, &end);
+    if (end != text && !*end && *real >= flag->least && *real <= flag->most)
+        return OK;
+    return MISUSE(error, "--%s takes a number from %g to %g, such as %s, not \"%s\".", flag->name, flag->least,
+                  flag->most, flag_example(flag), text);
+}
+
+static status check_choice(const struct flag *flag, const char *text, struct error *error)
+{
+    size_t length = strlen(text);
+    bool is_number = length > 0 && length < 10 && strspn(text, DIGITS) == length;
+    for (const char *word = flag->value_name; *word; word += *word == '|') {
+        size_t word_length = strcspn(word, "|");
+        if (*word == 'N' ? is_number : word_length == length && strncmp(word, text, length) == 0)
+            return OK;
+        word += word_length;
+    }
+    return MISUSE(error, "--%s takes one of %s, not \"%s\".", flag->name, flag->value_name, text);
+}
+
+static status append_name(const struct flag *flag, const char *text, struct text_list *list, struct error *error)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], text) == 0)
+            return OK;
+    if (list->count == REPEAT_LIMIT)
+        return MISUSE(error, "--%s can be given at most %d times.", flag->name, REPEAT_LIMIT);
+    list->items[list->count++] = text;
+    return OK;
+}
+
+status value_store(const struct flag *flag, const char *text, struct arguments *arguments, struct error *error)
+{
+    void *field = (char *)arguments + flag->offset;
+    if ((flag->kind == VALUE_NAME || flag->kind == VALUE_NAMES) && !*text)
+        return MISUSE(error, "--%s was given an empty %s. Name one, such as --%s %s.", flag->name, flag->value_name,
+                      flag->name, flag_example(flag));
+    switch (flag->kind) {
+    case VALUE_SWITCH:
+        *(bool *)field = true;
+        return OK;
+    case VALUE_NAMES:
+        return append_name(flag, text, field, error);
+    case VALUE_INTEGER:
+        return read_integer(flag, text, field, error);
+    case VALUE_REAL:
+        return read_real(flag, text, field, error);
+    case VALUE_SIZE:
+        return read_size(flag, text, field, error);
+    case VALUE_AMOUNT:
+        return read_amount(flag, text, field, error);
+    case VALUE_CHOICE:
+        TRY(check_choice(flag, text, error));
+        break;
+    case VALUE_TEXT:
+    case VALUE_NAME:
+        break;
+    }
+    *(const char **)field = text;
+    return OK;
+}
+
+void value_clear(const struct flag *flag, struct arguments *arguments)
+{
+    void *field = (char *)arguments + flag->offset;
+    if (flag->kind == VALUE_INTEGER)
+        *(int64_t *)field = UNSET;
+}
+
+static bool amounts_equal(const struct amount *a, const struct amount *b)
+{
+    return a->bytes == b->bytes && a->share == b->share;
+}
+
+bool value_equal(const struct flag *flag, const struct arguments *first, const struct arguments *second)
+{
+    const void *a = (const char *)first + flag->offset, *b = (const char *)second + flag->offset;
+    switch (flag->kind) {
+    case VALUE_TEXT:
+    case VALUE_NAME:
+    case VALUE_CHOICE:
+        return strcmp(*(const char *const *)a, *(const char *const *)b) == 0;
+    case VALUE_INTEGER:
+    case VALUE_SIZE:
+        return *(const uint64_t *)a == *(const uint64_t *)b;
+    case VALUE_REAL:
+        return *(const double *)a == *(const double *)b;
+    case VALUE_AMOUNT:
+        return amounts_equal(a, b);
+    case VALUE_SWITCH:
+    case VALUE_NAMES:
+        break;
+    }
+    return true;
+}
