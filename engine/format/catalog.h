@@ -1,0 +1,46 @@
+/* A checkpoint while the readers of the two formats fill it in. */
+#pragma once
+
+#include "engine/format/checkpoint.h"
+#include "engine/format/header.h"
+#include "engine/format/pool.h"
+
+/* A value that no lookup returns, such as an object or a list of lists, has none of the pointers set. */
+struct setting {
+    const char *key;
+    bool is_list;
+    size_t count;
+    const double *numbers;
+    const struct span *texts; /* a NUL follows each */
+};
+
+struct catalog {
+    struct checkpoint checkpoint; /* holds the counts of the next two */
+    struct checkpoint_file *files;
+    struct tensor *tensors;
+    struct setting *settings;
+    size_t setting_count;
+    uint32_t *tensor_slots; /* a hash table of tensor numbers, counted from 1 */
+    size_t slot_count;
+    struct pool pool; /* all names and values */
+};
+
+/* How a type is stored. A `block_weights` of 0 says that this is unknown. */
+struct stored_type {
+    const char *name;
+    uint32_t block_weights, block_bytes;
+};
+
+/* What both point to must last as long as the catalog. */
+status catalog_add_setting(struct catalog *catalog, const struct setting *setting, struct fault *fault);
+/* Takes the name, shape and offset from `tensor`, its bytes too if the type is unknown, and works out the rest. */
+status catalog_add_tensor(struct catalog *catalog, const struct tensor *tensor, struct stored_type type,
+                          struct fault *fault);
+
+/* Ends a file, whose tensors start at number `first_tensor` and have offsets that count from `data_start`. Fails if
+ * they overlap or the file is too short for them. */
+status catalog_add_file(struct catalog *catalog, const char *path, const struct header *header, size_t first_tensor,
+                        uint64_t data_start);
+
+/* Makes checkpoint_tensor() work, once all files were added. Two tensors of one name are a fault. */
+void catalog_index(struct catalog *catalog, struct faults *faults);

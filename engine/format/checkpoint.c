@@ -1,0 +1,59 @@
+#include "engine/format/checkpoint.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "engine/format/gguf.h"
+#include "engine/format/locate.h"
+#include "engine/format/safetensors.h"
+
+static status read_model(struct catalog *catalog, const struct location *location, struct error *error)
+{
+    const char *folder = location->folder.text, *file = location->file.text;
+    bool is_gguf = location->format == FORMAT_GGUF;
+    struct checkpoint *checkpoint = &catalog->checkpoint;
+    checkpoint->format = location->format;
+    checkpoint->folder = pool_text(&catalog->pool, folder);
+    checkpoint->name = pool_text(&catalog->pool, is_gguf ? file : path_name(folder));
+    if (!checkpoint->folder || !checkpoint->name)
+        return FAIL_NO_MEMORY(error);
+
+    struct faults faults = {0};
+    if (is_gguf)
+        gguf_read(catalog, path_join(folder, file).text, &faults);
+    else
+        safetensors_read(catalog, folder, file, &faults);
+    if (faults.count == 0)
+        catalog_index(catalog, &faults);
+    return faults_report(&faults, folder, is_gguf ? file : NULL, error);
+}
+
+status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct error *error)
+{
+    *checkpoint = NULL;
+    struct location location;
+    TRY(locate(model, &location, error));
+    struct catalog *catalog = calloc(1, sizeof *catalog);
+    if (!catalog)
+        return FAIL_NO_MEMORY(error);
+    status result = read_model(catalog, &location, error);
+    if (result == OK)
+        *checkpoint = &catalog->checkpoint;
+    else
+        checkpoint_close(&catalog->checkpoint);
+    malloc_trim(0); /* the parsed JSON of a large model would otherwise count against --ram for good */
+    return result;
+}
+
+void checkpoint_close(struct checkpoint *checkpoint)
+{
+    if (!checkpoint)
+        return;
+    struct catalog *catalog = CONTAINER_OF(checkpoint, struct catalog, checkpoint);
+    free(catalog->files);
+    free(catalog->tensors);
+    free(catalog->settings);
+    free(catalog->tensor_slots);
+    pool_release(&catalog->pool);
+    free(catalog);
+}

@@ -1,0 +1,59 @@
+#include "engine/format/pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { BLOCK_BYTES = 256 * KIB };
+
+struct pool_block {
+    struct pool_block *older;
+    size_t used_bytes, capacity_bytes;
+    char bytes[];
+};
+
+void *pool_take(struct pool *pool, size_t bytes)
+{
+    bytes = align_up(bytes, sizeof(double));
+    struct pool_block *block = pool->newest;
+    if (!block || bytes > block->capacity_bytes - block->used_bytes) {
+        size_t capacity_bytes = MAX(bytes, BLOCK_BYTES);
+        block = malloc(sizeof *block + capacity_bytes);
+        if (!block)
+            return NULL;
+        *block = (struct pool_block){.older = pool->newest, .capacity_bytes = capacity_bytes};
+        pool->newest = block;
+    }
+    block->used_bytes += bytes;
+    return block->bytes + block->used_bytes - bytes;
+}
+
+void *pool_copy(struct pool *pool, const void *bytes, size_t size)
+{
+    char *copy = pool_take(pool, size + 1);
+    if (!copy)
+        return NULL;
+    if (size > 0)
+        memcpy(copy, bytes, size);
+    copy[size] = '\0';
+    return copy;
+}
+
+char *pool_text(struct pool *pool, const char *text)
+{
+    return pool_copy(pool, text, strlen(text));
+}
+
+void pool_release(struct pool *pool)
+{
+    while (pool->newest) {
+        struct pool_block *older = pool->newest->older;
+        free(pool->newest);
+        pool->newest = older;
+    }
+}
+
+void *array_grow(void *items, size_t count, size_t item_bytes)
+{
+    bool full = (count & (count - 1)) == 0; /* capacities are powers of two */
+    return full ? reallocarray(items, MAX(1, 2 * count), item_bytes) : items;
+}

@@ -1,0 +1,158 @@
+#include "engine/format/safetensors.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/format/debris.h"
+#include "engine/format/json.h"
+#include "engine/format/paths.h"
+
+/* The weight files that make up the model, whether they are there or not. */
+struct roster {
+    json_t *names;         /* an object, for its keys */
+    uint64_t weight_bytes; /* in all of them, if the index tells */
+    bool out_of_memory;
+};
+
+static void enrol(struct roster *roster, const char *name)
+{
+    if (!json_object_get(roster->names, name) && json_object_set_new_nocheck(roster->names, name, json_null()) != 0)
+        roster->out_of_memory = true;
+}
+
+static void dismiss_all(struct roster *roster)
+{
+    json_object_clear(roster->names);
+    roster->weight_bytes = 0;
+}
+
+static status enrol_mapped(struct roster *roster, json_t *weight_map, struct fault *fault)
+{
+    if (json_object_size(weight_map) == 0)
+        return FAULT_DAMAGED(fault, "it has no weight_map.");
+    const char *tensor;
+    json_t *file;
+    json_object_foreach (weight_map, tensor, file) {
+        const char *name = json_string_value(file);
+        if (!name || !name[0] || name[0] == '/' || strstr(name, "../"))
+            return FAULT_DAMAGED(fault, "it does not place tensor %.200s in a file of this folder.", tensor);
+        enrol(roster, name);
+    }
+    return OK;
+}
+
+static void enrol_index(struct roster *roster, const char *path, struct faults *faults)
+{
+    json_t *index;
+    struct fault fault;
+    if (json_read_or_fault(path, &index, &fault) == OK &&
+        enrol_mapped(roster, json_object_get(index, "weight_map"), &fault) == OK) {
+        double bytes = json_number_value(json_object_get(json_object_get(index, "metadata"), "total_size"));
+        roster->weight_bytes = bytes > 0 && bytes < 0x1p60 ? (uint64_t)bytes : 0;
+    } else {
+        faults_add(faults, path, &fault);
+        dismiss_all(roster);
+    }
+    json_decref(index);
+}
+
+/* A file, and the others of its set if it is named as a shard. */
+static void enrol_set(struct roster *roster, const char *folder, const char *file)
+{
+    struct shard_name name;
+    if (json_object_get(roster->names, file) || !shard_name_parse(file, &name)) {
+        enrol(roster, file);
+        return;
+    }
+    /* gpt-oss counts from 0, and still up to the number after "of". */
+    bool from_zero = name.number == 0 || path_exists(path_join(folder, shard_path(&name, 0).text).text);
+    for (uint32_t number = from_zero ? 0 : 1; number <= name.count; number++)
+        enrol(roster, shard_path(&name, number).text);
+}
+
+static void enrol_folder(struct roster *roster, const char *folder)
+{
+    struct listing listing = listing_read(folder);
+    /* Mistral publishes each model twice, once under these names. */
+    for (int with_consolidated = 0; with_consolidated <= 1 && json_object_size(roster->names) == 0;
+         with_consolidated++) {
+        for (size_t i = 0; i < listing.count; i++) {
+            struct file_path name = finished_name(listing.entries[i]->d_name);
+            if (has_suffix(name.text, SAFETENSORS_EXTENSION) && !has_prefix(name.text, "adapter_") &&
+                (with_consolidated || !has_prefix(name.text, "consolidated")))
+                enrol_set(roster, folder, name.text);
+        }
+    }
+    listing_release(&listing);
+}
+
+static void enrol_model(struct roster *roster, const char *folder, const char *file, struct faults *faults)
+{
+    bool is_index = has_suffix(file, SAFETENSORS_INDEX_ENDING);
+    struct file_path index = path_join(folder, is_index ? file : SAFETENSORS_INDEX_NAME);
+    if (is_index || path_exists(index.text))
+        enrol_index(roster, index.text, faults);
+    if (is_index)
+        file = "";
+    else if (!file[0] && path_exists(path_join(folder, SAFETENSORS_SINGLE_NAME).text))
+        file = SAFETENSORS_SINGLE_NAME;
+
+    /* An index that does not know the file is left over from another form of the model. */
+    if (file[0] && !json_object_get(roster->names, file)) {
+        dismiss_all(roster);
+        enrol_set(roster, folder, file);
+    }
+    if (json_object_size(roster->names) == 0)
+        enrol_folder(roster, folder);
+    if (json_object_size(roster->names) == 0)
+        enrol(roster, SAFETENSORS_SINGLE_NAME);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    return strverscmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static status read_weights(struct catalog *catalog, const char *folder, struct roster *roster, struct faults *faults)
+{
+    size_t count = 0;
+    const char **names = calloc(json_object_size(roster->names) + 1, sizeof *names);
+    if (!names)
+        return FAILED;
+    for (void *at = json_object_iter(roster->names); at; at = json_object_iter_next(roster->names, at))
+        names[count++] = json_object_iter_key(at);
+    qsort(names, count, sizeof *names, by_name);
+    for (size_t i = 0; i < count; i++) {
+        struct file_path path = path_join(folder, names[i]);
+        struct fault fault;
+        if (safetensors_read_file(catalog, path.text, &fault) != OK)
+            faults_add(faults, path.text, &fault);
+    }
+    free(names);
+
+    uint64_t seen_bytes = 0;
+    for (size_t i = 0; i < catalog->checkpoint.tensor_count; i++)
+        seen_bytes += catalog->tensors[i].bytes;
+    if (catalog->checkpoint.file_count < count && seen_bytes < roster->weight_bytes)
+        faults->absent_bytes = roster->weight_bytes - seen_bytes;
+    return OK;
+}
+
+void safetensors_read(struct catalog *catalog, const char *folder, const char *file, struct faults *faults)
+{
+    struct fault fault;
+    struct file_path config = path_join(folder, CONFIG_NAME), tokenizer = path_join(folder, "tokenizer.json");
+    if (config_read(catalog, config.text, &fault) != OK)
+        faults_add(faults, config.text, &fault);
+    /* Not every model has this file, and the tokenizer reads it. Here it only joins the one list of faults. */
+    if (was_started(tokenizer.text) && debris_check(tokenizer.text, CONTENT_JSON, &fault) != OK)
+        faults_add(faults, tokenizer.text, &fault);
+
+    struct roster roster = {.names = json_object()};
+    enrol_model(&roster, folder, file, faults);
+    if (roster.out_of_memory || read_weights(catalog, folder, &roster, faults) != OK) {
+        (void)FAULT_NO_MEMORY(&fault);
+        faults_add(faults, folder, &fault);
+    }
+    json_decref(roster.names);
+}
