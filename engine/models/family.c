@@ -1,0 +1,46 @@
+#include "engine/models/family.h"
+
+#include <stdio.h>
+#include <string.h>
+
+const struct family *const families[] = {
+    &qwen3moe_family, &granitemoe_family, &olmoe_family, &llama_family, &mixtral_family, NULL,
+};
+
+const char *const architecture_keys[FORMAT_COUNT] = {"general.architecture", "model_type"};
+
+const struct family *family_named(const char *name)
+{
+    const struct family *const *family = families;
+    while (*family && strcmp((*family)->name, name) != 0)
+        family++;
+    return *family;
+}
+
+const struct family *family_of(const struct checkpoint *checkpoint)
+{
+    const char *architecture = checkpoint_text(checkpoint, architecture_keys[checkpoint->format]);
+    if (!architecture)
+        return NULL;
+
+    /* GGUF gives a dense family and its mixture the same architecture. */
+    char key[128];
+    double expert_count = 0;
+    snprintf(key, sizeof key, "%s.expert_count", architecture);
+    bool has_experts = checkpoint_number(checkpoint, key, &expert_count) && expert_count != 0;
+
+    const struct family *found = NULL;
+    for (const struct family *const *family = families; *family; family++)
+        if (strcmp((*family)->architectures[checkpoint->format], architecture) == 0 &&
+            (!found || (*family)->has_experts == has_experts))
+            found = *family;
+    return found;
+}
+
+const struct preset *family_preset(const struct family *family, const char *name)
+{
+    for (const struct preset *preset = family->presets; preset->name; preset++)
+        if (strcmp(preset->name, name) == 0)
+            return preset;
+    return NULL;
+}
