@@ -1,0 +1,196 @@
+/* Times the matrix products on one core, over random weights in a pool that no cache holds.
+ *
+ * Usage: bench-kernels [WORD...]. A word is a type, a set, a matrix's ROWSxWIDTH, or slice=ROWS for each call. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "kernels/cpu/kernels.h"
+#include "kernels/formulas.h"
+
+enum { POOL_BYTES = 512 << 20, HUGE_PAGE_BYTES = 2 << 20, TOKEN_LIMIT = 256, REPEAT_COUNT = 9 };
+
+#define REPEAT_SECONDS 0.008
+
+static const uint32_t token_counts[] = {1, 2, 3, 4, 8, 16, 32, 64, TOKEN_LIMIT};
+
+struct set {
+    const char *name;
+    const struct product_kernels *kernels;
+    bool is_supported;
+};
+
+struct bench {
+    uint32_t row_count, width, slice_rows;
+    uint8_t *pool;
+    size_t position; /* in the pool: it moves on, so nothing is read while still in cache */
+    float *values, *output;
+    uint8_t *quantized;
+    const void *inputs[TOKEN_LIMIT];
+    void *scratch;
+};
+
+/* Unlike the clock, this stands still while another process has the core. */
+static double thread_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void *allocate(size_t bytes)
+{
+    bytes = align_up(bytes, HUGE_PAGE_BYTES);
+    void *memory = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+    if (!memory) {
+        fprintf(stderr, "bench-kernels: out of memory\n");
+        exit(1);
+    }
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
+static const uint8_t *take_weights(struct bench *bench, size_t bytes)
+{
+    if (bench->position + bytes > POOL_BYTES)
+        bench->position = 0;
+    bench->position += bytes;
+    return bench->pool + bench->position - bytes;
+}
+
+/* Touches every line, as fast as memory gives them. */
+static double read_bytes_per_second(struct bench *bench)
+{
+    enum { BYTES = 64 << 20 };
+    double best = 0;
+    for (int repeat = 0; repeat < REPEAT_COUNT; repeat++) {
+        const volatile uint8_t *bytes = take_weights(bench, BYTES);
+        double start = thread_seconds();
+        for (size_t i = 0; i < BYTES; i += 64)
+            (void)bytes[i];
+        best = fmax(best, BYTES / (thread_seconds() - start));
+    }
+    return best;
+}
+
+static void multiply_matrix(struct bench *bench, const struct set *set, enum weight_type type, uint32_t token_count)
+{
+    size_t row_bytes = type_bytes(type, bench->width);
+    const uint8_t *data = take_weights(bench, bench->row_count * row_bytes);
+    for (uint32_t first = 0; first < bench->row_count; first += bench->slice_rows) {
+        struct matrix slice = {data + first * row_bytes, type, MIN(bench->slice_rows, bench->row_count - first),
+                               bench->width, row_bytes};
+        set->kernels->multiply(&slice, bench->inputs, token_count, bench->output + first, bench->row_count,
+                               bench->scratch);
+    }
+}
+
+static double matrices_per_second(struct bench *bench, const struct set *set, enum weight_type type,
+                                  uint32_t token_count)
+{
+    double best = 0;
+    for (int repeat = 0; repeat < REPEAT_COUNT; repeat++) {
+        double start = thread_seconds(), seconds = 0;
+        unsigned count = 0;
+        for (; seconds < REPEAT_SECONDS; seconds = thread_seconds() - start, count++)
+            multiply_matrix(bench, set, type, token_count);
+        best = fmax(best, count / seconds);
+    }
+    return best;
+}
+
+static void report(struct bench *bench, const struct set *set, enum weight_type type)
+{
+    enum input_form form = type_infos[type].form;
+    for (size_t t = 0; t < TOKEN_LIMIT; t++) {
+        const float *values = bench->values + t * bench->width;
+        uint8_t *row = bench->quantized + t * input_row_bytes(form, bench->width);
+        if (form != FORM_F32)
+            set->kernels->quantize(form, values, bench->width, row);
+        bench->inputs[t] = form == FORM_F32 ? (const void *)values : row;
+    }
+    uint64_t weight_count = (uint64_t)bench->row_count * bench->width;
+    printf("%-7s%-6s", set->name, type_infos[type].name);
+    for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
+        double rate = matrices_per_second(bench, set, type, token_counts[i]) * 1e-9;
+        if (token_counts[i] == 1)
+            printf("%7.1f", rate * (double)type_bytes(type, weight_count));
+        printf("%7.0f", rate * 2 * (double)weight_count * token_counts[i]);
+    }
+    printf("\n");
+}
+
+static void prepare(struct bench *bench)
+{
+    uint64_t *pool = allocate(POOL_BYTES);
+    /* Any two bytes make a half or the top of a float that is finite and normal, so no type meets a slow case. */
+    for (size_t i = 0; i < POOL_BYTES / sizeof *pool; i++)
+        pool[i] = (scramble(i) & UINT64_C(0x8fff8fff8fff8fff)) | UINT64_C(0x3000300030003000);
+    bench->pool = (uint8_t *)pool;
+    bench->values = allocate(TOKEN_LIMIT * input_row_bytes(FORM_F32, bench->width));
+    for (size_t i = 0; i < (size_t)TOKEN_LIMIT * bench->width; i++)
+        bench->values[i] = (float)(int32_t)scramble(i) * 0x1p-31f;
+    bench->quantized = allocate(TOKEN_LIMIT * input_row_bytes(FORM_Q32, bench->width));
+    bench->output = allocate((size_t)TOKEN_LIMIT * bench->row_count * sizeof(float));
+    bench->scratch = allocate(KERNEL_SCRATCH_BYTES);
+}
+
+/* Returns false if the word is no shape or slice that the pool can serve. */
+static bool read_size(struct bench *bench, const char *word)
+{
+    char *end = NULL;
+    if (strncmp(word, "slice=", 6) == 0) {
+        bench->slice_rows = (uint32_t)strtoul(word + 6, &end, 10);
+        return bench->slice_rows > 0 && !*end;
+    }
+    bench->row_count = (uint32_t)strtoul(word, &end, 10);
+    bench->width = *end == 'x' ? (uint32_t)strtoul(end + 1, &end, 10) : 0;
+    uint64_t weight_count = (uint64_t)bench->row_count * bench->width;
+    return !*end && bench->width % 256 == 0 && weight_count > 0 && weight_count <= POOL_BYTES / sizeof(float);
+}
+
+int main(int argument_count, char **arguments)
+{
+    const struct set sets[] = {
+#ifdef __x86_64__
+        {"avx2", &avx2_products, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
+        {"avx512", &avx512_products, __builtin_cpu_supports("avx512vnni")},
+#endif
+        {"ref", &ref_products, true}};
+    static struct bench bench = {.row_count = 768, .width = 2048, .slice_rows = 128};
+    uint64_t wanted_sets = 0, wanted_types = 0;
+    for (int i = 1; i < argument_count; i++) {
+        size_t s = 0;
+        while (s < COUNT_OF(sets) && strcmp(arguments[i], sets[s].name) != 0)
+            s++;
+        if (s < COUNT_OF(sets)) {
+            wanted_sets |= UINT64_C(1) << s;
+        } else if (type_named(arguments[i]) != TYPE_COUNT) {
+            wanted_types |= UINT64_C(1) << type_named(arguments[i]);
+        } else if (!read_size(&bench, arguments[i])) {
+            fprintf(stderr,
+                    "bench-kernels: \"%s\" is no type, set, slice=ROWS or ROWSxWIDTH (a width is a multiple of "
+                    "256, and a matrix has up to 2^27 weights)\n",
+                    arguments[i]);
+            return 2;
+        }
+    }
+    prepare(&bench);
+    printf("%u x %u random weights, %u rows a call, one core. Plain reads: %.1f GB/s.\n", bench.row_count, bench.width,
+           bench.slice_rows, read_bytes_per_second(&bench) * 1e-9);
+    printf("%20s   GOP/s by token count\n%20s", "GB/s", "1");
+    for (size_t i = 0; i < COUNT_OF(token_counts); i++)
+        printf("%7u", token_counts[i]);
+    printf("\n");
+    for (size_t s = 0; s < COUNT_OF(sets); s++) {
+        if (wanted_sets ? !(wanted_sets >> s & 1) : sets[s].kernels == &ref_products)
+            continue;
+        if (!sets[s].is_supported)
+            printf("%-7sskipped: this processor lacks it\n", sets[s].name);
+        for (enum weight_type type = 0; type < TYPE_COUNT && sets[s].is_supported; type++)
+            if (!wanted_types || wanted_types >> type & 1)
+                report(&bench, &sets[s], type);
+    }
+    return 0;
+}

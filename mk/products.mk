@@ -1,0 +1,14 @@
+# The matrix products: their emulated build for the tests, and their benchmark.
+
+# Vectors wider than the processor's are passed in memory, which is of no concern within one file.
+FLAGS_tests/kernels/emulated_products.c = -Wno-psabi
+
+$(BUILD)/tests/kernels: $(call objects_of,tests/kernels/emulated_products.c)
+
+.PHONY: bench-kernels
+
+$(BUILD)/bench-kernels: $(call objects_of,bench/kernels.c) $(BUILD)/libsluice.a
+	$(link)
+
+bench-kernels: $(BUILD)/bench-kernels ## Time the matrix products on one core; ONLY='Q4_K avx2' narrows them
+	@$< $(ONLY)
