@@ -8,9 +8,6 @@
 #include "engine/format/paths.h"
 #include "io/units.h"
 
-/* Far above any real file, and low enough that sums of a few sizes cannot overflow. */
-#define SIZE_LIMIT (UINT64_C(1) << 48)
-
 status catalog_add_setting(struct catalog *catalog, const struct setting *setting, struct fault *fault)
 {
     struct setting *settings = array_grow(catalog->settings, catalog->setting_count, sizeof *settings);

@@ -5,6 +5,9 @@
 #include "engine/format/header.h"
 #include "engine/format/pool.h"
 
+/* Far above any real file, and low enough that sums of a few sizes cannot overflow. */
+#define SIZE_LIMIT (UINT64_C(1) << 48)
+
 /* A value that no lookup returns, such as an object or a list of lists, has none of the pointers set. */
 struct setting {
     const char *key;

@@ -29,8 +29,7 @@ static const struct stored_type ggml_types[] = {
     [66] = {"IQ1_XXXS", 0, 0},
 };
 
-/* For texts and lists, the least that they take. */
-static const uint8_t kind_bytes[GGUF_KIND_COUNT] = {
+const uint8_t gguf_kind_bytes[GGUF_KIND_COUNT] = {
     [GGUF_U8] = 1,   [GGUF_I8] = 1,   [GGUF_U16] = 2,   [GGUF_I16] = 2, [GGUF_U32] = 4, [GGUF_I32] = 4, [GGUF_F32] = 4,
     [GGUF_BOOL] = 1, [GGUF_TEXT] = 8, [GGUF_LIST] = 12, [GGUF_U64] = 8, [GGUF_I64] = 8, [GGUF_F64] = 8,
 };
@@ -55,8 +54,8 @@ static status read_number(struct header *header, enum gguf_kind kind, double *nu
         float f32;
         double f64;
     } value;
-    TRY(header_integer(header, kind_bytes[kind], &value.bits));
-    unsigned unused_bits = 64 - 8 * kind_bytes[kind];
+    TRY(header_integer(header, gguf_kind_bytes[kind], &value.bits));
+    unsigned unused_bits = 64 - 8 * gguf_kind_bytes[kind];
     if (kind == GGUF_F32 || kind == GGUF_F64)
         *number = kind == GGUF_F32 ? value.f32 : value.f64;
     else if (kind == GGUF_I8 || kind == GGUF_I16 || kind == GGUF_I32 || kind == GGUF_I64)
@@ -98,7 +97,7 @@ static status read_list(struct header *header, struct pool *pool, unsigned depth
     TRY(header_integer(header, 8, &count));
     if (count > LIST_LIMIT || depth == DEPTH_LIMIT)
         return FAULT_DAMAGED(header->fault, "setting %.200s is impossibly large.", setting->key);
-    TRY(header_expect(header, count, kind_bytes[kind]));
+    TRY(header_expect(header, count, gguf_kind_bytes[kind]));
     setting->is_list = true;
     setting->count = count;
     if (kind != GGUF_LIST)

@@ -29,5 +29,8 @@ enum gguf_kind {
     GGUF_KIND_COUNT
 };
 
+/* For texts and lists, the least that they take. */
+extern const uint8_t gguf_kind_bytes[GGUF_KIND_COUNT];
+
 /* Reads the model of which `path` is any shard. */
 void gguf_read(struct catalog *catalog, const char *path, struct faults *faults);
