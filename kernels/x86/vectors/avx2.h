@@ -1,0 +1,60 @@
+/* The vector layer for AVX2: what the compiler's operators on vectors cannot say. avx512.h has the same names. */
+#pragma once
+
+#include <immintrin.h>
+#include <stdint.h>
+
+typedef __m256 floats;
+
+/* A tile of attention keeps up to TILE_SUMS sums in registers, for up to TILE_QUERIES queries. */
+enum { LANES = 8, TILE_SUMS = 12, TILE_QUERIES = 6 };
+
+static inline floats splat(float value)
+{
+    return _mm256_set1_ps(value);
+}
+
+/* a · b + c, rounded once. */
+static inline floats fused(floats a, floats b, floats c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+/* Both give `b` if either is NaN. */
+static inline floats larger(floats a, floats b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+static inline floats smaller(floats a, floats b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+/* a < b ? yes : no */
+static inline floats if_less(floats a, floats b, floats yes, floats no)
+{
+    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+}
+
+static inline floats load_halves(const uint16_t *halves)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)halves));
+}
+
+static inline void store_halves(uint16_t *halves, floats values)
+{
+    _mm_storeu_si128((void *)halves, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/* LANES / 2 values, each twice in a row. */
+static inline floats load_doubled(const float *values)
+{
+    __m128 half = _mm_loadu_ps(values);
+    return __builtin_shufflevector(half, half, 0, 0, 1, 1, 2, 2, 3, 3);
+}
+
+static inline floats swap_neighbours(floats values)
+{
+    return __builtin_shufflevector(values, values, 1, 0, 3, 2, 5, 4, 7, 6);
+}

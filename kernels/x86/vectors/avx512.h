@@ -1,0 +1,55 @@
+/* The vector layer for AVX-512; avx2.h says what each name means. Tests may put SIMDe in place of the intrinsics. */
+#pragma once
+
+#include <immintrin.h>
+#include <stdint.h>
+
+typedef __m512 floats;
+
+enum { LANES = 16, TILE_SUMS = 24, TILE_QUERIES = 8 };
+
+static inline floats splat(float value)
+{
+    return _mm512_set1_ps(value);
+}
+
+static inline floats fused(floats a, floats b, floats c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+static inline floats larger(floats a, floats b)
+{
+    return _mm512_max_ps(a, b);
+}
+
+static inline floats smaller(floats a, floats b)
+{
+    return _mm512_min_ps(a, b);
+}
+
+static inline floats if_less(floats a, floats b, floats yes, floats no)
+{
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+static inline floats load_halves(const uint16_t *halves)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)halves));
+}
+
+static inline void store_halves(uint16_t *halves, floats values)
+{
+    _mm256_storeu_si256((void *)halves, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+static inline floats load_doubled(const float *values)
+{
+    __m256 half = _mm256_loadu_ps(values);
+    return __builtin_shufflevector(half, half, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7);
+}
+
+static inline floats swap_neighbours(floats values)
+{
+    return __builtin_shufflevector(values, values, 1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14);
+}

@@ -1,0 +1,61 @@
+/* The formulas of kernels/formulas.h on whole vectors, with the same roundings. Include a vector layer first. */
+#pragma once
+
+#include "kernels/formulas.h"
+
+/* For loops over vectors that must stay in registers. */
+#define UNROLLED _Pragma("GCC unroll 24")
+
+typedef uint32_t words __attribute__((vector_size(sizeof(floats))));
+
+/* This many vectors hold the partial sums of one sum. */
+enum { SUM_VECTORS = SUM_LANES / LANES };
+
+static inline floats load(const float *values)
+{
+    floats vector;
+    memcpy(&vector, values, sizeof vector);
+    return vector;
+}
+
+static inline void save(float *values, floats vector)
+{
+    memcpy(values, &vector, sizeof vector);
+}
+
+/* join_lanes() */
+static inline float join_sums(const floats sums[SUM_VECTORS])
+{
+    __m256 eights[2];
+    memcpy(eights, sums, sizeof eights);
+    __m256 eight = eights[0] + eights[1];
+    __m128 four = _mm256_castps256_ps128(eight) + _mm256_extractf128_ps(eight, 1);
+    __m128 two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+}
+
+/* Of lanes that hold no NaN. */
+static inline float largest_lane(floats values)
+{
+    __m256 eights[LANES / 8];
+    memcpy(eights, &values, sizeof eights);
+    __m256 eight = _mm256_max_ps(eights[0], eights[LANES / 8 - 1]);
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return _mm_max_ps(two, _mm_movehdup_ps(two))[0];
+}
+
+/* exponential() */
+static inline floats exponentials(floats x)
+{
+    /* Adding this rounds a float to a whole number, and leaves that number in the low bits. */
+    const float rounder = 0x1.8p23f;
+    x = smaller(splat(EXP_HIGHEST), x);
+    floats rounded = x * EXP_LOG2_E + rounder, n = rounded - rounder;
+    floats r = fused(n, splat(-EXP_LN2_LOW), fused(n, splat(-EXP_LN2_HIGH), x));
+    floats series = splat(EXP_LEADING_TERM);
+#define HORNER_STEP(term) series = fused(series, r, splat(term));
+    EXP_TERMS(HORNER_STEP)
+#undef HORNER_STEP
+    return if_less(x, splat(EXP_LOWEST), splat(0), series * (floats)(((words)rounded + 127) << 23));
+}

@@ -1,0 +1,101 @@
+/* The routines of `struct vector_kernels` that take one row. Include a vector layer first. */
+#pragma once
+
+#include "kernels/cpu/kernels.h"
+#include "kernels/x86/vectors/lanes.h"
+
+static float square_sum(const float *values, uint32_t count)
+{
+    floats sums[SUM_VECTORS] = {0};
+    float tail[SUM_LANES] = {0};
+    uint32_t whole = count / SUM_LANES * SUM_LANES;
+    if (whole < count)
+        memcpy(tail, values + whole, (count - whole) * sizeof(float));
+    for (uint32_t i = 0; i < count; i += SUM_LANES) {
+        UNROLLED
+        for (int v = 0; v < SUM_VECTORS; v++) {
+            floats x = load((i < whole ? values + i : tail) + v * LANES);
+            sums[v] = fused(x, x, sums[v]);
+        }
+    }
+    return join_sums(sums);
+}
+
+static void norm(float *output, const float *input, const float *weights, uint32_t width, float epsilon)
+{
+    float factor = norm_factor(square_sum(input, width), width, epsilon);
+    uint32_t i = 0;
+    for (; i + LANES <= width; i += LANES)
+        save(output + i, load(input + i) * factor * load(weights + i));
+    for (; i < width; i++)
+        output[i] = input[i] * factor * weights[i];
+}
+
+static void activate(float *up, const float *gate, size_t count)
+{
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        floats x = load(gate + i);
+        save(up + i, x / (1.0f + exponentials(-x)) * load(up + i));
+    }
+    for (; i < count; i++)
+        up[i] = swiglu(gate[i], up[i]);
+}
+
+static void add(float *sum, const float *addend, float scale, size_t count)
+{
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        save(sum + i, fused(splat(scale), load(addend + i), load(sum + i)));
+    for (; i < count; i++)
+        sum[i] = fmaf(scale, addend[i], sum[i]);
+}
+
+/* These two turn as many pairs as fill whole vectors, and return how many that was. */
+static uint32_t rotate_adjacent(float *head, const float *cosines, const float *sines, uint32_t pair_count)
+{
+    static const float signs[] = {-1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1};
+    uint32_t i = 0;
+    for (; i + LANES / 2 <= pair_count; i += LANES / 2) {
+        floats pairs = load(head + 2 * i), signed_sines = load_doubled(sines + i) * load(signs);
+        save(head + 2 * i, pairs * load_doubled(cosines + i) + swap_neighbours(pairs) * signed_sines);
+    }
+    return i;
+}
+
+static uint32_t rotate_halves(float *head, const float *cosines, const float *sines, uint32_t pair_count)
+{
+    uint32_t i = 0;
+    for (; i + LANES <= pair_count; i += LANES) {
+        floats x = load(head + i), y = load(head + pair_count + i), cosine = load(cosines + i), sine = load(sines + i);
+        save(head + i, x * cosine - y * sine);
+        save(head + pair_count + i, y * cosine + x * sine);
+    }
+    return i;
+}
+
+static void rotate(float *head, const float *turns, uint32_t pair_count, enum rope_pairing pairing)
+{
+    const float *sines = turns + pair_count;
+    bool adjacent = pairing == PAIR_ADJACENT;
+    uint32_t step = adjacent ? 2 : 1, distance = adjacent ? 1 : pair_count;
+    uint32_t i = (adjacent ? rotate_adjacent : rotate_halves)(head, turns, sines, pair_count);
+    for (; i < pair_count; i++) {
+        float x = head[i * step], y = head[i * step + distance];
+        head[i * step] = x * turns[i] - y * sines[i];
+        head[i * step + distance] = y * turns[i] + x * sines[i];
+    }
+}
+
+static void store(void *head, uint32_t slot, const float *key, const float *value, uint32_t head_size)
+{
+    uint16_t *keys = head, *values = keys + head_size * KV_BLOCK_POSITIONS;
+    for (size_t d = 0; d < head_size; d += LANES) {
+        uint16_t halves[LANES];
+        store_halves(halves, load(key + d));
+        UNROLLED
+        for (size_t i = 0; i < LANES; i++)
+            keys[(d + i) * KV_BLOCK_POSITIONS + slot] = halves[i];
+        store_halves(values + slot * head_size + d, load(value + d));
+    }
+}
