@@ -1,0 +1,274 @@
+#include "cache/tier.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+/* Pages start in groups: all of a group's early extents are read before its late ones. */
+enum { GROUP_PAGES = 16 };
+
+/* While pages wait for slots, few pieces go out at a time, so that slots come back before the drive runs dry. */
+enum { SCARCE_PIECE_LIMIT = 8 };
+
+#define NOT_IN_CYCLE UINT32_MAX
+
+struct offer {
+    struct slot *slot;
+    enum stage stage;
+};
+
+struct tier {
+    const struct page_table *table;
+    struct slots *slots;
+    struct feed *feed;
+    uint32_t filling_count;
+
+    /* A wanted page waits for a slot, is offered piece by piece, and is spent once its last piece is out. */
+    uint32_t unspent_count;
+    page_id *waiting;
+    uint32_t waiting_count;
+    struct offer *offers; /* a ring */
+    uint32_t first_offer, offer_count, offer_capacity;
+    struct slot **spent;
+    uint32_t spent_count;
+
+    /* Dense pages that are not pinned come round in a fixed cycle, so the next ones are known. */
+    page_id *cycle;
+    uint32_t *place_in_cycle; /* for each dense page */
+    uint32_t cycle_length, next_place;
+};
+
+status tier_create(const struct tier_setup *setup, struct tier **result, struct error *error)
+{
+    struct tier *tier = calloc(1, sizeof *tier);
+    if (!tier) {
+        setup->feed->ops->destroy(setup->feed);
+        return FAIL_NO_MEMORY(error);
+    }
+    uint32_t dense_count = setup->table->sizes.dense_count;
+    uint32_t want_limit = dense_count + setup->table->sizes.expert_count + LOOSE_PAGE_COUNT;
+    *tier = (struct tier){
+        .table = setup->table,
+        .feed = setup->feed,
+        .waiting = calloc(want_limit, sizeof *tier->waiting),
+        .offers = calloc((size_t)want_limit * STAGE_COUNT, sizeof *tier->offers),
+        .offer_capacity = want_limit * STAGE_COUNT,
+        .spent = calloc(want_limit, sizeof(struct slot *)),
+        .cycle = calloc(dense_count + 1, sizeof *tier->cycle),
+        .place_in_cycle = calloc(dense_count + 1, sizeof *tier->place_in_cycle),
+    };
+    tier->feed->tier = tier;
+    if (!tier->waiting || !tier->offers || !tier->spent || !tier->cycle || !tier->place_in_cycle ||
+        slots_create(setup->table, setup->plan, setup->memory, &tier->slots, error) != OK) {
+        tier_destroy(tier);
+        return FAIL_NO_MEMORY(error);
+    }
+    for (page_id page = 0; page < dense_count; page++) {
+        bool in_cycle = setup->read_ahead && setup->read_ahead[page];
+        tier->place_in_cycle[page] = in_cycle ? tier->cycle_length : NOT_IN_CYCLE;
+        if (in_cycle)
+            tier->cycle[tier->cycle_length++] = page;
+    }
+    *result = tier;
+    return OK;
+}
+
+void tier_destroy(struct tier *tier)
+{
+    if (!tier)
+        return;
+    tier->feed->ops->abandon(tier->feed);
+    tier->feed->ops->destroy(tier->feed);
+    slots_destroy(tier->slots);
+    free(tier->waiting);
+    free(tier->offers);
+    free(tier->spent);
+    free(tier->cycle);
+    free(tier->place_in_cycle);
+    free(tier);
+}
+
+struct slots *tier_slots(struct tier *tier)
+{
+    return tier->slots;
+}
+
+static void offer_what_is_whole(struct tier *tier, struct slot *slot)
+{
+    enum stage last = last_stage(&tier->table->pages[slot->page]);
+    while (slot->offered_stages <= last && slot->missing_extents[slot->offered_stages] == 0) {
+        assert(tier->offer_count < tier->offer_capacity);
+        uint32_t end = (tier->first_offer + tier->offer_count++) % tier->offer_capacity;
+        tier->offers[end] = (struct offer){slot, slot->offered_stages++};
+    }
+}
+
+static bool is_dense(const struct tier *tier, page_id page)
+{
+    return page < tier->table->sizes.dense_count;
+}
+
+static void use(struct tier *tier, struct slot *slot)
+{
+    assert(!slot->in_use);
+    slot->in_use = true;
+    slot->offered_stages = 0;
+    offer_what_is_whole(tier, slot);
+}
+
+void tier_want(struct tier *tier, page_id page)
+{
+    tier->unspent_count++;
+    if (is_dense(tier, page) && tier->place_in_cycle[page] != NOT_IN_CYCLE)
+        tier->next_place = (tier->place_in_cycle[page] + 1) % tier->cycle_length;
+    struct slot *slot = slots_find(tier->slots, page);
+    if (slot)
+        use(tier, slot);
+    else
+        tier->waiting[tier->waiting_count++] = page;
+}
+
+void tier_land(struct tier *tier, struct slot *slot, enum stage stage)
+{
+    assert(slot->state == SLOT_FILLING && slot->missing_extents[stage] > 0);
+    slot->missing_extents[stage]--;
+    if (slot->missing_extents[STAGE_EARLY] == 0 && slot->missing_extents[STAGE_LATE] == 0) {
+        slot->state = SLOT_READY;
+        tier->filling_count--;
+    }
+    if (slot->in_use)
+        offer_what_is_whole(tier, slot);
+}
+
+/* How many pages of the cycle come before this one is needed. */
+static uint32_t distance(const struct tier *tier, page_id page)
+{
+    uint32_t place = tier->place_in_cycle[page];
+    return place == NOT_IN_CYCLE ? NOT_IN_CYCLE : (place + tier->cycle_length - tier->next_place) % tier->cycle_length;
+}
+
+/* A dense page may displace the idle one that is needed last, if that is at least `least_distance` away. */
+static struct slot *take_slot(struct tier *tier, page_id page, uint32_t least_distance)
+{
+    struct slot *slot = slots_take(tier->slots, page);
+    if (slot || !is_dense(tier, page))
+        return slot;
+    uint32_t count;
+    struct slot *staging = slots_dense_staging(tier->slots, &count), *victim = NULL;
+    for (slot = staging; slot < staging + count; slot++) {
+        if (slot->state == SLOT_READY && !slot->in_use && distance(tier, slot->page) >= least_distance) {
+            victim = slot;
+            least_distance = distance(tier, slot->page);
+        }
+    }
+    if (!victim)
+        return NULL;
+    slots_free(tier->slots, victim);
+    return slots_take(tier->slots, page);
+}
+
+static uint32_t place_waiting(struct tier *tier, struct slot **group, uint32_t capacity)
+{
+    uint32_t count = 0, left = 0;
+    for (uint32_t i = 0; i < tier->waiting_count; i++) {
+        struct slot *slot = count < capacity ? take_slot(tier, tier->waiting[i], 0) : NULL;
+        if (slot) {
+            use(tier, slot);
+            group[count++] = slot;
+        } else {
+            tier->waiting[left++] = tier->waiting[i];
+        }
+    }
+    tier->waiting_count = left;
+    return count;
+}
+
+static uint32_t place_ahead(struct tier *tier, struct slot **group, uint32_t capacity)
+{
+    uint32_t count = 0;
+    for (uint32_t ahead = 0; ahead < tier->cycle_length && count < capacity; ahead++) {
+        page_id page = tier->cycle[(tier->next_place + ahead) % tier->cycle_length];
+        if (slots_find(tier->slots, page))
+            continue;
+        if (!(group[count] = take_slot(tier, page, ahead + 1)))
+            break;
+        count++;
+    }
+    return count;
+}
+
+void tier_start(struct tier *tier)
+{
+    for (;;) {
+        struct slot *group[GROUP_PAGES];
+        uint32_t room = tier->feed->ops->room(tier->feed);
+        uint32_t count = (tier->waiting_count ? place_waiting : place_ahead)(tier, group, MIN(room, GROUP_PAGES));
+        if (count == 0)
+            return;
+        tier->filling_count += count;
+        tier->feed->ops->fill(tier->feed, group, count);
+    }
+}
+
+void tier_release(struct tier *tier)
+{
+    while (tier->spent_count > 0)
+        slots_release(tier->slots, tier->spent[--tier->spent_count]);
+}
+
+static struct piece hand_out(struct tier *tier)
+{
+    struct offer offer = tier->offers[tier->first_offer];
+    tier->first_offer = (tier->first_offer + 1) % tier->offer_capacity;
+    tier->offer_count--;
+
+    const struct page *page = &tier->table->pages[offer.slot->page];
+    struct piece piece = {.page = offer.slot->page, .stage = offer.stage};
+    for (unsigned e = 0; e < page->extent_count; e++) {
+        uint64_t inset = tier->feed->keeps_block_offset ? page->extents[e].offset % BLOCK_BYTES : 0;
+        piece.extents[e] = offer.slot->data + page_room_offset(page, e) + inset;
+    }
+    if (offer.stage == last_stage(page)) {
+        tier->spent[tier->spent_count++] = offer.slot;
+        tier->unspent_count--;
+    }
+    return piece;
+}
+
+static bool is_starved(const struct tier *tier)
+{
+    return tier->offer_count == 0 && tier->unspent_count > 0;
+}
+
+status tier_next(struct tier *tier, bool wait, struct piece *pieces, uint32_t capacity, uint32_t *count,
+                 struct error *error)
+{
+    *count = 0;
+    tier_release(tier);
+    do {
+        tier_start(tier);
+        assert(!is_starved(tier) || tier->filling_count > 0);
+        if (tier->filling_count > 0 && tier->feed->ops->collect(tier->feed, wait && is_starved(tier), error) != OK) {
+            tier_abandon(tier);
+            return FAILED;
+        }
+    } while (wait && is_starved(tier));
+    if (tier->waiting_count > 0)
+        capacity = MIN(capacity, SCARCE_PIECE_LIMIT);
+    while (*count < capacity && tier->offer_count > 0)
+        pieces[(*count)++] = hand_out(tier);
+    return OK;
+}
+
+void tier_abandon(struct tier *tier)
+{
+    tier->feed->ops->abandon(tier->feed);
+    uint32_t count;
+    struct slot *all = slots_all(tier->slots, &count);
+    for (struct slot *slot = all; slot < all + count; slot++) {
+        if (slot->state == SLOT_FILLING)
+            slots_free(tier->slots, slot);
+        else if (slot->in_use)
+            slots_release(tier->slots, slot);
+    }
+    tier->filling_count = tier->unspent_count = tier->waiting_count = tier->offer_count = tier->spent_count = 0;
+}

@@ -1,0 +1,32 @@
+/* The memory that weights are read into: one mapping of transparent huge pages, cut into slabs.
+ *
+ * A slab costs nothing until it is used. From then on a background thread faults it in and has it pinned by the ring
+ * and the GPU, which makes later transfers cheaper. Transfers work either way, so nobody waits for that. */
+#pragma once
+
+#include "io/error.h"
+
+enum { ARENA_PINNER_LIMIT = 2, ARENA_SLAB_LIMIT = 4096 };
+
+/* Pins slab number `slab`, on the background thread. Once it returns false it is not asked again. */
+struct pinner {
+    bool (*pin)(void *context, uint32_t slab, void *base, size_t bytes);
+    void (*unpin)(void *context, void *base); /* NULL if closing the context does that */
+    void *context;
+};
+
+struct arena;
+
+/* The pinners' contexts outlive the arena. */
+status arena_create(size_t bytes, const struct pinner *pinners, size_t pinner_count, struct arena **arena,
+                    struct error *error);
+void arena_destroy(struct arena *arena);
+
+uint8_t *arena_base(const struct arena *arena);
+uint32_t arena_slab_of(const struct arena *arena, const void *address);
+
+/* How many of `bytes` from `address` on lie in its slab. No transfer may straddle two. */
+size_t arena_run_bytes(const struct arena *arena, const void *address, size_t bytes);
+
+/* Says that the slab at `address` is in use. Any thread may call it. */
+void arena_warm(struct arena *arena, const void *address);

@@ -1,0 +1,14 @@
+/* What this machine, and the container around the process, can give it.
+ * `root` is put before /proc and /sys: "" but in tests. */
+#pragma once
+
+#include "io/base.h"
+
+/* Memory that can be taken without swapping or meeting a cgroup's limit. Page cache and ZFS's ARC count as free. */
+uint64_t host_available_bytes(const char *root);
+
+/* Physical cores within the affinity mask, and no more than the CPU quota pays for. At least 1. */
+unsigned host_core_count(const char *root);
+
+uint64_t process_resident_bytes(void);
+uint64_t process_peak_resident_bytes(void);

@@ -1,0 +1,42 @@
+#include "io/thread.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *error)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 512 * KIB); /* too small to be given a huge page */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(thread, &attributes, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    if (failure)
+        return FAIL(error, "Cannot start a thread: %s. Raise the limit on processes (ulimit -u).", strerror(failure));
+    pthread_setname_np(*thread, name);
+    return OK;
+}
+
+status bell_open(int *bell, struct error *error)
+{
+    *bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (*bell < 0)
+        return FAIL(error, "Cannot open an eventfd: %s. Raise the limit on open files (ulimit -n).", strerror(errno));
+    return OK;
+}
+
+void bell_ring(int bell)
+{
+    eventfd_write(bell, 1);
+}
+
+void bell_clear(int bell)
+{
+    eventfd_t rings;
+    eventfd_read(bell, &rings);
+}

@@ -1,0 +1,14 @@
+/* Background threads, and the bell that wakes one from poll(). */
+#pragma once
+
+#include <pthread.h>
+
+#include "io/error.h"
+
+/* Starts a thread with a small stack and all signals blocked, so that signals reach the program's own threads. */
+status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *error);
+
+/* A bell is a descriptor that is readable from when it is rung until it is cleared. */
+status bell_open(int *bell, struct error *error);
+void bell_ring(int bell);
+void bell_clear(int bell);

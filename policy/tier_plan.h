@@ -1,0 +1,61 @@
+/* Divides one tier's memory, RAM or VRAM, in order of need: staging slots and the context, then the trunk, of which
+ * every token uses every byte, then the expert cache. The context takes its room out of the cache as it grows. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A model's pages, by the size of slot that each needs. */
+struct page_sizes {
+    const uint64_t *dense_bytes; /* in the order in which a token uses them */
+    uint32_t dense_count;
+    const uint64_t *expert_bytes; /* for each layer that has experts */
+    uint32_t layer_count, expert_count, top_k;
+    uint64_t loose_bytes; /* an embedding row or a norm's weights */
+};
+
+struct tier_limits {
+    uint64_t bytes;
+    double cache_share; /* the most of the experts to keep, 0 to 1 */
+    uint64_t kv_block_bytes;
+    uint32_t kv_block_count;  /* 0 in a tier that holds no context */
+    const bool *pinned_above; /* the dense pages that a faster tier holds; NULL if there is none */
+};
+
+/* A run of equal slots. */
+struct pool_plan {
+    uint64_t slot_bytes;
+    uint32_t slot_count;
+};
+
+/* The experts of one size. */
+struct cache_plan {
+    struct pool_plan pool;
+    uint32_t layer_count;
+};
+
+enum staging { STAGING_DENSE, STAGING_EXPERT, STAGING_LOOSE, STAGING_COUNT };
+
+struct tier_plan {
+    bool *pinned; /* for each dense page */
+    uint64_t pinned_bytes, streamed_bytes;
+    struct pool_plan staging[STAGING_COUNT];
+    struct cache_plan *caches;
+    uint32_t cache_count;
+    uint64_t staging_bytes, cache_bytes;
+    double cache_share;
+    uint64_t spare_bytes; /* for the context, before it takes from the cache */
+    uint64_t total_bytes;
+};
+
+/* The `bytes` that let a tier work at all, that also pin its trunk, and that also give the cache its whole share. */
+struct tier_needs {
+    uint64_t least_bytes, trunk_bytes, full_bytes;
+};
+
+struct tier_needs tier_needs(const struct page_sizes *sizes, const struct tier_limits *limits);
+
+/* The limits' `bytes` are at least `least_bytes`. Returns false if memory for the plan itself is short. */
+bool tier_plan_make(const struct page_sizes *sizes, const struct tier_limits *limits, struct tier_plan *plan);
+void tier_plan_free(struct tier_plan *plan);
