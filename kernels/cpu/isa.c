@@ -11,8 +11,8 @@
 /* The best comes first. */
 static const struct isa sets[] = {
 #ifdef __x86_64__
-    {"avx512", "AVX-512", ISA_AVX512, &ref_products, &avx512_vectors},
-    {"avx2", "AVX2", ISA_AVX2, &ref_products, &avx2_vectors},
+    {"avx512", "AVX-512", ISA_AVX512, &avx512_products, &avx512_vectors},
+    {"avx2", "AVX2", ISA_AVX2, &avx2_products, &avx2_vectors},
 #endif
     {"ref", "plain C", ISA_PLAIN, &ref_products, &ref_vectors},
 };
