@@ -1,0 +1,163 @@
+/* Opens a card, and moves memory to and from it. All work goes through one stream. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels/cuda/card.cuh"
+
+/* The driver's staging buffers for pageable copies, and its command queues, are touched only once they are used. */
+constexpr uint64_t DRIVER_HOST_BYTES = 64 * MIB;
+
+static status report(card *card, error *error)
+{
+    cudaError_t failure = card->failure;
+    card->failure = cudaSuccess;
+    return failure == cudaSuccess ? OK : cuda_explain(failure, card->number, error);
+}
+
+static void drain(card *card)
+{
+    keep(card, cudaStreamSynchronize(card->stream));
+}
+
+static status wait(backend *backend, error *error)
+{
+    card *card = enter(backend);
+    drain(card);
+    return report(card, error);
+}
+
+static void destroy(backend *backend)
+{
+    card *card = enter(backend);
+    if (card->stream) {
+        drain(card);
+        cudaStreamDestroy(card->stream);
+    }
+    free(card);
+}
+
+static void *allocate(backend *backend, size_t bytes)
+{
+    card *card = enter(backend);
+    void *memory = NULL;
+    cudaError_t result = cudaMalloc(&memory, MAX(bytes, 1));
+    if (result != cudaErrorMemoryAllocation) /* NULL says that much, and the card works on */
+        keep(card, result);
+    return result == cudaSuccess ? memory : NULL;
+}
+
+static void release(backend *backend, void *memory)
+{
+    if (!memory)
+        return;
+    card *card = enter(backend);
+    drain(card);
+    keep(card, cudaFree(memory));
+}
+
+static void transfer(backend *backend, void *to, const void *from, size_t bytes, cudaMemcpyKind direction)
+{
+    card *card = enter(backend);
+    if (bytes > 0)
+        keep(card, cudaMemcpyAsync(to, from, bytes, direction, card->stream));
+}
+
+static void upload(backend *backend, void *to, const void *host, size_t bytes)
+{
+    transfer(backend, to, host, bytes, cudaMemcpyHostToDevice);
+}
+
+static void copy(backend *backend, void *to, const void *from, size_t bytes)
+{
+    transfer(backend, to, from, bytes, cudaMemcpyDeviceToDevice);
+}
+
+static status download(backend *backend, void *host, const void *from, size_t bytes, error *error)
+{
+    transfer(backend, host, from, bytes, cudaMemcpyDeviceToHost);
+    return wait(backend, error);
+}
+
+/* These two run on any thread, so they leave `failure` alone. */
+static bool pin_host(backend *backend, void *host, size_t bytes)
+{
+    return cudaSetDevice(card_of(backend)->number) == cudaSuccess &&
+           cudaHostRegister(host, bytes, cudaHostRegisterPortable) == cudaSuccess;
+}
+
+static void unpin_host(backend *backend, void *host)
+{
+    if (cudaSetDevice(card_of(backend)->number) == cudaSuccess)
+        cudaHostUnregister(host);
+}
+
+static const backend_ops operations = {
+    .destroy = destroy,
+    .allocate = allocate,
+    .release = release,
+    .upload = upload,
+    .copy = copy,
+    .download = download,
+    .wait = wait,
+    .pin_host = pin_host,
+    .unpin_host = unpin_host,
+    .norm = cuda_norm,
+    .quantize = cuda_quantize,
+    .multiply = cuda_multiply,
+    .rotate = cuda_rotate,
+    .attend = cuda_attend,
+    .mix = cuda_mix,
+    .add = cuda_add,
+};
+
+static status start(card *card, error *error)
+{
+    cudaDeviceProp properties;
+    keep(card, cudaSetDevice(card->number));
+    keep(card, cudaGetDeviceProperties(&properties, card->number));
+    TRY(report(card, error));
+    snprintf(card->backend.name, sizeof card->backend.name, "%.95s", properties.name);
+    card->multiprocessor_count = properties.multiProcessorCount;
+
+    keep(card, cudaStreamCreateWithFlags(&card->stream, cudaStreamNonBlocking));
+    cuda_load_attention(card);
+    cuda_load_products(card);
+    cuda_load_quantize(card);
+    cuda_load_vectors(card);
+
+    size_t free_bytes = 0, total_bytes = 0;
+    keep(card, cudaMemGetInfo(&free_bytes, &total_bytes));
+    card->backend.device_bytes = free_bytes;
+    card->backend.host_bytes = DRIVER_HOST_BYTES;
+    return report(card, error);
+}
+
+status cuda_backend_open(unsigned number, backend **backend, error *error)
+{
+    *backend = NULL;
+    int count = 0;
+    cudaError_t counted = cudaGetDeviceCount(&count);
+    if (counted != cudaSuccess)
+        return cuda_explain(counted, number, error);
+    if (number >= (unsigned)count)
+        return FAIL(error, "There is no GPU %u: the NVIDIA driver shows %d, numbered from 0. Give --gpu one of those.",
+                    number, count);
+
+    card *card = (struct card *)calloc(1, sizeof *card);
+    if (!card)
+        return FAIL_NO_MEMORY(error);
+    card->backend.ops = &operations;
+    card->number = (int)number;
+    if (start(card, error) != OK) {
+        destroy(&card->backend);
+        return FAILED;
+    }
+    *backend = &card->backend;
+    return OK;
+}
+
+unsigned cuda_card_count(void)
+{
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? (unsigned)count : 0;
+}

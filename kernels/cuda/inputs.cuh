@@ -1,0 +1,22 @@
+/* The layout of a quantized row of activations: an int8 code for each value, an int16 sum of the codes for each group,
+ * then a float scale for each block. Offsets are in bytes. */
+#pragma once
+
+#include "kernels/cuda/card.cuh"
+
+DEVICE uint32_t input_sums_offset(uint32_t width)
+{
+    return width;
+}
+
+DEVICE uint32_t input_scales_offset(uint32_t width)
+{
+    return width + width / GROUP_WEIGHTS * sizeof(int16_t);
+}
+
+/* input_row_bytes(), which device code cannot call. */
+DEVICE uint8_t *input_row(const input &input, input_form form, uint32_t row)
+{
+    size_t row_bytes = form == FORM_F32 ? input.width * sizeof(float) : (input.width + input.width / 2 + 63) / 64 * 64;
+    return (uint8_t *)input.rows[form] + row * row_bytes;
+}
