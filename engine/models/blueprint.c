@@ -134,7 +134,7 @@ static const struct tensor *claim(struct survey *survey, const struct tensor_nam
 static struct stored_matrix matrix_within(const struct tensor *tensor, struct dimensions one, enum packing packing,
                                           uint32_t expert)
 {
-    uint32_t row_count = one.rank == 1 ? 1 : (uint32_t)one.sizes[0], width = (uint32_t)one.sizes[one.rank - 1];
+    uint32_t row_count = (uint32_t)dimensions_row_count(one), width = dimensions_width(one);
     const uint64_t places[] = {
         [ALONE] = 0, [STACKED] = expert, [FUSED_FIRST] = 2 * expert, [FUSED_SECOND] = 2 * expert + 1};
     uint64_t offset = tensor->offset + places[packing] * row_count * type_bytes(tensor->type, width);

@@ -8,6 +8,19 @@ struct dimensions {
     uint64_t sizes[3]; /* outermost first */
 };
 
+static inline uint32_t dimensions_width(struct dimensions dimensions)
+{
+    return dimensions.rank ? (uint32_t)dimensions.sizes[dimensions.rank - 1] : 0;
+}
+
+static inline uint64_t dimensions_row_count(struct dimensions dimensions)
+{
+    uint64_t row_count = 1;
+    for (uint32_t i = 0; i + 1 < dimensions.rank; i++)
+        row_count *= dimensions.sizes[i];
+    return row_count;
+}
+
 /* Of one matrix, or one vector, in that role. The rank is 0 if such a model has none. */
 struct dimensions role_dimensions(const struct shape *shape, enum role role);
 

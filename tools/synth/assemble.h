@@ -1,0 +1,29 @@
+/* Lays a model out in files as its family describes it, and asks the caller for the weights by role. */
+#pragma once
+
+#include "engine/format/writer.h"
+#include "tools/synth/synth.h"
+
+/* Some rows of one matrix. A vector is one row. */
+struct rows {
+    enum role role;
+    uint32_t layer, expert;
+    enum weight_type type;
+    uint32_t width, first, count;
+};
+
+struct assembly {
+    const struct family *family;
+    struct shape shape; /* complete */
+    bool tied;
+    void *context;
+    enum weight_type (*type_of)(void *context, enum role role, uint32_t layer);
+    /* Declares what the shape does not cover, such as the tokenizer. */
+    status (*declare_extras)(void *context, struct writer *writer, struct error *error);
+    status (*fill)(void *context, const struct rows *rows, uint8_t *bytes, struct error *error);
+};
+
+enum format destination_format(const struct destination *destination);
+
+/* Refuses a shape that the loader would refuse. */
+status assemble(const struct assembly *assembly, const struct destination *destination, struct error *error);

@@ -1,0 +1,103 @@
+#include "tools/synth/noise.h"
+
+#include <string.h>
+
+#include "kernels/layouts.h"
+
+/* The root mean square of a random block's weights where d is 1, and of random floats whose least magnitude is 1. */
+static const float natural_rms[TYPE_COUNT] = {
+    [TYPE_F32] = 7.0f,  [TYPE_F16] = 7.0f,    [TYPE_BF16] = 7.0f,   [TYPE_Q8_0] = 74.0f,   [TYPE_Q4_0] = 4.6f,
+    [TYPE_Q5_0] = 9.2f, [TYPE_Q4_K] = 169.0f, [TYPE_Q5_K] = 339.0f, [TYPE_Q6_K] = 1366.0f,
+};
+
+enum { HALF_SIGN = 0x8000, HALF_OCTAVE = 1 << 10, Q6_K_SCALE_BYTES = Q6_K_D - Q6_K_SCALES };
+
+/* Random bits become weights as (bits & mask) + base. */
+struct mould {
+    uint64_t mask, base;
+};
+
+/* Floats get a random sign, and a magnitude within four octaves of the least. Quantized codes take any bits. */
+static struct mould mould_of(enum weight_type type, float least)
+{
+    const uint64_t each_16 = 0x0001000100010001, each_32 = 0x0000000100000001;
+    switch (type) {
+    case TYPE_F32:
+        return (struct mould){0x81ffffff * each_32, float_bits(least) * each_32};
+    case TYPE_F16:
+        return (struct mould){0x8fff * each_16, float_to_half(least) * each_16};
+    case TYPE_BF16:
+        return (struct mould){0x81ff * each_16, (float_bits(least) >> 16) * each_16};
+    default:
+        return (struct mould){UINT64_MAX, 0};
+    }
+}
+
+static void store_u16(uint8_t *bytes, unsigned value)
+{
+    bytes[0] = (uint8_t)value;
+    bytes[1] = (uint8_t)(value >> 8);
+}
+
+/* Each 6-bit minimum follows its scale in all but its last two bits, and dmin is d times the mean code, so that every
+ * group of weights is centred on 0. */
+static void set_minimums(uint8_t *block, float mean_code, uint64_t bits, uint64_t more_bits)
+{
+    store_u16(block + Q4_K_DMIN, float_to_half(mean_code * half_to_float(load_u16(block + Q4_K_D))));
+    uint8_t *packed = block + Q4_K_SCALES;
+    for (unsigned i = 0; i < 4; i++, bits >>= 8, more_bits >>= 8) {
+        packed[i] = (uint8_t)bits;
+        packed[i + 4] = (uint8_t)(bits ^ (more_bits >> 6 & 3));
+        packed[i + 8] = (uint8_t)(((more_bits & 15) * 0x11) ^ (more_bits & 0x30));
+    }
+}
+
+/* Each d has a random sign, which cancels the codes' bias, and lies within a quarter octave. */
+static void set_scales(enum weight_type type, uint32_t width, float mean_d, uint64_t key, uint8_t *block)
+{
+    const struct type_info *info = &type_infos[type];
+    unsigned least = float_to_half(mean_d * 0.92f), spread = MIN(least, HALF_OCTAVE) / 4;
+    for (uint32_t done = 0; done < width; done += info->block_weights, block += info->block_bytes) {
+        uint64_t bits = scramble(key + done);
+        store_u16(block + (type == TYPE_Q6_K ? Q6_K_D : 0),
+                  (bits & HALF_SIGN) | (least + ((bits & 255) * spread >> 8)));
+        if (type == TYPE_Q4_K || type == TYPE_Q5_K)
+            set_minimums(block, type == TYPE_Q4_K ? 7.5f : 15.5f, bits >> 32, scramble(bits));
+        else if (type == TYPE_Q6_K)
+            memcpy(block + Q6_K_SCALES, (uint64_t[]){scramble(bits), scramble(~bits)}, Q6_K_SCALE_BYTES);
+    }
+}
+
+/* A relative draws one word in four anew, and keeps the scales. */
+static inline uint64_t word_at(struct mould mould, uint64_t parent_key, uint64_t key, size_t offset)
+{
+    bool anew = key != parent_key && scramble(~key + offset) % 4 == 0;
+    return (scramble((anew ? key : parent_key) + offset) & mould.mask) + mould.base;
+}
+
+void noise_relative(enum weight_type type, uint32_t width, float rms, uint64_t parent_key, uint64_t key, uint8_t *row)
+{
+    float unit = rms / natural_rms[type];
+    struct mould mould = mould_of(type, unit);
+    size_t bytes = type_bytes(type, width), offset = 0;
+    for (; offset + sizeof(uint64_t) <= bytes; offset += sizeof(uint64_t))
+        memcpy(row + offset, &(uint64_t){word_at(mould, parent_key, key, offset)}, sizeof(uint64_t));
+    memcpy(row + offset, &(uint64_t){word_at(mould, parent_key, key, offset)}, bytes - offset);
+    if (type_infos[type].form != FORM_F32)
+        set_scales(type, width, unit, scramble(~parent_key), row);
+}
+
+void noise_row(enum weight_type type, uint32_t width, float rms, uint64_t key, uint8_t *row)
+{
+    noise_relative(type, width, rms, key, key, row);
+}
+
+void noise_order(uint32_t count, uint64_t key, uint32_t *order)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t other = (uint32_t)(subkey(key, i) % (i + 1));
+        order[i] = i;
+        order[i] = order[other];
+        order[other] = i;
+    }
+}

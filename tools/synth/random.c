@@ -1,0 +1,246 @@
+/* A random model: which type each role gets, and how large its weights are. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "engine/models/names.h"
+#include "engine/models/settings.h"
+#include "kernels/formulas.h"
+#include "tools/synth/assemble.h"
+#include "tools/synth/noise.h"
+#include "tools/synth/vocabulary.h"
+
+enum { FLOAT_TYPE_COUNT = TYPE_BF16 + 1 };
+
+struct random_model {
+    const struct shape *shape;
+    enum format format;
+    enum weight_type type; /* TYPE_COUNT for all in turn */
+    uint64_t seed;
+    bool tied, local_routing;
+};
+
+/* ---- Types ---- */
+
+static enum weight_type wanted_type(const struct random_model *model, enum role role, uint32_t layer)
+{
+    bool is_gguf = model->format == FORMAT_GGUF;
+    if (role == ROLE_ROPE_DIVISORS)
+        return TYPE_F32;
+    if (model->type == TYPE_COUNT)
+        return (model->seed + role + layer) % (is_gguf ? TYPE_COUNT : FLOAT_TYPE_COUNT);
+    return is_gguf && (role == ROLE_ROUTER || role_dimensions(model->shape, role).rank == 1) ? TYPE_F32 : model->type;
+}
+
+static enum weight_type type_of(void *context, enum role role, uint32_t layer)
+{
+    const struct random_model *model = context;
+    enum weight_type wanted = wanted_type(model, role, layer), narrow = wanted == TYPE_Q4_K ? TYPE_Q5_0 : TYPE_Q8_0;
+    uint32_t width = dimensions_width(role_dimensions(model->shape, role));
+    if (width % type_infos[wanted].block_weights == 0)
+        return wanted;
+    return width % type_infos[narrow].block_weights == 0 ? narrow : TYPE_F16;
+}
+
+static status choose_type(const char *name, enum format format, enum weight_type *type, struct error *error)
+{
+    if (!name) {
+        *type = format == FORMAT_GGUF ? TYPE_Q4_K : TYPE_BF16;
+        return OK;
+    }
+    *type = type_named(name);
+    if (*type == TYPE_COUNT && strcasecmp(name, "mixed") != 0) {
+        error_set(error, "There is no weight type \"%s\". Give --type", name);
+        for (enum weight_type known = 0; known < TYPE_COUNT; known++)
+            error_append(error, " %s,", type_infos[known].name);
+        return MISUSE(error, "%s or mixed.", error->message);
+    }
+    if (*type != TYPE_COUNT && format == FORMAT_SAFETENSORS && type_infos[*type].form != FORM_F32)
+        return MISUSE(
+            error, "Safetensors cannot hold %s. Give --type F32, F16 or BF16, or an --out that ends in .gguf.", name);
+    return OK;
+}
+
+/* ---- Magnitudes ---- */
+
+/* Each block adds about 1 to the residual stream. For local routing the embedding outweighs all of them together. */
+static float embedding_rms(const struct random_model *model)
+{
+    float in_stream = model->local_routing ? 16 * sqrtf((float)model->shape->layer_count) : 1;
+    return in_stream / model->shape->embedding_scale;
+}
+
+/* Matrices keep the size of their input, and make up for the family's constants. Attention scores, router scores and
+ * logits spread enough for their softmax to be far from flat. */
+static float rms_of(const struct random_model *model, enum role role)
+{
+    const float spread = 2;
+    const struct shape *shape = model->shape;
+    float keeping = 1 / sqrtf((float)dimensions_width(role_dimensions(shape, role)));
+    float head_gain = sqrtf(spread / (sqrtf((float)shape->head_size) * shape->score_scale));
+    switch (role) {
+    case ROLE_EMBEDDING:
+        return embedding_rms(model);
+    case ROLE_OUTPUT_NORM:
+        return spread / shape->logit_scale * (model->tied ? keeping / embedding_rms(model) : 1);
+    case ROLE_ATTENTION_NORM:
+    case ROLE_FFN_NORM:
+        return 1;
+    case ROLE_QUERY_NORM:
+    case ROLE_KEY_NORM:
+        return head_gain;
+    case ROLE_QUERY:
+    case ROLE_KEY:
+        return keeping * head_gain;
+    case ROLE_ATTENTION_OUTPUT:
+    case ROLE_DOWN:
+    case ROLE_EXPERT_DOWN:
+        return keeping / shape->residual_scale;
+    default:
+        return keeping;
+    }
+}
+
+/* ---- Weights ---- */
+
+static uint64_t row_key(const struct random_model *model, enum role role, uint32_t layer, uint32_t expert, uint32_t row)
+{
+    return subkey(subkey(subkey(subkey(model->seed, role), layer), expert), row);
+}
+
+static void store_floats(enum weight_type type, const float *values, uint32_t count, uint8_t *bytes)
+{
+    if (type == TYPE_F32) {
+        memcpy(bytes, values, count * sizeof *values);
+        return;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        uint16_t bits = type == TYPE_F16 ? float_to_half(values[i]) : (uint16_t)(float_bits(values[i]) >> 16);
+        memcpy(bytes + i * sizeof bits, &bits, sizeof bits);
+    }
+}
+
+/* Llama 3 leaves fast pairs alone, slows slow ones by the factor, and blends between. */
+static void fill_divisors(const struct rope *rope, uint8_t *bytes)
+{
+    for (uint32_t pair = 0; pair < rope->dimensions / 2; pair++) {
+        double turn_count = rope->original_context * pow(rope->theta, -2.0 * pair / rope->dimensions) / (2 * M_PI);
+        double fast =
+            (turn_count - rope->low_frequency_factor) / (rope->high_frequency_factor - rope->low_frequency_factor);
+        fast = fmin(fmax(fast, 0), 1);
+        store_floats(TYPE_F32, &(float){(float)(1 / (fast + (1 - fast) / rope->factor))}, 1,
+                     bytes + pair * sizeof(float));
+    }
+}
+
+/* Local routing. Every token's embedding is a relative of the first one's, so that all share one direction. A router
+ * scores an expert as its popularity, read off that direction, plus noise of variance 1 from what is the token's own.
+ * Popularities are the quantiles of an exponential distribution, dealt out anew in each layer. */
+
+struct router_space {
+    float *shared, *row;
+    uint8_t *stored;
+    uint32_t *ranks;
+};
+
+/* Fitted by simulation, for consecutive tokens to share 40% of their experts where they pick up to a quarter. */
+static float popularity(const struct shape *shape, uint32_t rank)
+{
+    double spread = 0.87 - 0.85 * shape->top_k / shape->expert_count;
+    return (float)(spread * (-log((rank + 0.5) / shape->expert_count) - 1));
+}
+
+static float dot(const float *a, const float *b, uint32_t count)
+{
+    double sum = 0;
+    for (uint32_t i = 0; i < count; i++)
+        sum += (double)a[i] * b[i];
+    return (float)sum;
+}
+
+static void widen_first_row(struct random_model *model, enum role role, uint32_t layer, uint8_t *stored, float *values)
+{
+    enum weight_type type = type_of(model, role, layer);
+    noise_row(type, model->shape->width, rms_of(model, role), row_key(model, role, layer, 0, 0), stored);
+    type_widen(type, stored, model->shape->width, values);
+}
+
+static void shape_router(struct random_model *model, const struct rows *rows, struct router_space space, uint8_t *bytes)
+{
+    uint32_t width = rows->width;
+    widen_first_row(model, ROLE_EMBEDDING, 0, space.stored, space.shared);
+    widen_first_row(model, ROLE_FFN_NORM, rows->layer, space.stored, space.row);
+    float shared_rms = sqrtf(dot(space.shared, space.shared, width) / (float)width);
+    float noise_rms = 1 / sqrtf(dot(space.row, space.row, width) * (1 - NOISE_KINSHIP * NOISE_KINSHIP));
+    for (uint32_t i = 0; i < width; i++)
+        space.shared[i] *= space.row[i] / shared_rms;
+    float shared_square = dot(space.shared, space.shared, width);
+
+    noise_order(model->shape->expert_count, row_key(model, ROLE_ROUTER, rows->layer, 1, 0), space.ranks);
+    for (uint32_t expert = rows->first; expert < rows->first + rows->count; expert++) {
+        noise_row(TYPE_F32, width, noise_rms, row_key(model, ROLE_ROUTER, rows->layer, 0, expert),
+                  (uint8_t *)space.row);
+        float lacking =
+            popularity(model->shape, space.ranks[expert]) / NOISE_KINSHIP - dot(space.row, space.shared, width);
+        for (uint32_t i = 0; i < width; i++)
+            space.row[i] += space.shared[i] * lacking / shared_square;
+        store_floats(rows->type, space.row, width, bytes + (expert - rows->first) * type_bytes(rows->type, width));
+    }
+}
+
+static status fill_local_router(struct random_model *model, const struct rows *rows, uint8_t *bytes,
+                                struct error *error)
+{
+    struct router_space space = {calloc(rows->width, sizeof(float)), calloc(rows->width, sizeof(float)),
+                                 malloc(type_bytes(TYPE_F32, rows->width)),
+                                 calloc(model->shape->expert_count, sizeof(uint32_t))};
+    bool allocated = space.shared && space.row && space.stored && space.ranks;
+    if (allocated)
+        shape_router(model, rows, space, bytes);
+    free(space.shared);
+    free(space.row);
+    free(space.stored);
+    free(space.ranks);
+    return allocated ? OK : FAIL_NO_MEMORY(error);
+}
+
+static status fill(void *context, const struct rows *rows, uint8_t *bytes, struct error *error)
+{
+    struct random_model *model = context;
+    if (rows->role == ROLE_ROPE_DIVISORS) {
+        fill_divisors(&model->shape->rope, bytes);
+        return OK;
+    }
+    if (rows->role == ROLE_ROUTER && model->local_routing && type_infos[rows->type].form == FORM_F32)
+        return fill_local_router(model, rows, bytes, error);
+
+    float rms = rms_of(model, rows->role);
+    bool related = rows->role == ROLE_EMBEDDING && model->local_routing;
+    for (uint32_t row = rows->first; row < rows->first + rows->count; row++) {
+        uint64_t key = row_key(model, rows->role, rows->layer, rows->expert, row);
+        noise_relative(rows->type, rows->width, rms, related ? row_key(model, rows->role, 0, 0, 0) : key, key, bytes);
+        bytes += type_bytes(rows->type, rows->width);
+    }
+    return OK;
+}
+
+static status declare_extras(void *context, struct writer *writer, struct error *error)
+{
+    const struct random_model *model = context;
+    return vocabulary_declare(writer, model->format, model->shape->vocabulary_size, error);
+}
+
+status synth_random(const struct recipe *recipe, const struct destination *destination, struct error *error)
+{
+    const struct preset *preset = &recipe->preset;
+    struct random_model model = {.format = destination_format(destination),
+                                 .seed = recipe->seed,
+                                 .tied = preset->tied,
+                                 .local_routing = preset->published && preset->shape.expert_count > 0};
+    TRY(choose_type(recipe->type, model.format, &model.type, error));
+    struct assembly assembly = {recipe->family, preset->shape, preset->tied, &model, type_of, declare_extras, fill};
+    shape_complete(recipe->family, model.format, &assembly.shape);
+    model.shape = &assembly.shape;
+    return assemble(&assembly, destination, error);
+}

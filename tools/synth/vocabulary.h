@@ -1,0 +1,10 @@
+/* A byte-level BPE tokenizer of any size: the 256 bytes, then ever longer runs of letters with or without a space
+ * before them, and last <|im_start|>, <|im_end|> and <|endoftext|>. */
+#pragma once
+
+#include "engine/format/writer.h"
+
+/* The bytes, one merge and the control tokens. */
+enum { VOCABULARY_LEAST = 260 };
+
+status vocabulary_declare(struct writer *writer, enum format format, uint32_t size, struct error *error);
