@@ -1,0 +1,121 @@
+/* sluice pull: lists a repository, chooses a model's files, places them in the user's folders and fetches them. */
+#include "tools/pull/pull.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/format/locate.h"
+#include "io/log.h"
+#include "io/units.h"
+#include "tools/pull/choosing.h"
+#include "tools/pull/files.h"
+#include "tools/pull/interrupt.h"
+#include "tools/pull/reference.h"
+#include "tools/pull/transfer.h"
+
+struct pull {
+    struct reference reference;
+    struct hub hub;
+    struct repository repository;
+    struct placing placing;
+};
+
+static status open_folders(struct pull *pull, const struct text_list *named, struct error *error)
+{
+    if (named->count > 0)
+        return placing_open(&pull->placing, named, error);
+    char models[PATH_MAX];
+    TRY(models_folder(models, sizeof models, error));
+    struct file_path folder = path_join(models, pull->reference.repo);
+    return placing_open(&pull->placing, &(struct text_list){{folder.text}, 1}, error);
+}
+
+/* Written first, so that loading an unfinished download can name the command that finishes it. The model runs without
+ * it, so a folder that cannot be written is no failure here. */
+static void note_source(const struct pull *pull)
+{
+    struct file_path path = path_join(pull->placing.folders[0].path.text, SOURCE_FILE_NAME);
+    struct error ignored;
+    write_small_file(path.text, path_format("%s\n", pull->reference.repo).text, &ignored);
+}
+
+static status fetch_missing(struct pull *pull, struct error *error)
+{
+    const struct placement *begin = pull->placing.placements, *end = begin + pull->placing.count;
+    struct transfers transfers = {.hub = &pull->hub, .repo = pull->reference.repo};
+    size_t missing_count = 0;
+    for (const struct placement *each = begin; each < end; each++) {
+        transfers.total_bytes += placement_missing_bytes(each);
+        missing_count += each->at.kind <= FOUND_BEGUN;
+    }
+    if (missing_count > 0)
+        log_line("Fetching %s in %zu file%s from %s.", size_text(transfers.total_bytes).text, missing_count,
+                 missing_count == 1 ? "" : "s", transfers.repo);
+    else
+        log_line("Nothing to fetch: every file is already there.");
+
+    transfers.progress = progress_begin("Fetching", PROGRESS_BYTES, 0);
+    status result = OK;
+    for (const struct placement *each = begin; each < end && result == OK; each++) {
+        if (each->at.kind <= FOUND_BEGUN)
+            result = transfer_file(&transfers, each, error);
+        progress_end(&transfers.progress);
+        if (result == OK)
+            result = placing_link(&pull->placing, each, error);
+    }
+    return result;
+}
+
+/* A safetensors model is its folder, and a GGUF model its first shard. */
+static void print_model(const struct pull *pull)
+{
+    const struct remote_file *first = NULL;
+    for (size_t i = 0; i < pull->repository.count; i++) {
+        const struct remote_file *file = &pull->repository.files[i];
+        if (file->chosen && (!first || (is_weights(file->path) && !is_weights(first->path))))
+            first = file;
+    }
+    if (!first)
+        return;
+    struct file_path path = placing_entry(&pull->placing, first);
+    if (is_weights(first->path) && !is_gguf(first->path))
+        path = path_parent(path.text);
+    if (is_weights(first->path))
+        log_line("Ready. Try: sluice run %s -p \"Once upon a time\"", pasteable(path.text).text);
+    puts(path.text);
+}
+
+static status carry_out(struct pull *pull, const struct arguments *arguments, struct patience patience,
+                        struct error *error)
+{
+    TRY(reference_parse(arguments->operand, &pull->reference, error));
+    TRY(hub_open(&pull->hub, patience, error));
+    TRY(repository_list(&pull->hub, pull->reference.repo, &pull->repository, error));
+    TRY(choose_files(&pull->repository, pull->reference.file.text, error));
+    TRY(open_folders(pull, &arguments->to, error));
+    TRY(placing_decide(&pull->placing, &pull->repository, error));
+    note_source(pull);
+    TRY(fetch_missing(pull, error));
+    print_model(pull);
+    return OK;
+}
+
+status pull_with_patience(const struct arguments *arguments, struct patience patience, struct error *error)
+{
+    sigset_t signals = interrupt_hold();
+    struct pull pull = {0};
+    status result = carry_out(&pull, arguments, patience, error);
+    placing_free(&pull.placing);
+    repository_free(&pull.repository);
+    hub_close(&pull.hub);
+    interrupt_release(&signals);
+    return result;
+}
+
+status pull_command(const struct arguments *arguments, struct error *error)
+{
+    /* Past `ulimit -f`, a write then fails with a message. */
+    signal(SIGXFSZ, SIG_IGN);
+    const struct patience patience = {.connect_s = 8, .stall_s = 30, .first_pause_s = 1, .attempts = 8};
+    return pull_with_patience(arguments, patience, error);
+}

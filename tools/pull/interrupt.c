@@ -1,0 +1,46 @@
+#include "tools/pull/interrupt.h"
+
+#include "io/clock.h"
+
+static sigset_t interrupt_set(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    return set;
+}
+
+sigset_t interrupt_hold(void)
+{
+    /* A background job ignores the signal, but would see it pending if it were held. */
+    struct sigaction action;
+    sigaction(SIGINT, NULL, &action);
+    sigset_t set = interrupt_set(), before;
+    pthread_sigmask(SIG_BLOCK, action.sa_handler == SIG_IGN ? NULL : &set, &before);
+    return before;
+}
+
+void interrupt_release(const sigset_t *before)
+{
+    sigset_t set = interrupt_set();
+    sigtimedwait(&set, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, before, NULL);
+}
+
+status interrupt_check(struct error *error)
+{
+    sigset_t pending;
+    if (sigpending(&pending) != 0 || !sigismember(&pending, SIGINT))
+        return OK;
+    error_set(error, "Interrupted. What has arrived is kept: run the same command to go on.");
+    return CANCELLED;
+}
+
+status interrupt_sleep(double seconds, struct error *error)
+{
+    for (uint64_t start_ns = clock_ns(); seconds_since(start_ns) < seconds;) {
+        TRY(interrupt_check(error));
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    }
+    return OK;
+}
