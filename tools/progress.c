@@ -49,8 +49,8 @@ static int usable_columns(void)
 void progress_update(struct progress *progress, uint64_t done, uint64_t total)
 {
     progress->first_done = MIN(progress->first_done, done); /* work that starts over */
-    if (progress->shown ? seconds_since(progress->shown_ns) < (progress->on_terminal ? REDRAW_S : LINE_S)
-                        : seconds_since(progress->start_ns) < QUIET_S)
+    if (seconds_since(progress->start_ns) < QUIET_S ||
+        (progress->shown_ns && seconds_since(progress->shown_ns) < (progress->on_terminal ? REDRAW_S : LINE_S)))
         return;
     char line[256];
     describe(progress, done, total, line, sizeof line);

@@ -17,5 +17,5 @@ struct progress {
 struct progress progress_begin(const char *label, enum progress_unit unit, uint64_t done);
 /* Cheap enough to call often. */
 void progress_update(struct progress *progress, uint64_t done, uint64_t total);
-/* Clears the line. */
+/* Clears the line. A later update draws it again. */
 void progress_end(struct progress *progress);

@@ -1,0 +1,179 @@
+#include "tools/options.h"
+
+#include <criterion/criterion.h>
+#include <wordexp.h>
+
+#include "engine/format/paths.h"
+#include "tests/support/scratch.h"
+#include "tools/help.h"
+#include "tools/parse.h"
+
+static wordexp_t words;
+static enum request request;
+static struct arguments arguments;
+static struct error error;
+
+/* The results last until the next call. */
+static status parse(const char *line)
+{
+    wordfree(&words);
+    cr_assert(wordexp(line, &words, WRDE_NOCMD) == 0, "%s", line);
+    return parse_command_line((const char *const *)words.we_wordv, &request, &arguments, &error);
+}
+
+static void assert_refused(const char *line, const char *part)
+{
+    cr_assert_eq(parse(line), MISUSED, "%s", line);
+    ASSERT_SAYS(error.message, part);
+}
+
+Test(options, defaults_belong_to_the_command)
+{
+    ASSERT_OK(parse("run m"));
+    cr_assert(request == REQUEST_COMMAND && arguments.command == COMMAND_RUN);
+    cr_assert(arguments.temperature == 0.8 && arguments.top_k == 40 && arguments.repeat_penalty == 1);
+    cr_assert(arguments.seed == UNSET && arguments.token_count == UNSET && arguments.threads == UNSET);
+    cr_assert(arguments.ram_bytes == 0 && arguments.cache.kind == AMOUNT_UNSET && !arguments.prompt && !arguments.json);
+    ASSERT_OK(parse("bench m"));
+    cr_assert(arguments.seed == 1 && arguments.depth == 0 && arguments.prefill == UNSET);
+}
+
+Test(options, values_may_follow_or_be_attached)
+{
+    ASSERT_OK(parse("run -t4 --ctx=99 -n 7 -p '- a=b' --presence-penalty -0.5 --gpu 1 --json -- -m"));
+    cr_assert(arguments.threads == 4 && arguments.context == 99 && arguments.token_count == 7 && arguments.json);
+    cr_assert(arguments.presence_penalty == -0.5);
+    cr_assert_str_eq(arguments.prompt, "- a=b");
+    cr_assert_str_eq(arguments.gpu, "1");
+    cr_assert_str_eq(arguments.operand, "-m");
+    ASSERT_OK(parse("run --model m --prompt=--json --seed 9223372036854775807"));
+    cr_assert_str_eq(arguments.operand, "m");
+    cr_assert(!arguments.json && arguments.seed == INT64_MAX);
+}
+
+Test(options, sizes_read_as_people_type_them)
+{
+    static const struct {
+        const char *text;
+        uint64_t bytes;
+    } sizes[] = {{"50G", 50 * GIB}, {"50GB", 50 * GIB}, {"1.5GiB", 1536 * MIB}, {"500m", 500 * MIB}, {"12", 12 * GIB},
+                 {".5", GIB / 2},   {"8 gb", 8 * GIB},  {"1T", 1024 * GIB},     {"4096B", 4 * KIB}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        ASSERT_OK(parse(path_format("plan m --ram '%s'", sizes[i].text).text));
+        cr_assert_eq(arguments.ram_bytes, sizes[i].bytes, "%s", sizes[i].text);
+    }
+    static const char *const wrong[] = {"", "G", "-1G", "1,5G", "1.2.3G", "1e3", "0x10", "nan", "8Gigs", "10%"};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_refused(path_format("plan m --ram '%s'", wrong[i]).text, "such as 500M");
+    assert_refused("plan m --ram 17179869184", "too large");
+    assert_refused("plan m --vram 0", "above 0");
+}
+
+Test(options, cache_is_a_size_or_a_share)
+{
+    ASSERT_OK(parse("plan m --cache 12.5%"));
+    cr_assert(arguments.cache.kind == AMOUNT_SHARE && arguments.cache.share == 0.125);
+    ASSERT_OK(parse("plan m --cache 0"));
+    cr_assert(arguments.cache.kind == AMOUNT_BYTES && arguments.cache.bytes == 0);
+    assert_refused("plan m --cache 101%", "at most 100%");
+}
+
+Test(options, repeated_flag_must_keep_its_value)
+{
+    ASSERT_OK(parse("run m -m m --ram 1G --ram 1024M -t 2 --threads=2 --temp 1 --temp 1.0 --json --json"));
+    assert_refused("run m --ram 1G --ram 2G", "as \"1G\" and as \"2G\"");
+    assert_refused("run m --cache 1 --cache 1%", "twice");
+    assert_refused("run m --temp 0.8 --temp 0", "twice");
+    assert_refused("run m -p a --prompt b", "twice");
+    assert_refused("run a -m b", "one MODEL");
+    ASSERT_OK(parse("pull a/b --to x --to y --to x"));
+    cr_assert_eq(arguments.to.count, 2);
+    cr_assert_str_eq(arguments.to.items[1], "y");
+}
+
+Test(options, bad_value_is_answered_with_a_good_one)
+{
+    assert_refused("run m -t 1025", "from 1 to 1024, such as 8");
+    assert_refused("run m -n -1", "Leave it out");
+    assert_refused("run m -c 4096x", "such as 4096");
+    assert_refused("run m --seed 9223372036854775808", "to 9223372036854775807");
+    assert_refused("run m --top-p nan", "such as 0.95");
+    assert_refused("run m --io uri", "auto|uring|threads");
+    assert_refused("run m --gpu N", "auto|off|N");
+    assert_refused("run m --json=no", "takes no value");
+    assert_refused("pull a/b --to ''", "empty");
+}
+
+Test(options, incomplete_or_contradictory_line_is_refused)
+{
+    assert_refused("run", "needs a MODEL");
+    assert_refused("run m -p", "needs a value");
+    assert_refused("synth llama --out --sparse", "needs a value");
+    assert_refused("synth llama", "needs --out");
+    assert_refused("run m -p two words", "quotes");
+    assert_refused("tokenize m -f a -p b", "cannot go together");
+    assert_refused("bench m -f a --token-file b", "cannot go together");
+}
+
+Test(options, unknown_word_gets_the_nearest_spelling)
+{
+    assert_refused("rnu m", "Did you mean run?");
+    assert_refused("help tokenise", "Did you mean tokenize?");
+    assert_refused("run m --cahce=1G", "no flag --cahce. Did you mean --cache?");
+    assert_refused("run m --top_k 1", "--top-k?");
+    assert_refused("run m --temperature 1", "--temp?");
+    assert_refused("run m -ram 1", "--ram?");
+    assert_refused("run m --quantum", "no flag --quantum. See");
+    assert_refused("plan m --seed 1", "belongs to run, bench, synth");
+    assert_refused("-m m run", "command comes before");
+}
+
+Test(options, help_and_version_are_recognised)
+{
+    static const struct {
+        const char *line;
+        enum request request;
+    } cases[] = {{"", REQUEST_OVERVIEW},
+                 {"--help", REQUEST_OVERVIEW},
+                 {"help", REQUEST_OVERVIEW},
+                 {"help pull", REQUEST_COMMAND_HELP},
+                 {"pull -h", REQUEST_COMMAND_HELP},
+                 {"pull a/b --help", REQUEST_COMMAND_HELP},
+                 {"--version", REQUEST_VERSION}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ASSERT_OK(parse(cases[i].line));
+        cr_assert_eq(request, cases[i].request, "%s", cases[i].line);
+        cr_assert(request != REQUEST_COMMAND_HELP || arguments.command == COMMAND_PULL);
+    }
+}
+
+static void check_flag(enum command_id id, const struct flag *flag, const char *help)
+{
+    const char *command = command_table[id].name, *value = flag->value_name ? flag_example(flag) : "";
+    cr_assert(value != NULL, "--%s has no example", flag->name);
+    ASSERT_OK(parse(path_format("%s model.gguf --%s %s %s", command, flag->name, value,
+                                id == COMMAND_SYNTH ? "--out model.gguf" : "")
+                        .text));
+    struct file_path heading = path_format("--%s %s", flag->name, flag->value_name ? flag->value_name : "");
+    ASSERT_SAYS(help, heading.text);
+    for (const struct flag *other = flag_table; other < flag; other++)
+        if (command_takes(id, other))
+            cr_assert(strcmp(other->name, flag->name) != 0 && (!flag->letter || other->letter != flag->letter),
+                      "--%s clashes in %s", flag->name, command);
+}
+
+Test(options, every_flag_is_in_the_help_and_every_example_parses)
+{
+    for (enum command_id id = 0; id < COMMAND_COUNT; id++) {
+        char help[16384] = "";
+        FILE *out = fmemopen(help, sizeof help, "w");
+        help_command(out, id);
+        fclose(out);
+        ASSERT_OK(parse(path_format("%s %s", command_table[id].name, command_table[id].example).text));
+        for (size_t i = 0; i < flag_count; i++)
+            if (command_takes(id, &flag_table[i]))
+                check_flag(id, &flag_table[i], help);
+        for (char *rest = help, *line; (line = strsep(&rest, "\n"));)
+            cr_assert_leq(strlen(line), 100, "%s", line);
+    }
+}
