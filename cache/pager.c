@@ -124,13 +124,14 @@ bool pager_holds_expert(struct pager *pager, uint32_t layer, uint32_t expert)
     return slots_find(tier_slots(pager->top), page) || slots_find(tier_slots(pager->ram), page);
 }
 
-void pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count)
+uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count)
 {
     const struct page_table *table = pager->setup.table;
     bool *chosen = memset(pager->flags, 0, table->sizes.expert_count * sizeof *chosen);
     for (size_t i = 0; i < (size_t)token_count * table->sizes.top_k; i++)
         chosen[choices[i]] = true;
 
+    uint64_t missed_bytes = 0;
     for (uint32_t expert = 0; expert < table->sizes.expert_count; expert++) {
         if (!chosen[expert])
             continue;
@@ -139,7 +140,7 @@ void pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *
             pager->stats.expert_hits++;
         } else {
             pager->stats.expert_misses++;
-            pager->stats.missed_expert_bytes += page_bytes(&table->pages[page]);
+            missed_bytes += page_bytes(&table->pages[page]);
         }
         tier_want(pager->top, page);
     }
@@ -148,6 +149,7 @@ void pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *
     if (pager->vram)
         slots_route(tier_slots(pager->vram), layer, choices, token_count);
     tier_start(pager->top);
+    return missed_bytes;
 }
 
 status pager_next(struct pager *pager, struct pieces *pieces, struct error *error)

@@ -21,7 +21,6 @@ struct pager_setup {
 struct pager_stats {
     uint64_t read_bytes;
     uint64_t expert_hits, expert_misses; /* a hit is in any tier */
-    uint64_t missed_expert_bytes;
 };
 
 struct pager;
@@ -36,8 +35,9 @@ status pager_load(struct pager *pager, bool (*on_progress)(void *context, uint64
 /* Adds a run of dense pages to the request. */
 void pager_request_dense(struct pager *pager, page_id first, uint32_t count);
 
-/* Adds the experts that `token_count` tokens chose, top_k each, and starts the reads that they need. */
-void pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count);
+/* Adds the experts that `token_count` tokens chose, top_k each, and starts the reads that they need. Returns
+ * the bytes of those that no tier holds. */
+uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count);
 
 enum { PIECE_LIMIT = 64 };
 

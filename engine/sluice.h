@@ -78,6 +78,8 @@ void sluice_close(sluice_model *model);
 uint32_t sluice_vocabulary_size(const sluice_model *model);
 /* The most tokens that the model's sequences can hold together. */
 uint32_t sluice_context_tokens(const sluice_model *model);
+/* Fails, saying what would help, if a sequence of that many tokens would not fit. */
+sluice_status sluice_check_length(const sluice_model *model, size_t token_count, sluice_error *error);
 sluice_stats sluice_get_stats(const sluice_model *model);
 
 /* ---- Text ---- */

@@ -97,6 +97,7 @@ struct tier_needs tier_needs(const struct page_sizes *sizes, const struct tier_l
         .least_bytes = plan_staging(sizes, 0, staging) + context,
         .trunk_bytes = settled + context,
         .full_bytes = settled + (cache > context ? cache : context),
+        .cache_bytes = cache,
     };
 }
 

@@ -52,6 +52,7 @@ struct tier_plan {
 /* The `bytes` that let a tier work at all, that also pin its trunk, and that also give the cache its whole share. */
 struct tier_needs {
     uint64_t least_bytes, trunk_bytes, full_bytes;
+    uint64_t cache_bytes; /* that share alone */
 };
 
 struct tier_needs tier_needs(const struct page_sizes *sizes, const struct tier_limits *limits);

@@ -1,0 +1,47 @@
+#include "engine/blocks/project.h"
+
+static struct product product_of(const struct pass *pass, uint32_t layer, const struct input *input,
+                                 const struct projection *target, const struct piece *piece)
+{
+    const struct dense *dense = weights_dense(pass->weights, target->role, layer);
+    while (piece->page - dense->first_page >= dense->page_count)
+        dense = weights_dense(pass->weights, (++target)->role, layer);
+
+    uint32_t first_row = (piece->page - dense->first_page) * dense->page_rows;
+    uint32_t row_count = MIN(dense->page_rows, dense->matrix->row_count - first_row);
+    struct product product = {
+        .weights = rows_matrix(dense->matrix, piece->extents[dense->gate ? EXTENT_UP : 0], row_count),
+        .input = *input,
+        .token_count = input->row_count,
+        .output = target->output + first_row,
+        .output_stride = dense->matrix->row_count,
+    };
+    if (dense->gate)
+        product.gate = rows_matrix(dense->gate, piece->extents[EXTENT_GATE], row_count);
+    return product;
+}
+
+status project(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
+               struct projections targets, struct error *error)
+{
+    struct backend *backend = pass->backend;
+    unsigned forms = 0;
+    for (size_t i = 0; i < targets.count; i++) {
+        const struct dense *dense = weights_dense(pass->weights, targets.items[i].role, layer);
+        pager_request_dense(pass->pager, dense->first_page, dense->page_count);
+        forms |= form_bit(dense->matrix) | (dense->gate ? form_bit(dense->gate) : 0);
+    }
+    struct input rows = input_rows(input, 0, row_count, forms);
+    backend->ops->quantize(backend, &rows, 1);
+
+    for (;;) {
+        struct pieces pieces;
+        TRY(pass_next_pieces(pass, &pieces, error));
+        if (pieces.count == 0)
+            return OK;
+        struct product products[PIECE_LIMIT];
+        for (uint32_t i = 0; i < pieces.count; i++)
+            products[i] = product_of(pass, layer, &rows, targets.items, &pieces.items[i]);
+        backend->ops->multiply(backend, products, pieces.count);
+    }
+}

@@ -1,0 +1,212 @@
+#include "engine/budget.h"
+
+#include "engine/kv.h"
+#include "io/units.h"
+
+/* Code not yet touched, stacks, the prompt, and rounding to huge pages. */
+#define SLACK_BYTES (16 * MIB)
+/* What a card's driver may yet take for itself. */
+#define CARD_MARGIN_BYTES (128 * MIB)
+
+enum {
+    BOOKKEEPING_BYTES_PER_PAGE = 256, /* slots and policy state in both tiers */
+    BOOKKEEPING_BYTES_PER_LOGIT = 24, /* a caller's logits and the sampler */
+    BATCH_ROW_LIMIT = 2048,
+    MODEST_CONTEXT_TOKENS = 4096,
+};
+
+/* One tier's share of the question. */
+struct claim {
+    const char *flag, *noun;
+    uint64_t bytes;       /* for everything */
+    uint64_t fixed_bytes; /* outside the tier */
+    struct tier_limits limits;
+};
+
+static uint64_t bytes_of_pages(const struct page_table *table, page_id first, page_id end)
+{
+    uint64_t bytes = 0;
+    for (page_id page = first; page < end; page++)
+        bytes += page_bytes(&table->pages[page]);
+    return bytes;
+}
+
+uint64_t trunk_bytes(const struct weights *weights)
+{
+    return bytes_of_pages(&weights->pages, 0, weights->pages.sizes.dense_count);
+}
+
+uint64_t expert_bytes(const struct weights *weights)
+{
+    return bytes_of_pages(&weights->pages, weights->pages.sizes.dense_count, first_loose_page(&weights->pages));
+}
+
+static uint64_t less(uint64_t value, uint64_t part)
+{
+    return value > part ? value - part : 0;
+}
+
+/* Leaves a tenth, and at least 1 GiB of a machine that can spare it, for whatever else runs. */
+static uint64_t default_ram_bytes(uint64_t available_bytes)
+{
+    return available_bytes - MAX(available_bytes / 10, MIN(GIB, available_bytes / 4));
+}
+
+static status choose_totals(const sluice_options *options, const struct means *means, struct budget *budget,
+                            struct error *error)
+{
+    uint64_t usable_card_bytes = less(means->card_bytes, CARD_MARGIN_BYTES);
+    if (options->ram_bytes > means->available_bytes)
+        return FAIL(error, "--ram asks for %s, but only %s is available. Use --ram %s, or close other programs.",
+                    size_text(options->ram_bytes).text, size_text(means->available_bytes).text,
+                    size_flag_below(default_ram_bytes(means->available_bytes)).text);
+    if (means->card_bytes && options->vram_bytes > means->card_bytes)
+        return FAIL(error, "--vram asks for %s, but the card has only %s free. Use --vram %s, or leave it out.",
+                    size_text(options->vram_bytes).text, size_text(means->card_bytes).text,
+                    size_flag_below(usable_card_bytes).text);
+    budget->ram_bytes = options->ram_bytes ? options->ram_bytes : default_ram_bytes(means->available_bytes);
+    budget->vram_bytes = options->vram_bytes ? MIN(options->vram_bytes, usable_card_bytes) : usable_card_bytes;
+    return OK;
+}
+
+static double wanted_cache_share(const struct weights *weights, const sluice_options *options)
+{
+    if (options->cache_limit == SLUICE_CACHE_SHARE)
+        return options->cache_share;
+    uint64_t all_bytes = expert_bytes(weights);
+    if (options->cache_limit == SLUICE_CACHE_BYTES && options->cache_bytes < all_bytes)
+        return (double)options->cache_bytes / (double)all_bytes;
+    return 1;
+}
+
+/* Larger batches read the experts fewer times, but their buffers come out of the cache: they get a sixteenth. */
+static void choose_batch(const struct weights *weights, const sluice_options *options, uint64_t room_bytes,
+                         struct budget *budget)
+{
+    const struct shape *shape = &weights->blueprint->shape;
+    uint32_t context_tokens = options->context_tokens ? options->context_tokens : shape->context_length;
+    struct workspace_limits *limits = &budget->work_limits;
+    *limits = (struct workspace_limits){
+        .row_count = MIN(context_tokens, options->batch_rows ? options->batch_rows : BATCH_ROW_LIMIT),
+        .block_count = kv_blocks_for(context_tokens),
+        .forms = weights->forms,
+    };
+    for (;; limits->row_count /= 2) {
+        budget->work_size = workspace_size(shape, limits);
+        if (options->batch_rows || limits->row_count == 1 ||
+            budget->work_size.backend_bytes + budget->work_size.host_bytes <= room_bytes / 16)
+            return;
+    }
+}
+
+/* As much of the model's context as fits beside the whole trunk. If that is little, a modest one matters more than the
+ * trunk's last pages, within a quarter of the room. */
+static uint32_t choose_context(const struct weights *weights, const struct claim *claim)
+{
+    struct tier_limits limits = claim->limits;
+    limits.kv_block_count = 1;
+    struct tier_needs needs = tier_needs(&weights->pages.sizes, &limits);
+    uint64_t room_bytes = less(claim->bytes, claim->fixed_bytes);
+    uint64_t beside_trunk = 1 + less(room_bytes, needs.trunk_bytes) / limits.kv_block_bytes;
+    uint64_t modest = 1 + less(room_bytes, needs.least_bytes) / 4 / limits.kv_block_bytes;
+    uint64_t block_count = MAX(beside_trunk, MIN(modest, kv_blocks_for(MODEST_CONTEXT_TOKENS)));
+    return (uint32_t)MIN(block_count * KV_BLOCK_POSITIONS, weights->blueprint->shape.context_length);
+}
+
+/* Figures suggested to the user leave room for the next run to differ a little, and for its larger batch. */
+static struct short_text enough(uint64_t bytes)
+{
+    return size_flag_above(bytes + bytes / 12 + 2 * MIB);
+}
+
+static status refuse_too_little(const struct claim *claim, const struct budget *budget, const sluice_options *options,
+                                uint64_t least_bytes, struct error *error)
+{
+    uint64_t context_bytes = claim->limits.kv_block_count * claim->limits.kv_block_bytes;
+    uint64_t total = claim->fixed_bytes + least_bytes;
+    error_set(
+        error,
+        "%s of %s is too little: the model needs at least %s (%s for the program and its buffers, %s to read into",
+        size_text(claim->bytes).text, claim->noun, size_text(total).text, size_text(claim->fixed_bytes).text,
+        size_text(least_bytes - context_bytes).text);
+    if (context_bytes)
+        error_append(error, ", %s for a context of %u tokens", size_text(context_bytes).text, budget->context_tokens);
+    error_append(error, "). Use %s %s or more%s%s.", claim->flag, enough(total).text,
+                 options->context_tokens && context_bytes ? ", or a smaller --ctx" : "",
+                 options->batch_rows > 1 ? ", or a smaller --batch" : "");
+    return FAILED;
+}
+
+static status plan_tier(const struct weights *weights, const sluice_options *options, const struct budget *budget,
+                        struct claim *claim, struct tier_plan *plan, struct error *error)
+{
+    uint64_t least_bytes = tier_needs(&weights->pages.sizes, &claim->limits).least_bytes;
+    if (claim->bytes < claim->fixed_bytes + least_bytes)
+        return refuse_too_little(claim, budget, options, least_bytes, error);
+    claim->limits.bytes = claim->bytes - claim->fixed_bytes;
+    return tier_plan_make(&weights->pages.sizes, &claim->limits, plan) ? OK : FAIL_NO_MEMORY(error);
+}
+
+static status check_cache(const struct weights *weights, const struct claim *claim, const struct tier_plan *plan,
+                          struct error *error)
+{
+    struct tier_needs needs = tier_needs(&weights->pages.sizes, &claim->limits);
+    if (plan->cache_bytes >= needs.cache_bytes)
+        return OK;
+    return FAIL(error,
+                "A cache of %s does not fit in %s of RAM beside %s of trunk and %s for the program and its buffers. "
+                "Use --cache %s or --ram %s, or leave --cache out.",
+                size_text(needs.cache_bytes).text, size_text(claim->bytes).text,
+                size_text(plan->pinned_bytes + plan->streamed_bytes).text,
+                size_text(claim->fixed_bytes + plan->staging_bytes).text,
+                size_flag_below(less(plan->cache_bytes, plan->cache_bytes / 16 + 2 * MIB)).text,
+                enough(claim->fixed_bytes + needs.full_bytes).text);
+}
+
+status budget_make(const struct weights *weights, const sluice_options *options, const struct means *means,
+                   struct budget *budget, struct error *error)
+{
+    const struct shape *shape = &weights->blueprint->shape;
+    *budget = (struct budget){0};
+    if (options->context_tokens > shape->context_length)
+        return MISUSE(error, "--ctx %u is more than the %u tokens that this model takes. Use --ctx %u or less.",
+                      options->context_tokens, shape->context_length, shape->context_length);
+    TRY(choose_totals(options, means, budget, error));
+
+    bool on_card = means->card_bytes > 0;
+    uint64_t vector_bytes = weights->vector_floats * sizeof(float);
+    budget->program_bytes = means->resident_bytes + means->backend_host_bytes + SLACK_BYTES + 2 * vector_bytes +
+                            (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE +
+                            (uint64_t)shape->vocabulary_size * BOOKKEEPING_BYTES_PER_LOGIT;
+    choose_batch(weights, options, on_card ? budget->vram_bytes : less(budget->ram_bytes, budget->program_bytes),
+                 budget);
+
+    struct tier_limits limits = {.cache_share = wanted_cache_share(weights, options),
+                                 .kv_block_bytes = kv_block_bytes(shape)};
+    struct claim ram = {"--ram", "RAM", budget->ram_bytes, budget->program_bytes + budget->work_size.host_bytes,
+                        limits};
+    struct claim vram = {"--vram", "VRAM", budget->vram_bytes, vector_bytes, limits};
+    struct claim *top = on_card ? &vram : &ram;
+    top->fixed_bytes += budget->work_size.backend_bytes;
+    budget->context_tokens = options->context_tokens ? options->context_tokens : choose_context(weights, top);
+    top->limits.kv_block_count = kv_blocks_for(budget->context_tokens);
+
+    if (on_card) {
+        TRY(plan_tier(weights, options, budget, &vram, &budget->vram, error));
+        ram.limits.pinned_above = budget->vram.pinned;
+        ram.limits.cache_share = budget->vram.cache_share < 1 ? limits.cache_share : 0;
+    }
+    TRY(plan_tier(weights, options, budget, &ram, &budget->ram, error));
+    if (means->opening_peak_bytes > budget->ram_bytes)
+        return FAIL(
+            error, "%s of RAM is too little: reading the model's headers and tokenizer takes %s. Use --ram %s or more.",
+            size_text(budget->ram_bytes).text, size_text(means->opening_peak_bytes).text,
+            enough(means->opening_peak_bytes).text);
+    return options->cache_limit == SLUICE_CACHE_AUTO ? OK : check_cache(weights, &ram, &budget->ram, error);
+}
+
+void budget_free(struct budget *budget)
+{
+    tier_plan_free(&budget->ram);
+    tier_plan_free(&budget->vram);
+}

@@ -1,0 +1,32 @@
+/* Turns the options and the machine into a plan for all of the process's memory, or says why there is none. */
+#pragma once
+
+#include "engine/sluice.h"
+#include "engine/weights.h"
+#include "engine/workspace.h"
+
+/* What the machine has, measured once the headers are read and the back end is open. */
+struct means {
+    uint64_t available_bytes; /* counting what the process holds */
+    uint64_t resident_bytes;
+    uint64_t opening_peak_bytes; /* the most that it held while reading the headers */
+    uint64_t backend_host_bytes;
+    uint64_t card_bytes; /* 0 to compute on the CPU */
+};
+
+struct budget {
+    uint64_t ram_bytes, vram_bytes;
+    uint64_t program_bytes; /* RAM for all but the work buffers and the tier */
+    uint32_t context_tokens;
+    struct workspace_limits work_limits;
+    struct workspace_size work_size;
+    struct tier_plan ram, vram; /* the second is empty on the CPU */
+};
+
+status budget_make(const struct weights *weights, const sluice_options *options, const struct means *means,
+                   struct budget *budget, struct error *error);
+void budget_free(struct budget *budget);
+
+/* The weights without padding. */
+uint64_t trunk_bytes(const struct weights *weights);
+uint64_t expert_bytes(const struct weights *weights);

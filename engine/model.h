@@ -1,0 +1,43 @@
+/* What stands behind a sluice_model, for the engine's own files and for the tools that measure it. */
+#pragma once
+
+#include <assert.h>
+
+#include "engine/budget.h"
+#include "engine/pass.h"
+#include "engine/text/tokenizer.h"
+
+struct sluice_model {
+    /* From sluice_open(). */
+    struct checkpoint *checkpoint;
+    struct blueprint blueprint;
+    struct tokenizer *tokenizer;
+    struct weights weights;
+    struct backend *backend;
+    struct budget budget;
+    struct drive *drive;
+    struct weight_file *files;
+
+    /* From sluice_load(). */
+    struct device_memory device;
+    struct pager *pager;
+    struct workspace work;
+    struct kv_store kv;
+    float frequencies[HEAD_SIZE_LIMIT / 2];
+    struct pass pass;
+    enum { MODEL_OPEN, MODEL_LOADED, MODEL_BROKEN } state;
+};
+
+/* The public types mirror the engine's, so that sluice.h can stand alone. */
+static_assert(sizeof(sluice_error) == sizeof(struct error), "errors mirror each other");
+static_assert((int)SLUICE_FAILED == (int)FAILED && (int)SLUICE_MISUSED == (int)MISUSED &&
+                  (int)SLUICE_CANCELLED == (int)CANCELLED,
+              "statuses mirror each other");
+
+static inline struct error *inner_error(sluice_error *error)
+{
+    return (struct error *)(void *)error;
+}
+
+/* Picks the back end and plans the memory: the card if the options or the plan favour it, else the CPU. */
+status model_place(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes, struct error *error);

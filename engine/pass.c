@@ -1,0 +1,164 @@
+#include "engine/pass.h"
+
+#include "engine/blocks/blocks.h"
+#include "engine/rope.h"
+#include "io/clock.h"
+#include "kernels/formulas.h"
+
+static const struct stored_matrix *embedding_of(const struct pass *pass)
+{
+    return blueprint_matrix(pass->weights->blueprint, ROLE_EMBEDDING, 0, 0);
+}
+
+/* Notes each row's token, position and blocks. Returns the length of the block table. */
+static uint32_t describe_rows(struct pass *pass)
+{
+    const struct shape *shape = pass->shape;
+    struct workspace *work = pass->work;
+    uint32_t block_count = 0;
+    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
+        for (uint32_t t = 0; t < segment->token_count; t++) {
+            uint32_t row = pass->row_count++, position = segment->table->length - segment->token_count + t;
+            work->host.embedding_extents[row] = rows_extent(embedding_of(pass), (uint32_t)segment->tokens[t], 1);
+            work->host.places[row] = (struct row_place){position, block_count};
+            rope_turns(&shape->rope, pass->frequencies, position,
+                       work->host.turns + (size_t)row * shape->rope.dimensions);
+        }
+        for (uint32_t b = 0; b < kv_blocks_for(segment->table->length); b++)
+            work->host.blocks[block_count++] = segment->table->blocks[b]->data;
+    }
+    return block_count;
+}
+
+static void embed_row(void *context, uint32_t row, const void *bytes)
+{
+    const struct pass *pass = context;
+    float *values = pass->work->host.residual + (size_t)row * pass->shape->width;
+    type_widen(embedding_of(pass)->type, bytes, pass->shape->width, values);
+    for (uint32_t i = 0; i < pass->shape->width; i++)
+        values[i] *= pass->shape->embedding_scale;
+}
+
+status pass_begin(struct pass *pass, const struct segment *segments, uint32_t segment_count, struct error *error)
+{
+    struct backend *backend = pass->backend;
+    struct workspace *work = pass->work;
+    TRY(backend->ops->wait(backend, error)); /* a pass that was given up may still be uploading */
+    pass->segments = segments;
+    pass->segment_count = segment_count;
+    pass->row_count = pass->next_layer = 0;
+    pass->mixed = false;
+    size_t block_count = describe_rows(pass), rows = pass->row_count;
+
+    uint64_t start_ns = clock_ns();
+    TRY(pager_visit(pass->pager, work->host.embedding_extents, pass->row_count, embed_row, pass, error));
+    pass->wait_ns += clock_ns() - start_ns;
+
+    backend->ops->upload(backend, work->residual, work->host.residual, rows * pass->shape->width * sizeof(float));
+    backend->ops->upload(backend, work->turns, work->host.turns, rows * pass->shape->rope.dimensions * sizeof(float));
+    backend->ops->upload(backend, work->places, work->host.places, rows * sizeof(struct row_place));
+    backend->ops->upload(backend, work->blocks, work->host.blocks, block_count * sizeof(uint8_t *));
+    return OK;
+}
+
+status pass_run_layer(struct pass *pass, struct error *error)
+{
+    TRY(pass->weights->blueprint->run_layer(pass, pass->next_layer, error));
+    pass->next_layer++;
+    return OK;
+}
+
+void pass_drop_unwanted_rows(struct pass *pass)
+{
+    size_t width = pass->shape->width;
+    float *residual = pass->work->residual;
+    uint32_t end = 0, kept = 0;
+    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
+        end += segment->token_count;
+        if (segment->logits && end - 1 != kept)
+            pass->backend->ops->copy(pass->backend, residual + kept * width, residual + (end - 1) * width,
+                                     width * sizeof(float));
+        kept += segment->logits != NULL;
+    }
+    pass->row_count = kept;
+}
+
+status pass_finish(struct pass *pass, struct error *error)
+{
+    struct backend *backend = pass->backend;
+    const struct shape *shape = pass->shape;
+    uint32_t row = 0;
+    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
+        if (!segment->logits)
+            continue;
+        TRY(output_block(pass, row++, error));
+        TRY(backend->ops->download(backend, segment->logits, pass->work->logits, shape->vocabulary_size * sizeof(float),
+                                   error));
+        for (uint32_t i = 0; shape->logit_scale != 1 && i < shape->vocabulary_size; i++)
+            segment->logits[i] *= shape->logit_scale;
+        TRY(pass_check_finite(pass, segment->logits, shape->vocabulary_size, error));
+    }
+    return backend->ops->wait(backend, error);
+}
+
+status pass_next_pieces(struct pass *pass, struct pieces *pieces, struct error *error)
+{
+    uint64_t start_ns = clock_ns();
+    status result = pager_next(pass->pager, pieces, error);
+    pass->wait_ns += clock_ns() - start_ns;
+    return result;
+}
+
+static bool all_finite(const float *values, size_t count)
+{
+    enum { LANES = 16 }; /* a fixed inner count, which compilers turn into vector code */
+    uint32_t carries[LANES] = {0}, carry = 0;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++) /* an exponent of all ones carries into the sign */
+            carries[lane] |= (float_bits(values[i + lane]) & FLOAT_INFINITY_BITS) + (1u << 23);
+    for (size_t lane = 0; lane < LANES; lane++)
+        carry |= carries[lane];
+    while (i < count && isfinite(values[i]))
+        i++;
+    return i == count && carry >> 31 == 0;
+}
+
+/* Looks through the previous layer's experts, whose inputs the router had found finite. */
+static status blame_expert(struct pass *pass, struct error *error)
+{
+    const struct workspace *work = pass->work;
+    uint32_t layer = pass->next_layer - 1, width = pass->shape->width;
+    for (uint32_t expert = 0; expert < pass->shape->expert_count; expert++) {
+        for (size_t part = work->host.group_starts[expert]; part < work->host.group_starts[expert + 1]; part++) {
+            TRY(pass->backend->ops->download(pass->backend, work->host.residual, work->parts + part * width,
+                                             width * sizeof(float), error));
+            if (all_finite(work->host.residual, width))
+                continue;
+            const struct page_table *table = &pass->weights->pages;
+            const struct extent *extents = table->pages[expert_page(table, layer, expert)].extents;
+            uint32_t first = extents[EXTENT_GATE].file, last = extents[EXTENT_DOWN].file;
+            return FAIL(error,
+                        "Expert %u of layer %u gives values that are not finite, so %s%s%s is damaged. Delete it and "
+                        "fetch it again.",
+                        expert, layer, pass->files[first].path, first == last ? "" : " or ",
+                        first == last ? "" : pass->files[last].path);
+        }
+    }
+    return OK;
+}
+
+status pass_check_finite(struct pass *pass, const float *values, size_t count, struct error *error)
+{
+    if (all_finite(values, count))
+        return OK;
+    if (pass->mixed)
+        TRY(blame_expert(pass, error));
+    if (pass_has_layers_left(pass))
+        error_set(error, "Layer %u has values that are not finite", pass->next_layer);
+    else
+        error_set(error, "The logits are not finite");
+    error_append(error, ", so the model's files are probably damaged. Compare their SHA-256 with the publisher's, and "
+                        "fetch again those that differ.");
+    return FAILED;
+}

@@ -1,0 +1,67 @@
+/* A pass takes a batch of tokens through the model, layer by layer. A prompt and a single token are the same code with
+ * more or fewer rows. Between layers the caller may pause, or give the pass up. */
+#pragma once
+
+#include "engine/kv.h"
+#include "engine/weights.h"
+#include "engine/workspace.h"
+
+/* Consecutive tokens of one sequence, whose table has been extended to end with them. */
+struct segment {
+    const struct kv_table *table;
+    const int32_t *tokens;
+    uint32_t token_count;
+    float *logits; /* receives those after its last token; NULL if they are not wanted */
+};
+
+/* Lets a benchmark look into the mixture of experts. Either function may be NULL. */
+struct probe {
+    /* May replace the router's choices, top_k distinct experts for each row. */
+    void (*steer)(void *context, uint32_t layer, uint32_t *choices, uint32_t row_count);
+    /* `busy_ns` is the time spent on the layer's experts, less that spent waiting for them. */
+    void (*observe)(void *context, uint32_t layer, uint64_t missed_bytes, uint64_t busy_ns);
+    void *context;
+};
+
+struct pass {
+    /* The model's, set once. */
+    const struct shape *shape;
+    const struct weights *weights;
+    const struct weight_file *files;
+    const float *frequencies; /* of each rotary pair */
+    struct backend *backend;
+    struct pager *pager;
+    struct workspace *work;
+    struct probe probe;
+    uint64_t wait_ns; /* in the pager, over all passes */
+
+    const struct segment *segments;
+    uint32_t segment_count, row_count;
+    uint32_t next_layer;
+    bool mixed; /* the workspace holds the previous layer's experts and their outputs */
+};
+
+/* The segments outlive the pass, and fit the workspace together. */
+status pass_begin(struct pass *pass, const struct segment *segments, uint32_t segment_count, struct error *error);
+
+static inline bool pass_has_layers_left(const struct pass *pass)
+{
+    return pass->next_layer < pass->shape->layer_count;
+}
+
+status pass_run_layer(struct pass *pass, struct error *error);
+
+/* Delivers the logits. */
+status pass_finish(struct pass *pass, struct error *error);
+
+/* ---- For blocks ---- */
+
+/* pager_next(), timed. */
+status pass_next_pieces(struct pass *pass, struct pieces *pieces, struct error *error);
+
+/* Keeps just the rows whose logits are wanted. Once the last layer has stored its keys and values, the others have
+ * nothing left to give. */
+void pass_drop_unwanted_rows(struct pass *pass);
+
+/* Fails unless all `values` are finite, naming the expert at fault if one is. */
+status pass_check_finite(struct pass *pass, const float *values, size_t count, struct error *error);

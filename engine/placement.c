@@ -1,0 +1,90 @@
+/* Decides where a model computes. */
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/model.h"
+#include "io/host.h"
+#include "io/log.h"
+#include "io/units.h"
+
+static status plan_on_backend(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes,
+                              struct error *error)
+{
+    malloc_trim(0); /* what parsing has freed is not the program's to keep */
+    uint64_t resident_bytes = process_resident_bytes(), peak_bytes = process_peak_resident_bytes();
+    struct means means = {
+        .available_bytes = host_available_bytes("") + resident_bytes,
+        .resident_bytes = resident_bytes,
+        .opening_peak_bytes = peak_bytes > peak_before_bytes ? peak_bytes : 0,
+        .backend_host_bytes = model->backend->host_bytes,
+        .card_bytes = model->backend->device_bytes,
+    };
+    return budget_make(&model->weights, options, &means, &model->budget, error);
+}
+
+static status place_on_card(sluice_model *model, const sluice_options *options, unsigned card,
+                            uint64_t peak_before_bytes, struct error *error)
+{
+    TRY(cuda_backend_open(card, &model->backend, error));
+    return plan_on_backend(model, options, peak_before_bytes, error);
+}
+
+/* Returns whether the model is on the card. A trunk that crossed the bus for every token would be slower than the CPU.
+ */
+static bool try_card(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes)
+{
+    struct error why;
+    if (place_on_card(model, options, 0, peak_before_bytes, &why) == OK) {
+        if (model->budget.vram.streamed_bytes == 0)
+            return true;
+        error_set(&why, "The trunk of %s does not fit in %s of VRAM; --gpu 0 uses the card all the same.",
+                  size_text(trunk_bytes(&model->weights)).text, size_text(model->budget.vram_bytes).text);
+    }
+    log_line("Computing on the CPU. %s", why.message);
+    budget_free(&model->budget);
+    if (model->backend)
+        model->backend->ops->destroy(model->backend);
+    model->backend = NULL;
+    return false;
+}
+
+/* The driver takes this much RAM just to start. */
+#define CARD_LEAST_RAM_BYTES (768 * MIB)
+
+static bool card_is_worth_trying(const sluice_options *options)
+{
+    if (options->ram_bytes == 0 || options->ram_bytes >= CARD_LEAST_RAM_BYTES)
+        return cuda_card_count() > 0;
+    return false;
+}
+
+static void report_skipped(const sluice_model *model, const sluice_options *options)
+{
+    bool on_card = model->backend->device_bytes > 0;
+    if (!on_card && options->vram_bytes)
+        log_line("--vram is skipped: no GPU is in use.");
+    if (on_card && options->thread_count)
+        log_line("--threads is skipped: the GPU does the computing (--gpu off changes that).");
+    if (on_card && options->isa && strcmp(options->isa, "auto") != 0)
+        log_line("--isa is skipped: the GPU does the computing (--gpu off changes that).");
+    if (model->blueprint.shape.expert_count == 0 && options->cache_limit != SLUICE_CACHE_AUTO)
+        log_line("--cache is skipped: this model has no experts.");
+}
+
+status model_place(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes, struct error *error)
+{
+    const char *gpu = options->gpu ? options->gpu : "auto";
+    bool automatic = strcmp(gpu, "auto") == 0;
+    if (!automatic && strcmp(gpu, "off") != 0) {
+        if (!*gpu || strlen(gpu) > 4 || gpu[strspn(gpu, "0123456789")])
+            return MISUSE(error, "--gpu takes auto, off or one card's number, such as 0, but got \"%s\".", gpu);
+        TRY(place_on_card(model, options, (unsigned)strtoul(gpu, NULL, 10), peak_before_bytes, error));
+    } else if (!automatic || !card_is_worth_trying(options) || !try_card(model, options, peak_before_bytes)) {
+        unsigned thread_count = options->thread_count ? options->thread_count : host_core_count("");
+        TRY(cpu_backend_open(options->isa, thread_count, &model->backend, error));
+        TRY(plan_on_backend(model, options, peak_before_bytes, error));
+    }
+    report_skipped(model, options);
+    return OK;
+}

@@ -1,0 +1,54 @@
+#include "engine/rope.h"
+
+#include <math.h>
+
+static double clamp(double value, double low, double high)
+{
+    return fmin(fmax(value, low), high);
+}
+
+/* The pair that turns `turn_count` times over the original context. */
+static double pair_turning(const struct rope *rope, double turn_count)
+{
+    return rope->dimensions * log(rope->original_context / (2 * M_PI * turn_count)) / (2 * log(rope->theta));
+}
+
+/* How much of the slowing a pair gets: slow pairs all of it, fast ones none. */
+static double slowed_share(const struct rope *rope, uint32_t pair, double frequency)
+{
+    switch (rope->scaling) {
+    case ROPE_LINEAR:
+        return 1;
+    case ROPE_YARN: {
+        double low = fmax(floor(pair_turning(rope, rope->beta_fast)), 0);
+        double high = fmin(ceil(pair_turning(rope, rope->beta_slow)), rope->dimensions - 1);
+        return clamp((pair - low) / fmax(high - low, 0.001), 0, 1);
+    }
+    case ROPE_LLAMA3: {
+        double turn_count = rope->original_context * frequency / (2 * M_PI);
+        double band = rope->high_frequency_factor - rope->low_frequency_factor;
+        return clamp((rope->high_frequency_factor - turn_count) / band, 0, 1);
+    }
+    default:
+        return 0;
+    }
+}
+
+void rope_frequencies(const struct rope *rope, float *frequencies)
+{
+    for (uint32_t pair = 0; pair < rope->dimensions / 2; pair++) {
+        double frequency = pow(rope->theta, -2.0 * pair / rope->dimensions);
+        double share = slowed_share(rope, pair, frequency);
+        frequencies[pair] = (float)(share == 0 ? frequency : frequency * (1 - share + share / rope->factor));
+    }
+}
+
+void rope_turns(const struct rope *rope, const float *frequencies, uint32_t position, float *turns)
+{
+    uint32_t pair_count = rope->dimensions / 2;
+    for (uint32_t pair = 0; pair < pair_count; pair++) {
+        double angle = (float)position * frequencies[pair]; /* rounded to float, as it was in training */
+        turns[pair] = (float)(cos(angle) * rope->magnitude);
+        turns[pair_count + pair] = (float)(sin(angle) * rope->magnitude);
+    }
+}

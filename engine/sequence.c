@@ -1,0 +1,146 @@
+#include "engine/sequence.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/formulas.h"
+
+static status create(sluice_model *model, sluice_sequence **result, struct error *error)
+{
+    *result = NULL;
+    if (model->state != MODEL_LOADED)
+        return MISUSE(error, "The model is not loaded. Call sluice_load() before creating a sequence.");
+    sluice_sequence *sequence = calloc(1, sizeof *sequence + model->budget.context_tokens * sizeof(int32_t));
+    if (!sequence || kv_table_create(&sequence->table, &model->kv, error) != OK) {
+        free(sequence);
+        return FAIL_NO_MEMORY(error);
+    }
+    sequence->model = model;
+    *result = sequence;
+    return OK;
+}
+
+sluice_status sluice_sequence_create(sluice_model *model, sluice_sequence **sequence, sluice_error *error)
+{
+    return (sluice_status)create(model, sequence, inner_error(error));
+}
+
+sluice_status sluice_sequence_fork(const sluice_sequence *original, sluice_sequence **copy, sluice_error *error)
+{
+    status result = create(original->model, copy, inner_error(error));
+    if (result == OK) {
+        kv_table_share(&(*copy)->table, &original->table);
+        memcpy((*copy)->tokens, original->tokens, original->table.length * sizeof(int32_t));
+    }
+    return (sluice_status)result;
+}
+
+void sluice_sequence_free(sluice_sequence *sequence)
+{
+    if (sequence)
+        kv_table_free(&sequence->table);
+    free(sequence);
+}
+
+size_t sluice_sequence_length(const sluice_sequence *sequence)
+{
+    return sequence->table.length;
+}
+
+void sluice_sequence_truncate(sluice_sequence *sequence, size_t length)
+{
+    kv_table_truncate(&sequence->table, (uint32_t)MIN(length, sequence->table.length));
+}
+
+static status check_length(const sluice_model *model, size_t length, struct error *error)
+{
+    uint32_t planned = model->budget.context_tokens, most = model->blueprint.shape.context_length;
+    if (length > most)
+        return FAIL(error, "%zu tokens are more than the %u that this model takes. Shorten the text.", length, most);
+    if (length > planned)
+        return FAIL(error, "%zu tokens do not fit the context of %u. Use --ctx %zu or more, or shorten the text.",
+                    length, planned, length);
+    return OK;
+}
+
+sluice_status sluice_check_length(const sluice_model *model, size_t token_count, sluice_error *error)
+{
+    return (sluice_status)check_length(model, token_count, inner_error(error));
+}
+
+static status extend(sluice_sequence *sequence, uint32_t count, struct error *error)
+{
+    if (kv_table_extend(&sequence->table, count))
+        return OK;
+    return FAIL(error, "The context of %u tokens is taken by other sequences. Free one, or raise --ctx.",
+                sequence->model->budget.context_tokens);
+}
+
+/* `done` of `total` tokens came before this segment. */
+static status run_pass(struct pass *pass, const struct segment *segment, const sluice_watcher *watcher, uint64_t done,
+                       uint64_t total, struct error *error)
+{
+    TRY(pass_begin(pass, segment, 1, error));
+    while (pass_has_layers_left(pass)) {
+        uint64_t progress = done + (uint64_t)segment->token_count * pass->next_layer / pass->shape->layer_count;
+        if (watcher && watcher->progress && !watcher->progress(watcher->context, progress, total)) {
+            error_set(error, "Cancelled.");
+            return CANCELLED;
+        }
+        TRY(pass_run_layer(pass, error));
+    }
+    return pass_finish(pass, error);
+}
+
+static status feed(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits,
+                   const sluice_watcher *watcher, struct error *error)
+{
+    sluice_model *model = sequence->model;
+    if (count == 0 && logits)
+        return MISUSE(error, "Logits were asked for without a token. Feed at least one.");
+    for (size_t i = 0; i < count; i++)
+        if ((uint32_t)tokens[i] >= sluice_vocabulary_size(model))
+            return FAIL(error, "Token %d is outside the model's vocabulary of %u. Use the tokenizer that came with it.",
+                        tokens[i], sluice_vocabulary_size(model));
+    TRY(check_length(model, sequence->table.length + count, error));
+
+    for (size_t done = 0; done < count;) {
+        uint32_t length = sequence->table.length,
+                 rows = (uint32_t)MIN(count - done, model->budget.work_limits.row_count);
+        struct segment segment = {&sequence->table, tokens + done, rows, done + rows == count ? logits : NULL};
+        TRY(extend(sequence, rows, error));
+        status result = run_pass(&model->pass, &segment, watcher, done, count, error);
+        if (result != OK) {
+            kv_table_truncate(&sequence->table, length);
+            return result;
+        }
+        memcpy(sequence->tokens + length, tokens + done, rows * sizeof *tokens);
+        done += rows;
+    }
+    return OK;
+}
+
+sluice_status sluice_sequence_feed(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits,
+                                   const sluice_watcher *watcher, sluice_error *error)
+{
+    return (sluice_status)feed(sequence, tokens, count, logits, watcher, inner_error(error));
+}
+
+status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *error)
+{
+    assert(sequence->table.length == 0);
+    TRY(check_length(sequence->model, length, error));
+    TRY(extend(sequence, length, error));
+    memset(sequence->tokens, 0, length * sizeof(int32_t));
+
+    uint16_t halves[32 * KIB];
+    for (size_t i = 0; i < COUNT_OF(halves); i++)
+        halves[i] = float_to_half((float)(scramble(i) % 2001) / 1000 - 1);
+    struct backend *backend = sequence->model->backend;
+    uint64_t block_bytes = sequence->model->kv.block_bytes;
+    for (uint32_t b = 0; b < kv_blocks_for(length); b++)
+        for (uint64_t done = 0; done < block_bytes; done += sizeof halves)
+            backend->ops->upload(backend, sequence->table.blocks[b]->data + done, halves,
+                                 MIN(sizeof halves, block_bytes - done));
+    return backend->ops->wait(backend, error);
+}

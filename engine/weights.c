@@ -1,0 +1,219 @@
+#include "engine/weights.h"
+
+#include <stdlib.h>
+
+#include "io/units.h"
+
+#define DENSE_PAGE_BYTES (4 * MIB)
+enum { PAGE_ROW_UNIT = 32 };
+
+/* Where a role of a layer went. */
+struct placement {
+    struct dense dense;
+    size_t vector_offset;
+};
+
+static bool is_vector(enum role role)
+{
+    return role == ROLE_OUTPUT_NORM || role == ROLE_ATTENTION_NORM || role == ROLE_QUERY_NORM ||
+           role == ROLE_KEY_NORM || role == ROLE_FFN_NORM;
+}
+
+/* The embedding and the divisors are read row by row when needed, and the gate goes with ROLE_UP. */
+static bool is_dense(enum role role)
+{
+    return !is_vector(role) && role != ROLE_EMBEDDING && role != ROLE_ROPE_DIVISORS && role != ROLE_GATE;
+}
+
+/* Placements are in the order of use: each layer's roles, then those that a model has once. */
+enum { LAYER_ROLE_COUNT = FIRST_EXPERT_ROLE - FIRST_LAYER_ROLE };
+
+static size_t layers_placement_count(const struct weights *weights)
+{
+    return (size_t)weights->blueprint->shape.layer_count * LAYER_ROLE_COUNT;
+}
+
+static size_t placement_count(const struct weights *weights)
+{
+    return layers_placement_count(weights) + FIRST_LAYER_ROLE;
+}
+
+static struct placement *placement_of(const struct weights *weights, enum role role, uint32_t layer)
+{
+    return &weights->placements[role < FIRST_LAYER_ROLE ? layers_placement_count(weights) + role
+                                                        : (size_t)layer * LAYER_ROLE_COUNT + role - FIRST_LAYER_ROLE];
+}
+
+static enum role role_at(const struct weights *weights, size_t index, uint32_t *layer)
+{
+    bool in_layer = index < layers_placement_count(weights);
+    *layer = in_layer ? (uint32_t)(index / LAYER_ROLE_COUNT) : 0;
+    return in_layer ? FIRST_LAYER_ROLE + index % LAYER_ROLE_COUNT : index - layers_placement_count(weights);
+}
+
+static uint64_t row_bytes(const struct stored_matrix *matrix)
+{
+    return type_bytes(matrix->type, matrix->width);
+}
+
+struct extent rows_extent(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count)
+{
+    return (struct extent){matrix->offset + first_row * row_bytes(matrix), (uint32_t)(row_count * row_bytes(matrix)),
+                           matrix->file};
+}
+
+struct matrix rows_matrix(const struct stored_matrix *matrix, const void *data, uint32_t row_count)
+{
+    return (struct matrix){data, matrix->type, row_count, matrix->width, row_bytes(matrix)};
+}
+
+/* Cuts into pages of nearly equal size. */
+static struct dense cut(const struct stored_matrix *matrix, const struct stored_matrix *gate, page_id first_page)
+{
+    uint64_t bytes = matrix->row_count * (row_bytes(matrix) + (gate ? row_bytes(gate) : 0));
+    uint32_t page_rows =
+        (uint32_t)align_up(divide_up(matrix->row_count, divide_up(bytes, DENSE_PAGE_BYTES)), PAGE_ROW_UNIT);
+    return (struct dense){matrix, gate, first_page, (uint32_t)divide_up(matrix->row_count, page_rows), page_rows};
+}
+
+/* Returns the number of dense pages. */
+static uint32_t place(struct weights *weights, uint64_t *longest_loose_bytes)
+{
+    page_id page_count = 0;
+    for (size_t i = 0; i < placement_count(weights); i++) {
+        uint32_t layer;
+        enum role role = role_at(weights, i, &layer);
+        const struct stored_matrix *matrix = blueprint_matrix(weights->blueprint, role, layer, 0);
+        if (matrix->row_count == 0 || role == ROLE_GATE)
+            continue;
+        if (is_dense(role)) {
+            const struct stored_matrix *gate =
+                role == ROLE_UP ? blueprint_matrix(weights->blueprint, ROLE_GATE, layer, 0) : NULL;
+            weights->placements[i].dense = cut(matrix, gate, page_count);
+            page_count += weights->placements[i].dense.page_count;
+            weights->forms |= form_bit(matrix) | (gate ? form_bit(gate) : 0);
+            continue;
+        }
+        *longest_loose_bytes = MAX(*longest_loose_bytes, row_bytes(matrix));
+        weights->placements[i].vector_offset = weights->vector_floats;
+        weights->vector_floats += is_vector(role) ? matrix->width : 0;
+    }
+    return page_count;
+}
+
+static void fill_dense_pages(const struct dense *dense, struct page *pages)
+{
+    for (uint32_t p = 0; p < dense->page_count; p++) {
+        struct page *page = &pages[dense->first_page + p];
+        uint32_t first_row = p * dense->page_rows, rows = MIN(dense->page_rows, dense->matrix->row_count - first_row);
+        if (dense->gate)
+            page->extents[page->extent_count++] = rows_extent(dense->gate, first_row, rows);
+        page->extents[page->extent_count++] = rows_extent(dense->matrix, first_row, rows);
+        page->early_count = page->extent_count;
+    }
+}
+
+static status fill_expert_page(struct weights *weights, uint32_t layer, uint32_t expert, struct error *error)
+{
+    static const enum role roles[] = {
+        [EXTENT_GATE] = ROLE_EXPERT_GATE, [EXTENT_UP] = ROLE_EXPERT_UP, [EXTENT_DOWN] = ROLE_EXPERT_DOWN};
+    struct page *page = &weights->pages.pages[expert_page(&weights->pages, layer, expert)];
+    *page = (struct page){.extent_count = COUNT_OF(roles), .early_count = EXTENT_DOWN};
+    for (size_t e = 0; e < COUNT_OF(roles); e++) {
+        const struct stored_matrix *matrix = blueprint_matrix(weights->blueprint, roles[e], layer, expert);
+        uint64_t bytes = matrix->row_count * row_bytes(matrix);
+        if (bytes > UINT32_MAX)
+            return FAIL(error, "One matrix of an expert has %s, and sluice takes up to 4 GiB. Use a quantized file.",
+                        size_text(bytes).text);
+        page->extents[e] = rows_extent(matrix, 0, matrix->row_count);
+        weights->forms |= form_bit(matrix);
+    }
+    return OK;
+}
+
+status weights_lay_out(const struct blueprint *blueprint, struct weights *weights, struct error *error)
+{
+    *weights = (struct weights){.blueprint = blueprint};
+    weights->placements = calloc(placement_count(weights), sizeof *weights->placements);
+    if (!weights->placements)
+        return FAIL_NO_MEMORY(error);
+    const struct shape *shape = &blueprint->shape;
+    uint64_t longest_loose_bytes = 0;
+    struct page_sizes counts = {
+        .dense_count = place(weights, &longest_loose_bytes),
+        .layer_count = shape->expert_count ? shape->layer_count : 0,
+        .expert_count = shape->expert_count,
+        .top_k = shape->top_k,
+    };
+    TRY(page_table_create(&weights->pages, &counts, error));
+    for (size_t i = 0; i < placement_count(weights); i++)
+        fill_dense_pages(&weights->placements[i].dense, weights->pages.pages);
+    for (uint32_t layer = 0; layer < counts.layer_count; layer++)
+        for (uint32_t expert = 0; expert < counts.expert_count; expert++)
+            TRY(fill_expert_page(weights, layer, expert, error));
+    page_table_measure(&weights->pages, longest_loose_bytes);
+    return OK;
+}
+
+struct vector_target {
+    const struct stored_matrix *matrix;
+    float *values;
+};
+
+static void widen_vector(void *context, uint32_t index, const void *bytes)
+{
+    const struct vector_target *target = (const struct vector_target *)context + index;
+    type_widen(target->matrix->type, bytes, target->matrix->width, target->values);
+}
+
+static status read_vectors(const struct weights *weights, struct pager *pager, float *values, struct error *error)
+{
+    struct vector_target targets[LOOSE_PAGE_COUNT];
+    struct extent extents[LOOSE_PAGE_COUNT];
+    for (size_t i = 0; i < placement_count(weights);) {
+        uint32_t count = 0, layer;
+        for (; i < placement_count(weights) && count < LOOSE_PAGE_COUNT; i++) {
+            enum role role = role_at(weights, i, &layer);
+            const struct stored_matrix *matrix = blueprint_matrix(weights->blueprint, role, layer, 0);
+            if (!is_vector(role) || matrix->row_count == 0)
+                continue;
+            targets[count] = (struct vector_target){matrix, values + weights->placements[i].vector_offset};
+            extents[count++] = rows_extent(matrix, 0, 1);
+        }
+        TRY(pager_visit(pager, extents, count, widen_vector, targets, error));
+    }
+    return OK;
+}
+
+status weights_load_vectors(struct weights *weights, struct pager *pager, struct backend *backend, struct error *error)
+{
+    size_t bytes = weights->vector_floats * sizeof(float);
+    float *values = malloc(bytes);
+    weights->vectors = backend->ops->allocate(backend, bytes);
+    status result = values && weights->vectors ? read_vectors(weights, pager, values, error) : FAIL_NO_MEMORY(error);
+    if (result == OK) {
+        backend->ops->upload(backend, weights->vectors, values, bytes);
+        result = backend->ops->wait(backend, error);
+    }
+    free(values);
+    return result;
+}
+
+void weights_free(struct weights *weights, struct backend *backend)
+{
+    if (weights->vectors)
+        backend->ops->release(backend, weights->vectors);
+    page_table_free(&weights->pages);
+    free(weights->placements);
+    *weights = (struct weights){0};
+}
+
+const struct dense *weights_dense(const struct weights *weights, enum role role, uint32_t layer)
+{
+    return &placement_of(weights, role, layer)->dense;
+}
+
+const float *weights_vector(const struct weights *weights, enum role role, uint32_t layer)
+{
+    return weights->vectors + placement_of(weights, role, layer)->vector_offset;
+}

@@ -1,0 +1,108 @@
+#include "tools/load.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/text_file.h"
+
+static uint32_t or_default(int64_t value)
+{
+    return value == UNSET ? 0 : (uint32_t)value;
+}
+
+status open_model(const struct arguments *arguments, sluice_model **model, struct error *error)
+{
+    static const sluice_cache_limit limits[] = {
+        [AMOUNT_UNSET] = SLUICE_CACHE_AUTO, [AMOUNT_BYTES] = SLUICE_CACHE_BYTES, [AMOUNT_SHARE] = SLUICE_CACHE_SHARE};
+    sluice_options options = {
+        .ram_bytes = arguments->ram_bytes,
+        .vram_bytes = arguments->vram_bytes,
+        .cache_limit = limits[arguments->cache.kind],
+        .cache_bytes = arguments->cache.bytes,
+        .cache_share = arguments->cache.share,
+        .context_tokens = or_default(arguments->context),
+        .batch_rows = or_default(arguments->batch),
+        .thread_count = or_default(arguments->threads),
+        .gpu = arguments->gpu,
+        .io = arguments->io,
+        .isa = arguments->isa,
+    };
+    return API(sluice_open(arguments->operand, &options, model, OUTER(error)));
+}
+
+/* Ctrl-C is held back and looked for between layers, so that a run can end with its figures. */
+static void hold_interrupts(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+}
+
+static bool watch(void *progress, uint64_t done, uint64_t total)
+{
+    if (progress)
+        progress_update(progress, done, total);
+    sigset_t pending;
+    return sigpending(&pending) != 0 || !sigismember(&pending, SIGINT);
+}
+
+status load_model(sluice_model *model, struct error *error)
+{
+    hold_interrupts();
+    struct progress progress = progress_begin("Loading", PROGRESS_BYTES, 0);
+    status result = API(sluice_load(model, &(sluice_watcher){watch, &progress}, OUTER(error)));
+    progress_end(&progress);
+    return result;
+}
+
+status feed_prompt(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits, struct error *error)
+{
+    struct progress progress = progress_begin("Reading the prompt", PROGRESS_TOKENS, 0);
+    sluice_watcher watcher = {watch, &progress};
+    status result = API(sluice_sequence_feed(sequence, tokens, count, logits, &watcher, OUTER(error)));
+    progress_end(&progress);
+    return result;
+}
+
+status feed_token(sluice_sequence *sequence, int32_t token, float *logits, struct error *error)
+{
+    return API(sluice_sequence_feed(sequence, &token, 1, logits, &(sluice_watcher){watch, NULL}, OUTER(error)));
+}
+
+/* If every line ends in CR LF, that is how the editor saves and not what the writer meant. */
+static size_t undo_windows_line_ends(char *text, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (text[i] == '\n' && (i == 0 || text[i - 1] != '\r'))
+            return size;
+    size_t kept = 0;
+    for (size_t i = 0; i < size; i++)
+        if (text[i] != '\r' || text[i + 1] != '\n')
+            text[kept++] = text[i];
+    return kept;
+}
+
+status read_prompt(const sluice_model *model, const char *prompt, const char *path, int32_t **tokens, size_t *count,
+                   struct error *error)
+{
+    char *contents = NULL;
+    size_t size = prompt ? strlen(prompt) : 0;
+    if (!prompt) {
+        TRY(file_read_text(strcmp(path, "-") == 0 ? "/dev/stdin" : path, 64 * MIB, &contents, &size, error));
+        size = undo_windows_line_ends(contents, size);
+    }
+    status result = API(sluice_tokenize(model, prompt ? prompt : contents, size, SLUICE_ADD_BOS | SLUICE_PARSE_CONTROL,
+                                        tokens, count, OUTER(error)));
+    free(contents);
+    if (result == OK && *count == 0)
+        return MISUSE(error, "The prompt is empty. Give some text with -p TEXT or -f FILE.");
+    return result;
+}
+
+double hit_rate_between(sluice_stats before, sluice_stats after)
+{
+    uint64_t hits = after.expert_hits - before.expert_hits, misses = after.expert_misses - before.expert_misses;
+    return misses ? (double)hits / (double)(hits + misses) : 1;
+}

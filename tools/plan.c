@@ -1,0 +1,212 @@
+/* sluice plan: whether a model is whole, what goes where, and roughly how fast it will be. It reads no weights. */
+#include <stdio.h>
+#include <string.h>
+
+#include "engine/model.h"
+#include "io/clock.h"
+#include "io/units.h"
+#include "policy/predict.h"
+#include "tools/load.h"
+#include "tools/report.h"
+
+/* SATA, and NVMe on PCIe 3, 4 and 5. */
+static const double drive_rates[] = {0.5e9, 3e9, 6e9, 12e9};
+
+struct forecast {
+    double compute_bytes_per_s, hit_rate;
+    double read_bytes; /* for each token */
+    double tok_s[COUNT_OF(drive_rates)];
+};
+
+/* Times one-token products with the FFN's type, over more zeroed weights than most processors' caches hold. */
+static status time_products(const sluice_model *model, double *bytes_per_s, struct error *error)
+{
+    static const uint8_t zeros[64 * KIB];
+    const struct shape *shape = &model->blueprint.shape;
+    const struct tier_plan *tier = model->backend->device_bytes ? &model->budget.vram : &model->budget.ram;
+    const struct stored_matrix *like =
+        blueprint_matrix(&model->blueprint, shape->expert_count ? ROLE_EXPERT_UP : ROLE_UP, 0, 0);
+    uint32_t row_count = (uint32_t)MAX(1, MIN(256 * MIB, tier->total_bytes / 2) / type_bytes(like->type, like->width));
+    size_t weight_bytes = align_up(row_count * type_bytes(like->type, like->width), sizeof zeros);
+    size_t input_bytes = align_up(input_row_bytes(FORM_F32, like->width), sizeof zeros);
+
+    struct backend *backend = model->backend;
+    uint8_t *memory = backend->ops->allocate(backend, weight_bytes + 2 * input_bytes + row_count * sizeof(float));
+    if (!memory)
+        return FAIL_NO_MEMORY(error);
+    for (size_t done = 0; done < weight_bytes + 2 * input_bytes; done += sizeof zeros)
+        backend->ops->upload(backend, memory + done, zeros, sizeof zeros);
+    struct product product = {
+        .weights = rows_matrix(like, memory, row_count),
+        .input = {.row_count = 1, .width = like->width},
+        .token_count = 1,
+        .output = (float *)(void *)(memory + weight_bytes + 2 * input_bytes),
+    };
+    product.input.rows[type_infos[like->type].form] = memory + weight_bytes + input_bytes;
+    product.input.rows[FORM_F32] = memory + weight_bytes;
+    backend->ops->quantize(backend, &product.input, 1);
+
+    status result = backend->ops->wait(backend, error);
+    *bytes_per_s = 0;
+    for (uint64_t first_ns = clock_ns(), round = 0; result == OK && round < 4 && seconds_since(first_ns) < 0.2;
+         round++) {
+        uint64_t start_ns = clock_ns();
+        backend->ops->multiply(backend, &product, 1);
+        result = backend->ops->wait(backend, error);
+        double rate = (double)(row_count * product.weights.row_bytes) / seconds_since(start_ns);
+        *bytes_per_s = MAX(*bytes_per_s, rate);
+    }
+    backend->ops->release(backend, memory);
+    return result;
+}
+
+static status predict(const sluice_model *model, struct forecast *forecast, struct error *error)
+{
+    const struct shape *shape = &model->blueprint.shape;
+    const struct budget *budget = &model->budget;
+    TRY(time_products(model, &forecast->compute_bytes_per_s, error));
+    forecast->hit_rate =
+        predict_hit_rate(MAX(budget->ram.cache_share, budget->vram.cache_share), shape->expert_count, shape->top_k);
+    double used_bytes = (double)expert_bytes(&model->weights) * shape->top_k / MAX(shape->expert_count, 1);
+    double missed_bytes = used_bytes * (1 - forecast->hit_rate), streamed_bytes = (double)budget->ram.streamed_bytes;
+    double trunk_s = (double)trunk_bytes(&model->weights) / forecast->compute_bytes_per_s;
+    forecast->read_bytes = missed_bytes + streamed_bytes;
+    for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
+        forecast->tok_s[d] =
+            1 / (overlapped_seconds(trunk_s, streamed_bytes, drive_rates[d]) +
+                 overlapped_seconds(used_bytes / forecast->compute_bytes_per_s, missed_bytes, drive_rates[d]));
+    return OK;
+}
+
+static uint64_t file_bytes(const sluice_model *model)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < model->checkpoint->file_count; i++)
+        bytes += model->checkpoint->files[i].bytes;
+    return bytes;
+}
+
+static uint64_t context_bytes(const sluice_model *model)
+{
+    return kv_blocks_for(model->budget.context_tokens) * kv_block_bytes(&model->blueprint.shape);
+}
+
+/* What a tier's memory holds besides the tier. */
+static uint64_t program_bytes(const sluice_model *model, const struct tier_plan *tier)
+{
+    const struct budget *budget = &model->budget;
+    bool computes_here = (tier == &budget->vram) == (model->backend->device_bytes > 0);
+    return (computes_here ? budget->work_size.backend_bytes : 0) +
+           (tier == &budget->ram ? budget->program_bytes + budget->work_size.host_bytes : 0);
+}
+
+static void print_tier(const sluice_model *model, const char *name, uint64_t limit_bytes, const struct tier_plan *tier)
+{
+    printf("\n%-9s %s at most, of %s allowed\n", name, size_text(program_bytes(model, tier) + tier->total_bytes).text,
+           size_text(limit_bytes).text);
+    printf("  %10s  program and buffers\n", size_text(program_bytes(model, tier)).text);
+    printf("  %10s  staging slots\n", size_text(tier->staging_bytes).text);
+    printf("  %10s  trunk", size_text(tier->pinned_bytes).text);
+    if (tier->streamed_bytes)
+        printf("; another %s is fetched for every token", size_text(tier->streamed_bytes).text);
+    if (model->blueprint.shape.expert_count)
+        printf("\n  %10s  expert cache, %.1f%% of the experts", size_text(tier->cache_bytes).text,
+               100 * tier->cache_share);
+    if (tier->spare_bytes)
+        printf("\n  %10s  for the context, untouched until it is used", size_text(tier->spare_bytes).text);
+    putchar('\n');
+}
+
+static void print_text(const sluice_model *model, const struct forecast *forecast)
+{
+    const struct shape *shape = &model->blueprint.shape;
+    const struct budget *budget = &model->budget;
+    size_t file_count = model->checkpoint->file_count;
+    printf("Model     %s, %u layers", model->blueprint.family, shape->layer_count);
+    if (shape->expert_count)
+        printf(" of %u experts, %u used for each token", shape->expert_count, shape->top_k);
+    printf("\nFiles     %s in %zu file%s, none absent or short: trunk %s, experts %s\n",
+           size_text(file_bytes(model)).text, file_count, file_count == 1 ? "" : "s",
+           size_text(trunk_bytes(&model->weights)).text, size_text(expert_bytes(&model->weights)).text);
+    printf("Compute   %s; batches of up to %u tokens\n", model->backend->name, budget->work_limits.row_count);
+    printf("Reads     %s, %s\n", model->drive->name, model->files[0].direct ? "direct" : "buffered");
+    const struct tier_plan *top = model->backend->device_bytes ? &budget->vram : &budget->ram;
+    printf("Context   %u tokens, of the model's %u: %s when full%s\n", budget->context_tokens, shape->context_length,
+           size_text(context_bytes(model)).text,
+           top->spare_bytes < context_bytes(model) ? ", taken from the expert cache as it grows" : "");
+
+    if (model->backend->device_bytes)
+        print_tier(model, "VRAM", budget->vram_bytes, &budget->vram);
+    print_tier(model, "RAM", budget->ram_bytes, &budget->ram);
+
+    printf("\nPredicted decoding, at best: hit rate %.0f%%, %s read for each token\n", 100 * forecast->hit_rate,
+           size_text((uint64_t)forecast->read_bytes).text);
+    for (size_t d = 0; d < COUNT_OF(drive_rates) && forecast->read_bytes > 0; d++)
+        printf("  %10.3g  tok/s from a drive of %g GB/s\n", forecast->tok_s[d], drive_rates[d] * 1e-9);
+    if (forecast->read_bytes == 0)
+        printf("  %10.0f  tok/s once the cache is warm\n", forecast->tok_s[0]);
+    printf("`sluice bench` measures it.\n");
+}
+
+static json_t *describe_tier(const sluice_model *model, uint64_t limit_bytes, const struct tier_plan *tier)
+{
+    /* clang-format off */
+    return json_pack("{sI sI sI sI sI sI sI sf sI}",
+        "limit_bytes", (json_int_t)limit_bytes,
+        "planned_bytes", (json_int_t)(program_bytes(model, tier) + tier->total_bytes),
+        "program_bytes", (json_int_t)program_bytes(model, tier),
+        "staging_bytes", (json_int_t)tier->staging_bytes,
+        "pinned_trunk_bytes", (json_int_t)tier->pinned_bytes,
+        "streamed_trunk_bytes", (json_int_t)tier->streamed_bytes,
+        "cache_bytes", (json_int_t)tier->cache_bytes,
+        "cache_share", tier->cache_share,
+        "spare_bytes", (json_int_t)tier->spare_bytes);
+    /* clang-format on */
+}
+
+static json_t *describe(const sluice_model *model, const struct forecast *forecast)
+{
+    const struct shape *shape = &model->blueprint.shape;
+    const struct budget *budget = &model->budget;
+    json_t *speeds = json_array();
+    for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
+        json_array_append_new(
+            speeds, json_pack("{sf sf}", "drive_bytes_s", drive_rates[d], "decode_tok_s", forecast->tok_s[d]));
+    /* clang-format off */
+    return json_pack("{so ss si si si si sI sI sI ss ss si si sI so so? s{sf sI so}}",
+        "model", json_lenient_string(model->checkpoint->name, strlen(model->checkpoint->name)),
+        "family", model->blueprint.family,
+        "layers", shape->layer_count,
+        "experts", shape->expert_count,
+        "top_k", shape->top_k,
+        "files", (int)model->checkpoint->file_count,
+        "file_bytes", (json_int_t)file_bytes(model),
+        "trunk_bytes", (json_int_t)trunk_bytes(&model->weights),
+        "expert_bytes", (json_int_t)expert_bytes(&model->weights),
+        "backend", model->backend->name,
+        "io", model->drive->name,
+        "batch", budget->work_limits.row_count,
+        "context_tokens", budget->context_tokens,
+        "context_bytes", (json_int_t)context_bytes(model),
+        "ram", describe_tier(model, budget->ram_bytes, &budget->ram),
+        "vram", model->backend->device_bytes ? describe_tier(model, budget->vram_bytes, &budget->vram) : NULL,
+        "predicted",
+            "hit_rate", forecast->hit_rate,
+            "read_bytes_per_token", (json_int_t)forecast->read_bytes,
+            "speeds", speeds);
+    /* clang-format on */
+}
+
+status plan_command(const struct arguments *arguments, struct error *error)
+{
+    sluice_model *model;
+    TRY(open_model(arguments, &model, error));
+    struct forecast forecast;
+    status result = predict(model, &forecast, error);
+    if (result == OK && arguments->json)
+        result = print_json(describe(model, &forecast), error);
+    else if (result == OK)
+        print_text(model, &forecast);
+    sluice_close(model);
+    return result;
+}
