@@ -63,7 +63,7 @@ static int by_position(const void *left, const void *right)
 }
 
 status catalog_add_file(struct catalog *catalog, const char *path, const struct header *header, size_t first_tensor,
-                        uint64_t data_start)
+                        uint64_t alignment)
 {
     struct checkpoint *checkpoint = &catalog->checkpoint;
     struct tensor *tensors = catalog->tensors;
@@ -71,16 +71,21 @@ status catalog_add_file(struct catalog *catalog, const char *path, const struct 
         qsort(tensors + first_tensor, checkpoint->tensor_count - first_tensor, sizeof *tensors, by_position);
     uint64_t end = 0;
     for (size_t i = first_tensor; i < checkpoint->tensor_count; i++) {
-        tensors[i].offset += data_start;
+        tensors[i].offset += align_up(header->position, alignment);
         if (tensors[i].offset < end)
             return FAULT_DAMAGED(header->fault, "tensors %.200s and %.200s overlap.", tensors[i - 1].name,
                                  tensors[i].name);
         end = tensors[i].offset + tensors[i].bytes;
     }
+    uint64_t whole_bytes = align_up(end, alignment);
     if (end > header->file_bytes)
         return FAULT(header->fault, CURE_FETCH,
                      "is %s short, with %" PRIu64 " of %" PRIu64 " bytes: the download did not finish.",
-                     size_text(end - header->file_bytes).text, header->file_bytes, end);
+                     size_text(whole_bytes - header->file_bytes).text, header->file_bytes, whole_bytes);
+    /* GGUF allows a tail, and safetensors does not. */
+    if (checkpoint->format == FORMAT_SAFETENSORS && header->file_bytes > MAX(end, header->position))
+        return FAULT(header->fault, CURE_REPLACE, "is %s too long, as when a download resumes at the wrong place.",
+                     size_text(header->file_bytes - MAX(end, header->position)).text);
 
     struct checkpoint_file file = {pool_text(&catalog->pool, path), header->file_bytes};
     struct checkpoint_file *files = file.path ? array_grow(catalog->files, checkpoint->file_count, sizeof file) : NULL;

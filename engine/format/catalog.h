@@ -40,10 +40,10 @@ status catalog_add_setting(struct catalog *catalog, const struct setting *settin
 status catalog_add_tensor(struct catalog *catalog, const struct tensor *tensor, struct stored_type type,
                           struct fault *fault);
 
-/* Ends a file, whose tensors start at number `first_tensor` and have offsets that count from `data_start`. Fails if
- * they overlap or the file is too short for them. */
+/* Ends a file whose header was read. Its tensors start at number `first_tensor`, and their offsets count from the next
+ * multiple of `alignment`. Fails if they overlap or the file is too short for them. */
 status catalog_add_file(struct catalog *catalog, const char *path, const struct header *header, size_t first_tensor,
-                        uint64_t data_start);
+                        uint64_t alignment);
 
 /* Makes checkpoint_tensor() work, once all files were added. Two tensors of one name are a fault. */
 void catalog_index(struct catalog *catalog, struct faults *faults);

@@ -14,7 +14,7 @@ static status read_model(struct catalog *catalog, const struct location *locatio
     struct checkpoint *checkpoint = &catalog->checkpoint;
     checkpoint->format = location->format;
     checkpoint->folder = pool_text(&catalog->pool, folder);
-    checkpoint->name = pool_text(&catalog->pool, is_gguf ? file : path_name(folder));
+    checkpoint->name = pool_text(&catalog->pool, location->name.text);
     if (!checkpoint->folder || !checkpoint->name)
         return FAIL_NO_MEMORY(error);
 
@@ -25,7 +25,7 @@ static status read_model(struct catalog *catalog, const struct location *locatio
         safetensors_read(catalog, folder, file, &faults);
     if (faults.count == 0)
         catalog_index(catalog, &faults);
-    return faults_report(&faults, folder, is_gguf ? file : NULL, error);
+    return faults_report(&faults, folder, is_gguf ? first_shard_path(file).text : NULL, error);
 }
 
 status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct error *error)

@@ -1,15 +1,21 @@
 /* Recognises what failed downloads leave in a file's place, and the formats that people take for models. */
 #pragma once
 
+#include "engine/format/checkpoint.h"
 #include "engine/format/faults.h"
 #include "engine/format/paths.h"
+
+#define ADAPTER_VERDICT "a LoRA adapter, not a model. Merge it into its base model, and name the result."
 
 enum content { CONTENT_WEIGHTS, CONTENT_JSON };
 
 /* OK if `path` is a readable file whose first bytes are nothing known to be wrong. It never blocks on a pipe. */
 status debris_check(const char *path, enum content expected, struct fault *fault);
 
-/* `path` less the ending, such as ".part", that a download tool gives a file until it is whole. */
+/* By its first bytes; FORMAT_COUNT if it is neither, or cannot be read. */
+enum format format_of_file(const char *path);
+
+/* `path` less the ending, such as ".part", that a file has until its download is done or its pieces are joined. */
 struct file_path finished_name(const char *path);
 
 /* Whether `path` exists, as it is or with such an ending. */

@@ -27,14 +27,14 @@ void fault_set(struct fault *fault, enum cure cure, const char *format, ...) __a
 struct faults {
     struct error lines;
     size_t count, unlisted_count;
-    size_t count_by_cure[CURE_STATED + 1];
+    bool needs_fetch;
     uint64_t absent_bytes; /* what the absent files hold together, if that is known */
 };
 
 void faults_add(struct faults *faults, const char *path, const struct fault *fault);
 
-/* OK if there are none. The files lie in `folder`. `file` is the name by which `sluice pull` would pick the model out
- * of that folder, or NULL if the folder is the model. */
+/* OK if there are none. The files lie in `folder`, an absolute path. `file` is the name by which `sluice pull` would
+ * pick the model out of that folder, or NULL if the folder is the model. */
 status faults_report(const struct faults *faults, const char *folder, const char *file, struct error *error);
 
 /* The message for a lone file. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/format/paths.h"
+#include "engine/format/debris.h"
 
 enum {
     LIST_LIMIT = 1 << 22, /* eight times the longest published list of merges */
@@ -198,6 +198,10 @@ static status read_shard(struct header *header, struct catalog *catalog, const c
         TRY(read_setting(header, catalog));
     TRY(check_place(catalog, number, count, header->fault));
 
+    const char *purpose = checkpoint_text(&catalog->checkpoint, "general.type");
+    if (purpose && strcmp(purpose, "adapter") == 0)
+        return FAULT(header->fault, CURE_STATED, "is " ADAPTER_VERDICT);
+
     double stated = number_or(catalog, GGUF_ALIGNMENT_KEY, GGUF_ALIGNMENT);
     uint64_t alignment = stated >= 1 && stated <= UINT32_MAX ? (uint64_t)stated : 0;
     if (__builtin_popcountll(alignment) != 1)
@@ -206,7 +210,7 @@ static status read_shard(struct header *header, struct catalog *catalog, const c
     TRY(header_expect(header, tensor_count, LEAST_TENSOR_BYTES));
     for (uint64_t i = 0; i < tensor_count; i++)
         TRY(read_tensor(header, catalog, alignment));
-    return catalog_add_file(catalog, path, header, first_tensor, align_up(header->position, alignment));
+    return catalog_add_file(catalog, path, header, first_tensor, alignment);
 }
 
 void gguf_read(struct catalog *catalog, const char *path, struct faults *faults)

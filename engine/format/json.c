@@ -129,7 +129,8 @@ status json_read_or_fault(const char *path, json_t **root, struct fault *fault)
         return OK;
     if (json_error_code(&problem) == json_error_premature_end_of_input)
         return FAULT(fault, CURE_FETCH, "breaks off after %zu bytes: the download did not finish.", size);
-    return FAULT(fault, CURE_REPLACE, "is not valid JSON: %s, on line %d. If you edited it, correct that line.",
+    return FAULT(fault, CURE_STATED,
+                 "is not valid JSON: %s, on line %d. Correct that, or delete the file and download it again.",
                  problem.text, problem.line);
 }
 

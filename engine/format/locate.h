@@ -12,6 +12,7 @@ status models_folder(char *path, size_t capacity, struct error *error);
 
 struct location {
     enum format format;
+    struct file_path name;   /* for messages */
     struct file_path folder; /* absolute */
     struct file_path file;   /* a name in it, which need not exist; empty if the folder is the model */
 };

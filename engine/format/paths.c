@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "io/text_file.h"
+
 struct file_path path_format(const char *format, ...)
 {
     struct file_path path;
@@ -45,6 +47,37 @@ struct file_path path_absolute(const char *path)
     return whole;
 }
 
+struct file_path path_expand(const char *path)
+{
+    const char *home = getenv("HOME");
+    bool is_short = home && path[0] == '~' && (path[1] == '/' || !path[1]);
+    return path_format("%s%s", is_short ? home : "", path + is_short);
+}
+
+struct file_path path_quote(const char *path)
+{
+    static const char apostrophe[] = "'\\''";
+    const char *at = path;
+    while (*at && (isalnum((unsigned char)*at) || strchr("-_./:+,@=", *at)))
+        at++;
+    if (!*at)
+        return path_format("%s", path);
+    struct file_path quoted = {"'"};
+    char *to = quoted.text + 1;
+    for (at = path; *at && to < quoted.text + PATH_MAX - sizeof apostrophe; at++)
+        to = *at == '\'' ? stpcpy(to, apostrophe) : mempcpy(to, at, 1);
+    *to = '\'';
+    return quoted;
+}
+
+const char *path_below(const char *path, const char *folder)
+{
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    if (strncmp(path, folder, length) != 0 || (path[length] && path[length] != '/'))
+        return NULL;
+    return path + length + (path[length] == '/');
+}
+
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -61,6 +94,22 @@ bool path_is_folder(const char *path)
 {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+struct file_path first_line_of(const char *path)
+{
+    struct stat facts;
+    struct error ignored;
+    char *text;
+    size_t size;
+    if (stat(path, &facts) != 0 || !S_ISREG(facts.st_mode) ||
+        file_read_text(path, PATH_MAX, &text, &size, &ignored) != OK)
+        return (struct file_path){""};
+    for (size = strcspn(text, "\r\n"); size > 0 && isspace((unsigned char)text[size - 1]);)
+        size--;
+    struct file_path line = path_format("%.*s", (int)size, text);
+    free(text);
+    return line;
 }
 
 bool has_prefix(const char *text, const char *prefix)
@@ -116,4 +165,10 @@ bool shard_name_parse(const char *path, struct shard_name *name)
 struct file_path shard_path(const struct shard_name *name, uint32_t number)
 {
     return path_format("%.*s%0*u%s", name->stem_length, name->path, name->digit_count, number, name->ending);
+}
+
+struct file_path first_shard_path(const char *path)
+{
+    struct shard_name name;
+    return shard_name_parse(path, &name) ? shard_path(&name, 1) : path_format("%s", path);
 }

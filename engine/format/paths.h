@@ -18,12 +18,21 @@ struct file_path path_join(const char *folder, const char *name);
 struct file_path path_parent(const char *path);
 /* From the root, without "." and doubled or trailing slashes. */
 struct file_path path_absolute(const char *path);
+/* With a leading "~" replaced by the home folder, where quotes kept the shell from doing it. */
+struct file_path path_expand(const char *path);
+/* As one word of a shell command. */
+struct file_path path_quote(const char *path);
+/* What follows `folder` in `path`: "" for the folder itself, NULL for something outside it. */
+const char *path_below(const char *path, const char *folder);
 /* The last component. */
 const char *path_name(const char *path);
 
 /* A dangling link exists. */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+
+/* The first line of a small regular file, less the spaces at its end; empty if there is none. */
+struct file_path first_line_of(const char *path);
 
 /* Both ignore case. */
 bool has_prefix(const char *text, const char *prefix);
@@ -51,3 +60,5 @@ enum { SHARD_LIMIT = UINT16_MAX };
 
 bool shard_name_parse(const char *path, struct shard_name *name);
 struct file_path shard_path(const struct shard_name *name, uint32_t number);
+/* `path` itself if it is no shard. */
+struct file_path first_shard_path(const char *path);

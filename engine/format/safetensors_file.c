@@ -91,7 +91,7 @@ status safetensors_read_file(struct catalog *catalog, const char *path, struct f
     size_t first_tensor = catalog->checkpoint.tensor_count;
     bool whole = header_open(&header, path, fault) == OK && read_table(&header, &table) == OK &&
                  add_tensors(catalog, table, fault) == OK &&
-                 catalog_add_file(catalog, path, &header, first_tensor, header.position) == OK;
+                 catalog_add_file(catalog, path, &header, first_tensor, 1) == OK;
     json_decref(table);
     header_close(&header);
     return whole ? OK : FAILED;

@@ -1,0 +1,39 @@
+/* The folders where download tools keep models. */
+#pragma once
+
+#include "engine/format/paths.h"
+
+enum store_layout {
+    STORE_NESTED, /* OWNER/REPO/ */
+    STORE_HUB,    /* models--OWNER--REPO/snapshots/REVISION/ */
+    STORE_FLAT,   /* OWNER_REPO_FILE, as llama.cpp named its downloads before it took to the hub's layout */
+    STORE_OLLAMA, /* manifests/HOST/OWNER/NAME/TAG, which name files in blobs/ */
+};
+
+struct store {
+    enum store_layout layout;
+    struct file_path folder; /* absolute; it need not exist */
+};
+
+enum { STORE_LIMIT = 18 };
+
+struct stores {
+    struct store items[STORE_LIMIT];
+    size_t count;
+};
+
+/* In the order in which they are searched. */
+void stores_list(struct stores *stores);
+
+/* OWNER/REPO, or empty. */
+struct repository {
+    char text[2 * NAME_MAX + 2];
+};
+
+/* Each takes a name as its layout spells it. `*file` becomes what follows the repository. */
+struct repository repository_of_nested(const char *owner, const char *name);
+struct repository repository_of_hub(const char *name);
+struct repository repository_of_flat(const char *folder, const char *name, const char **file);
+
+/* Whether `text` could be an OWNER/REPO, and so is safe to show and to paste into a shell. */
+bool is_repository(const char *text);
