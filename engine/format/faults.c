@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/format/origin.h"
 #include "io/units.h"
@@ -32,7 +33,7 @@ void faults_add(struct faults *faults, const char *path, const struct fault *fau
         return;
     }
     error_append(&faults->lines, "\n  %s %s", path_name(path), fault->text);
-    uint64_t published_bytes = path_exists(path) ? 0 : origin_published_bytes(path);
+    uint64_t published_bytes = access(path, F_OK) == 0 ? 0 : origin_published_bytes(path);
     if (published_bytes > 0)
         error_append(&faults->lines, " It should have %" PRIu64 " bytes.", published_bytes);
     if (fault->cure == CURE_REPLACE)

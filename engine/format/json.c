@@ -113,6 +113,16 @@ status json_parse(const char *text, size_t size, const char *name, json_t **root
     return *root ? OK : FAIL(error, "%s is not valid JSON: %s, on line %d.", name, problem.text, problem.line);
 }
 
+/* A cut inside a number, an escape or a character gets another complaint than one between them. */
+static bool breaks_off(const char *text, size_t size, const json_error_t *problem)
+{
+    while (size > 0 && isspace((unsigned char)text[size - 1]))
+        size--;
+    bool is_closed = size > 0 && (text[size - 1] == '}' || text[size - 1] == ']');
+    return json_error_code(problem) == json_error_premature_end_of_input ||
+           (!is_closed && json_error_code(problem) != json_error_end_of_input_expected);
+}
+
 status json_read_or_fault(const char *path, json_t **root, struct fault *fault)
 {
     *root = NULL;
@@ -124,10 +134,11 @@ status json_read_or_fault(const char *path, json_t **root, struct fault *fault)
         return FAULT(fault, CURE_STATED, "cannot be read. %s", error.message);
     json_error_t problem;
     *root = load(text, size, &problem);
+    bool is_cut = !*root && breaks_off(text, size, &problem);
     free(text);
     if (*root)
         return OK;
-    if (json_error_code(&problem) == json_error_premature_end_of_input)
+    if (is_cut)
         return FAULT(fault, CURE_FETCH, "breaks off after %zu bytes: the download did not finish.", size);
     return FAULT(fault, CURE_STATED,
                  "is not valid JSON: %s, on line %d. Correct that, or delete the file and download it again.",

@@ -1,0 +1,111 @@
+#include "tests/engine/format/samples.h"
+
+/* Returns the folder. */
+static struct path save(const char *name, const char *header, size_t weight_bytes)
+{
+    char bytes[512] = {(char)strlen(header)};
+    snprintf(bytes + 8, sizeof bytes - 8, "%s", header);
+    text_file("m/config.json", "{}");
+    struct path path;
+    snprintf(path.text, sizeof path.text, "m/%s", name);
+    scratch_file(path.text, bytes, 8 + strlen(header) + weight_bytes);
+    return scratch_path("m");
+}
+
+static struct path save_tensor(const char *file, const char *name, const char *dtype, const char *shape,
+                               const char *offsets)
+{
+    char header[128];
+    snprintf(header, sizeof header, "{\"%s\":{\"dtype\":\"%s\",\"shape\":[%s],\"data_offsets\":[%s]}}", name, dtype,
+             shape, offsets);
+    return save(file, header, 4);
+}
+
+static size_t count_files(const char *model)
+{
+    struct checkpoint *checkpoint = opened(scratch_path("%s", model).text);
+    size_t count = checkpoint->file_count;
+    checkpoint_close(checkpoint);
+    return count;
+}
+
+Test(safetensors, scalars_and_unknown_types_are_listed)
+{
+    save_tensor("a.safetensors", "a", "F32", "", "0,4");
+    struct checkpoint *checkpoint = opened(save_tensor("b.safetensors", "b", "F4", "8", "0,4").text);
+    const struct tensor *a = checkpoint_tensor(checkpoint, "a"), *b = checkpoint_tensor(checkpoint, "b");
+    cr_assert(a->type == TYPE_F32 && a->rank == 0 && a->offset == checkpoint->files[a->file].bytes - 4);
+    cr_assert(b->type == TYPE_COUNT && b->bytes == 4);
+    cr_assert_str_eq(b->type_name, "F4");
+    checkpoint_close(checkpoint);
+}
+
+Test(safetensors, entries_that_make_no_sense_are_damage)
+{
+    const char *cases[][3] = {
+        {"2", "0,4", "does not match its shape"},
+        {"-1", "0,4", "lacks a proper"},
+        {"1,1,1,1,1,1,1", "0,4", "lacks a proper"},
+        {"1", "4,0", "lacks a proper"},
+        {"0", "", "lacks a proper"},
+        {"4294967296,4294967296", "0,0", "impossible shape"},
+        {"1", "9223372036854775803,9223372036854775807", "impossible place"},
+        {"0", "0,0", "4 bytes too long"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        ASSERT_REFUSED(save_tensor("model.safetensors", "t", "F32", cases[i][0], cases[i][1]).text, cases[i][2]);
+}
+
+Test(safetensors, config_is_reached_by_dotted_keys)
+{
+    struct path folder = sample_model("m", 1);
+    text_file("m/config.json", "{\"a\": {\"b\": {\"c\": 3}, \"none\": null}, \"mixed\": [1, \"x\"], \"empty\": []}");
+    struct checkpoint *checkpoint = opened(folder.text);
+    double number;
+    size_t count;
+    cr_assert(checkpoint_number(checkpoint, "a.b.c", &number) && number == 3);
+    cr_assert(checkpoint_has(checkpoint, "a.b") && !checkpoint_number(checkpoint, "a.b", &number));
+    cr_assert(!checkpoint_has(checkpoint, "a.none"));
+    cr_assert(!checkpoint_numbers(checkpoint, "mixed", &count) && !checkpoint_texts(checkpoint, "mixed", &count));
+    cr_assert(checkpoint_numbers(checkpoint, "empty", &count) && count == 0);
+    checkpoint_close(checkpoint);
+}
+
+Test(safetensors, shards_are_found_without_an_index_and_strays_ignored)
+{
+    sample_model("m", 3);
+    save_tensor("consolidated.safetensors", "t0", "F32", "1", "0,4");
+    text_file("m/._model-00001-of-00003.safetensors", "resource fork");
+    cr_assert(count_files("m") == 3);
+    delete_file("m/model.safetensors.index.json");
+    cr_assert(count_files("m") == 3 && count_files("m/model-00002-of-00003.safetensors") == 3);
+    cr_assert(count_files("m/consolidated.safetensors") == 1);
+}
+
+Test(safetensors, shards_may_count_from_zero)
+{
+    save_tensor("model-00000-of-00001.safetensors", "a", "F32", "1", "0,4");
+    save_tensor("model-00001-of-00001.safetensors", "b", "F32", "1", "0,4");
+    cr_assert(count_files("m/model-00001-of-00001.safetensors") == 2);
+}
+
+Test(safetensors, a_stale_index_gives_way_to_the_single_file)
+{
+    sample_model("m", 1);
+    text_file("m/model.safetensors.index.json", "{\"weight_map\": {\"t0\": \"model-00001-of-00002.safetensors\"}}");
+    cr_assert(count_files("m") == 1);
+}
+
+Test(safetensors, the_index_cannot_lead_out_of_the_folder)
+{
+    sample_model("other", 1);
+    struct path folder = sample_model("m", 2);
+    text_file("m/model.safetensors.index.json", "{\"weight_map\": {\"t0\": \"../other/model.safetensors\"}}");
+    ASSERT_REFUSED(folder.text, "in a file of this folder");
+}
+
+Test(safetensors, two_models_in_one_folder_are_not_mixed)
+{
+    save_tensor("a.safetensors", "t", "F32", "1", "0,4");
+    ASSERT_REFUSED(save_tensor("b.safetensors", "t", "F32", "1", "0,4").text, "and so does a.safetensors");
+}
