@@ -1,8 +1,11 @@
 /* The vector layer for AVX-512; avx2.h says what each name means. Tests may put SIMDe in place of the intrinsics. */
 #pragma once
 
-#include <immintrin.h>
 #include <stdint.h>
+
+#ifndef EMULATED_INTRINSICS
+#include <immintrin.h>
+#endif
 
 typedef __m512 floats;
 

@@ -3,8 +3,14 @@
 
 #include "kernels/formulas.h"
 
-/* For loops over vectors that must stay in registers. */
+/* For loops over vectors that must stay in registers. Emulated ones cannot, and would take minutes to compile. */
+#ifdef EMULATED_INTRINSICS
+#define UNROLLED
+#define SPECIALISED static
+#else
 #define UNROLLED _Pragma("GCC unroll 24")
+#define SPECIALISED static inline __attribute__((always_inline))
+#endif
 
 typedef uint32_t words __attribute__((vector_size(sizeof(floats))));
 

@@ -19,9 +19,8 @@ struct half_matrix {
     const uint16_t *next;  /* as many halves that are needed next, to be fetched meanwhile */
 };
 
-static inline __attribute__((always_inline)) void multiply_tile(int row_count, int vector_count, tile_row *factors,
-                                                                const struct half_matrix *matrix, size_t column,
-                                                                tile_row *results)
+SPECIALISED void multiply_tile(int row_count, int vector_count, tile_row *factors, const struct half_matrix *matrix,
+                               size_t column, tile_row *results)
 {
     floats sums[TILE_SUMS];
     UNROLLED
@@ -47,8 +46,7 @@ static inline __attribute__((always_inline)) void multiply_tile(int row_count, i
 }
 
 /* Fewer rows take wider tiles, for it takes many sums at once to keep the multipliers busy. */
-static inline __attribute__((always_inline)) void multiply_tiles(int row_count, tile_row *factors,
-                                                                 const struct half_matrix *matrix, tile_row *results)
+SPECIALISED void multiply_tiles(int row_count, tile_row *factors, const struct half_matrix *matrix, tile_row *results)
 {
     int fitting = MIN(TILE_SUMS / row_count, TILE_VECTOR_LIMIT);
     int vector_count = fitting >= 8 ? 8 : fitting >= 4 ? 4 : 2;
