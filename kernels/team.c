@@ -108,7 +108,7 @@ static bool take_pieces(struct team *team, unsigned member)
     unsigned done = 0;
     for (int64_t left; (left = team->unclaimed--) > 0; done++)
         team->task(team->context, team->piece_count - (uint32_t)left, member);
-    return done > 0 && (team->unfinished -= done) == 0;
+    return done > 0 && atomic_fetch_sub(&team->unfinished, done) == done;
 }
 
 static void *work(void *argument)

@@ -3,8 +3,8 @@
 
 #include "kernels/formulas.h"
 
-/* For loops over vectors that must stay in registers. Emulated ones cannot, and would take minutes to compile. */
-#ifdef EMULATED_INTRINSICS
+/* For code whose vectors must stay in registers. Emulated or sanitized, they cannot, and it would compile slowly. */
+#if defined(EMULATED_INTRINSICS) || defined(__SANITIZE_ADDRESS__)
 #define UNROLLED
 #define SPECIALISED static
 #else
