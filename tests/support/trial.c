@@ -64,7 +64,10 @@ static void keep(struct trial *trial, enum weight_type type, const void *from, s
     size_t bytes = type_bytes(type, count);
     void *host = resized(NULL, bytes);
     ASSERT_OK(trial->ops->download(trial->backend, host, from, bytes, &error));
-    trial->kept = resized(trial->kept, (trial->kept_count + count) * sizeof(float));
+    if (trial->kept_count + count > trial->kept_capacity) {
+        trial->kept_capacity = 2 * (trial->kept_count + count);
+        trial->kept = resized(trial->kept, trial->kept_capacity * sizeof(float));
+    }
     type_widen(type, host, count, trial->kept + trial->kept_count);
     trial->kept_count += count;
     free(host);

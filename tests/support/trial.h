@@ -11,7 +11,7 @@ struct trial {
     void **buffers;
     size_t buffer_count;
     float *kept;
-    size_t kept_count;
+    size_t kept_count, kept_capacity;
 };
 
 typedef void scenario(struct trial *trial, const void *parameters);
