@@ -156,20 +156,12 @@ static void place_role(struct survey *survey, enum role role, uint32_t layer)
     }
 }
 
-static void place_tied_output(struct survey *survey)
-{
-    const struct tensor *copy = find_tensor(survey, choose_name(survey, ROLE_OUTPUT, 0), 0, 0);
-    if (copy)
-        survey->claimed[copy - survey->checkpoint->tensors] = true;
-    survey->blueprint->matrices[ROLE_OUTPUT] = survey->blueprint->matrices[ROLE_EMBEDDING];
-}
-
 static void survey_tensors(struct survey *survey, struct objections *objections)
 {
     const struct checkpoint *checkpoint = survey->checkpoint;
     for (enum role role = 0; role < FIRST_LAYER_ROLE; role++) {
         if (role == ROLE_OUTPUT && settings_tied(checkpoint))
-            place_tied_output(survey);
+            survey->blueprint->matrices[role] = survey->blueprint->matrices[ROLE_EMBEDDING];
         else
             place_role(survey, role, 0);
     }

@@ -299,10 +299,12 @@ bool settings_read(const struct checkpoint *checkpoint, const struct family *fam
 
 bool settings_tied(const struct checkpoint *checkpoint)
 {
-    double tied = 0;
     if (checkpoint->format == FORMAT_GGUF)
         return !checkpoint_tensor(checkpoint, "output.weight");
-    return checkpoint_number(checkpoint, "tie_word_embeddings", &tied) && tied != 0;
+    /* As in transformers 5, a stored output matrix counts even where the config ties it. */
+    double tied = 0;
+    return checkpoint_number(checkpoint, "tie_word_embeddings", &tied) && tied != 0 &&
+           !checkpoint_tensor(checkpoint, "lm_head.weight");
 }
 
 /* ---- Writing ---- */
