@@ -1,8 +1,10 @@
 #include "tests/support/models.h"
 
 #include <criterion/criterion.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "engine/format/json.h"
 #include "tools/synth/assemble.h"
 
 struct recipe recipe_of(const char *family, const char *preset, const char *type)
@@ -30,4 +32,34 @@ struct path synth_model(const char *family, const char *type, const char *name, 
 {
     struct recipe recipe = recipe_of(family, "tiny", type);
     return synth_recipe(&recipe, name, shard_count);
+}
+
+sluice_model *load_on_cpu(const char *model, uint64_t ram_bytes)
+{
+    sluice_error error;
+    sluice_model *opened = NULL;
+    sluice_options options = {.ram_bytes = ram_bytes, .context_tokens = 256, .thread_count = 1, .gpu = "off"};
+    cr_assert(sluice_open(model, &options, &opened, &error) == SLUICE_OK, "%s", error.message);
+    cr_assert(sluice_load(opened, NULL, &error) == SLUICE_OK, "%s", error.message);
+    return opened;
+}
+
+json_t *oracle_fixture(const char *name)
+{
+    struct error error;
+    struct path path;
+    json_t *root = NULL;
+    snprintf(path.text, sizeof path.text, "tests/oracles/fixtures/%s", name);
+    ASSERT_OK(json_read(source_path(path.text).text, &root, &error));
+    cr_assert(json_array_size(json_object_get(root, "cases")) > 0, "%s has no cases", name);
+    return root;
+}
+
+size_t tokens_from_json(const json_t *list, int32_t *tokens, size_t limit)
+{
+    size_t count = json_array_size(list);
+    cr_assert(count > 0 && count <= limit);
+    for (size_t i = 0; i < count; i++)
+        tokens[i] = (int32_t)json_integer_value(json_array_get(list, i));
+    return count;
 }

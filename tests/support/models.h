@@ -1,6 +1,9 @@
-/* Small random models. Failures end the test. */
+/* Small random models, and what it takes to compare them with oracles. Failures end the test. */
 #pragma once
 
+#include <jansson.h>
+
+#include "engine/sluice.h"
 #include "tests/support/scratch.h"
 
 /* Writes the family's tiny preset (4 layers; 512 tokens; 32 experts, but 16 in mixtral and none in llama) under
@@ -15,3 +18,12 @@ struct path synth_recipe(const struct recipe *recipe, const char *name, uint32_t
 
 /* The recipe that `synth FAMILY --preset PRESET --type TYPE` follows. */
 struct recipe recipe_of(const char *family, const char *preset, const char *type);
+
+/* Opens and loads a model for the CPU alone. With `ram_bytes` 0 it may take what is available. */
+sluice_model *load_on_cpu(const char *model, uint64_t ram_bytes);
+
+/* Parses a file of tests/oracles/fixtures. The caller owns the result. */
+json_t *oracle_fixture(const char *name);
+
+/* Copies a JSON list of tokens, and returns their number. */
+size_t tokens_from_json(const json_t *list, int32_t *tokens, size_t limit);

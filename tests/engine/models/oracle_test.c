@@ -1,0 +1,176 @@
+/* sluice against what other programs computed from the same seeded models; tests/oracles makes the fixtures. */
+#include <criterion/criterion.h>
+#include <math.h>
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/models.h"
+#include "tools/synth/synth.h"
+
+/* Of the logits' root mean square. Keys and values are halves here, and llama.cpp rounds activations to the weights'
+ * float type. With quantized weights both round activations to 8 bits, each in its own way. */
+static const double float_tolerance = 0.002, rounded_tolerance = 0.04;
+
+enum { TOKEN_LIMIT = 128, VOCABULARY_SIZE = 512 };
+
+static const char *text_of(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static uint32_t count_of(const json_t *object, const char *key)
+{
+    return (uint32_t)json_integer_value(json_object_get(object, key));
+}
+
+static struct recipe recipe_for(const json_t *fixture, const json_t *example)
+{
+    struct recipe recipe = recipe_of(text_of(example, "family"), text_of(example, "preset"), text_of(example, "type"));
+    recipe.preset.shape.layer_count = count_of(fixture, "layers");
+    if (recipe.family->has_experts)
+        recipe.preset.shape.expert_count = count_of(fixture, "experts");
+    return recipe;
+}
+
+/* The root mean square of the differences, as a share of that of the oracle's logits. */
+static double distance(const char *path, const json_t *fixture, const json_t *example)
+{
+    int32_t tokens[TOKEN_LIMIT], positions[TOKEN_LIMIT];
+    tokens_from_json(json_object_get(fixture, "tokens"), tokens, TOKEN_LIMIT);
+    size_t position_count = tokens_from_json(json_object_get(fixture, "positions"), positions, TOKEN_LIMIT);
+    const json_t *expected = json_object_get(example, "logits");
+
+    sluice_error error;
+    sluice_model *model = load_on_cpu(path, 0);
+    sluice_sequence *sequence = NULL;
+    cr_assert_eq(sluice_vocabulary_size(model), VOCABULARY_SIZE);
+    cr_assert(sluice_sequence_create(model, &sequence, &error) == SLUICE_OK, "%s", error.message);
+    double difference_squares = 0, squares = 0;
+    size_t compared = 0;
+    for (size_t p = 0; p < position_count; p++) {
+        float logits[VOCABULARY_SIZE];
+        size_t done = sluice_sequence_length(sequence);
+        cr_assert(sluice_sequence_feed(sequence, tokens + done, positions[p] + 1 - done, logits, NULL, &error) ==
+                      SLUICE_OK,
+                  "%s", error.message);
+        for (size_t i = 0; i < VOCABULARY_SIZE; i += count_of(fixture, "stride")) {
+            double wanted = json_number_value(json_array_get(expected, compared++));
+            difference_squares += (logits[i] - wanted) * (logits[i] - wanted);
+            squares += wanted * wanted;
+        }
+    }
+    cr_assert_eq(compared, json_array_size(expected));
+    sluice_sequence_free(sequence);
+    sluice_close(model);
+    return sqrt(difference_squares / squares);
+}
+
+static void expect_agreement(const char *fixture_name, bool oracle_rounds)
+{
+    json_t *fixture = oracle_fixture(fixture_name), *example = NULL;
+    size_t index = 0;
+    json_array_foreach (json_object_get(fixture, "cases"), index, example) {
+        struct recipe recipe = recipe_for(fixture, example);
+        char name[128];
+        snprintf(name, sizeof name, "%s-%s-%s-%s", recipe.family->name, recipe.preset.name, recipe.type,
+                 text_of(fixture, "model"));
+        double found = distance(synth_recipe(&recipe, name, 1).text, fixture, example);
+        bool rounded = oracle_rounds && type_named(recipe.type) > TYPE_F16;
+        cr_log_info("%s: %.5f", name, found);
+        cr_expect(found < (rounded ? rounded_tolerance : float_tolerance), "%s is off by %.5f", name, found);
+    }
+    json_decref(fixture);
+}
+
+Test(oracles, every_family_agrees_with_transformers)
+{
+    expect_agreement("transformers.json", false);
+}
+
+Test(oracles, every_family_and_type_agrees_with_llama_cpp)
+{
+    expect_agreement("llama_cpp.json", true);
+}
+
+/* ---- The comparison can fail: each mistake changes a setting, and leaves the weights as they were. ---- */
+
+typedef void mistake(struct shape *shape);
+
+static void expect_caught(const char *family_name, const char *preset, const char *name, mistake *make)
+{
+    json_t *fixture = oracle_fixture("llama_cpp.json"), *example = NULL;
+    size_t index = 0;
+    json_array_foreach (json_object_get(fixture, "cases"), index, example) {
+        if (strcmp(text_of(example, "family"), family_name) == 0 && strcmp(text_of(example, "preset"), preset) == 0)
+            break;
+    }
+    cr_assert(index < json_array_size(json_object_get(fixture, "cases")));
+    struct recipe recipe = recipe_for(fixture, example);
+    if (make)
+        make(&recipe.preset.shape);
+    double found = distance(synth_recipe(&recipe, name, 1).text, fixture, example);
+    cr_log_info("%s: %.5f", name, found);
+    cr_expect(found > rounded_tolerance, "%s is off by only %.5f", name, found);
+    json_decref(fixture);
+}
+
+static void flip_renormalizing(struct shape *shape)
+{
+    shape->renormalize = !shape->renormalize;
+}
+
+static void drop_yarn_magnitude(struct shape *shape)
+{
+    shape->rope.magnitude = 1;
+}
+
+static void drop_rope_scaling(struct shape *shape)
+{
+    shape->rope.scaling = ROPE_PLAIN;
+}
+
+static void pick_one_expert_fewer(struct shape *shape)
+{
+    shape->top_k--;
+}
+
+Test(oracles, mistakes_exceed_the_tolerance)
+{
+    /* The same weights in the other format are turned in the other pairs. */
+    expect_caught("llama", "tiny", "pairing", NULL);
+    expect_caught("qwen3moe", "tiny", "unnormalized.gguf", flip_renormalizing);
+    expect_caught("olmoe", "tiny", "renormalized.gguf", flip_renormalizing);
+    expect_caught("qwen3moe", "tiny-yarn", "magnitude.gguf", drop_yarn_magnitude);
+    expect_caught("llama", "tiny-llama3", "unscaled.gguf", drop_rope_scaling);
+    expect_caught("granitemoe", "tiny", "fewer.gguf", pick_one_expert_fewer);
+}
+
+static unsigned hex_byte(const char *hex)
+{
+    return (unsigned)strtoul((char[]){hex[0], hex[1], '\0'}, NULL, 16);
+}
+
+Test(oracles, every_type_widens_to_the_bits_that_gguf_gives)
+{
+    json_t *fixture = oracle_fixture("widened_blocks.json"), *example = NULL;
+    size_t index = 0;
+    json_array_foreach (json_object_get(fixture, "cases"), index, example) {
+        enum weight_type type = type_named(text_of(example, "type"));
+        const char *hex = text_of(example, "bytes");
+        uint8_t blocks[1024], digest[SHA256_DIGEST_LENGTH];
+        float values[512];
+        size_t bytes = strlen(hex) / 2, count = bytes / type_infos[type].block_bytes * type_infos[type].block_weights;
+        cr_assert(type == index && bytes <= sizeof blocks && count <= COUNT_OF(values));
+        for (size_t i = 0; i < bytes; i++)
+            blocks[i] = (uint8_t)hex_byte(hex + 2 * i);
+        type_widen(type, blocks, count, values);
+        SHA256((const uint8_t *)values, count * sizeof *values, digest);
+        for (size_t i = 0; i < sizeof digest; i++)
+            cr_assert_eq(digest[i], hex_byte(text_of(example, "sha256_of_floats") + 2 * i), "%s",
+                         type_infos[type].name);
+    }
+    cr_assert_eq(index, TYPE_COUNT);
+    json_decref(fixture);
+}
