@@ -9,9 +9,17 @@
 #include "tests/support/models.h"
 #include "tools/synth/synth.h"
 
-/* Of the logits' root mean square. Keys and values are halves here, and llama.cpp rounds activations to the weights'
- * float type. With quantized weights both round activations to 8 bits, each in its own way. */
-static const double float_tolerance = 0.002, rounded_tolerance = 0.04;
+/* A position's distance is the root mean square of its logits' errors, as a share of that of the logits. */
+struct distances {
+    double median, worst;
+};
+
+/* With F32 activations only keys and values are rounded, to halves, and this holds at every position. */
+static const double exact_tolerance = 0.002;
+
+/* llama.cpp rounds activations to BF16 or 8 bits for such weights. That can tip a close choice of experts at some
+ * position, so this holds for the median. */
+static const double rounded_tolerance = 0.04;
 
 enum { TOKEN_LIMIT = 128, VOCABULARY_SIZE = 512 };
 
@@ -34,8 +42,12 @@ static struct recipe recipe_for(const json_t *fixture, const json_t *example)
     return recipe;
 }
 
-/* The root mean square of the differences, as a share of that of the oracle's logits. */
-static double distance(const char *path, const json_t *fixture, const json_t *example)
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static struct distances distances_of(const char *path, const json_t *fixture, const json_t *example)
 {
     int32_t tokens[TOKEN_LIMIT], positions[TOKEN_LIMIT];
     tokens_from_json(json_object_get(fixture, "tokens"), tokens, TOKEN_LIMIT);
@@ -47,7 +59,7 @@ static double distance(const char *path, const json_t *fixture, const json_t *ex
     sluice_sequence *sequence = NULL;
     cr_assert_eq(sluice_vocabulary_size(model), VOCABULARY_SIZE);
     cr_assert(sluice_sequence_create(model, &sequence, &error) == SLUICE_OK, "%s", error.message);
-    double difference_squares = 0, squares = 0;
+    double distances[TOKEN_LIMIT];
     size_t compared = 0;
     for (size_t p = 0; p < position_count; p++) {
         float logits[VOCABULARY_SIZE];
@@ -55,16 +67,19 @@ static double distance(const char *path, const json_t *fixture, const json_t *ex
         cr_assert(sluice_sequence_feed(sequence, tokens + done, positions[p] + 1 - done, logits, NULL, &error) ==
                       SLUICE_OK,
                   "%s", error.message);
+        double difference_squares = 0, squares = 0;
         for (size_t i = 0; i < VOCABULARY_SIZE; i += count_of(fixture, "stride")) {
             double wanted = json_number_value(json_array_get(expected, compared++));
             difference_squares += (logits[i] - wanted) * (logits[i] - wanted);
             squares += wanted * wanted;
         }
+        distances[p] = sqrt(difference_squares / squares);
     }
     cr_assert_eq(compared, json_array_size(expected));
     sluice_sequence_free(sequence);
     sluice_close(model);
-    return sqrt(difference_squares / squares);
+    qsort(distances, position_count, sizeof *distances, ascending);
+    return (struct distances){distances[position_count / 2], distances[position_count - 1]};
 }
 
 static void expect_agreement(const char *fixture_name, bool oracle_rounds)
@@ -76,10 +91,11 @@ static void expect_agreement(const char *fixture_name, bool oracle_rounds)
         char name[128];
         snprintf(name, sizeof name, "%s-%s-%s-%s", recipe.family->name, recipe.preset.name, recipe.type,
                  text_of(fixture, "model"));
-        double found = distance(synth_recipe(&recipe, name, 1).text, fixture, example);
+        struct distances found = distances_of(synth_recipe(&recipe, name, 1).text, fixture, example);
         bool rounded = oracle_rounds && type_named(recipe.type) > TYPE_F16;
-        cr_log_info("%s: %.5f", name, found);
-        cr_expect(found < (rounded ? rounded_tolerance : float_tolerance), "%s is off by %.5f", name, found);
+        cr_log_info("%s: median %.5f, worst %.5f", name, found.median, found.worst);
+        cr_expect(rounded ? found.median < rounded_tolerance : found.worst < exact_tolerance, "%s is off by up to %.5f",
+                  name, found.worst);
     }
     json_decref(fixture);
 }
@@ -110,9 +126,9 @@ static void expect_caught(const char *family_name, const char *preset, const cha
     struct recipe recipe = recipe_for(fixture, example);
     if (make)
         make(&recipe.preset.shape);
-    double found = distance(synth_recipe(&recipe, name, 1).text, fixture, example);
-    cr_log_info("%s: %.5f", name, found);
-    cr_expect(found > rounded_tolerance, "%s is off by only %.5f", name, found);
+    struct distances found = distances_of(synth_recipe(&recipe, name, 1).text, fixture, example);
+    cr_log_info("%s: median %.5f, worst %.5f", name, found.median, found.worst);
+    cr_expect(found.median > rounded_tolerance, "%s is off by only %.5f", name, found.median);
     json_decref(fixture);
 }
 
