@@ -7,8 +7,8 @@
 #include "tests/support/models.h"
 #include "tools/synth/synth.h"
 
-/* Of a logit; the best ones are between 10 and 40. */
-static const double tolerance = 0.02;
+/* Of a logit. Keys and values are halves here, which can tip a close choice of experts. */
+static const double tolerance = 0.1;
 
 enum { TOKEN_LIMIT = 32 };
 
