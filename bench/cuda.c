@@ -33,13 +33,18 @@ struct load {
 
 typedef void call(struct bench *bench, struct load load);
 
+static void need(status result, const struct error *error)
+{
+    if (result != OK) {
+        fprintf(stderr, "%s\n", error->message);
+        exit(1);
+    }
+}
+
 static void finish(struct backend *card)
 {
     struct error error;
-    if (card->ops->wait(card, &error) != OK) {
-        fprintf(stderr, "%s\n", error.message);
-        exit(1);
-    }
+    need(card->ops->wait(card, &error), &error);
 }
 
 static int compare_seconds(const void *left, const void *right)
@@ -156,9 +161,16 @@ static void queue_upload(struct bench *bench, struct load load)
     bench->ops->upload(bench->card, bench->pool, bench->stage, STAGE_BYTES);
 }
 
-static void time_uploads(struct bench *bench, const char *name)
+static void download(struct bench *bench, struct load load)
 {
-    printf("%-28s %7.1f GB/s\n", name, 1e-9 * STAGE_BYTES / seconds_for(bench, queue_upload, (struct load){0}));
+    (void)load;
+    struct error error;
+    need(bench->ops->download(bench->card, bench->stage, bench->pool, STAGE_BYTES, &error), &error);
+}
+
+static void time_transfer(struct bench *bench, const char *name, call *transfer)
+{
+    printf("%-28s %7.1f GB/s\n", name, 1e-9 * STAGE_BYTES / seconds_for(bench, transfer, (struct load){0}));
 }
 
 static void time_all(struct bench *bench)
@@ -185,9 +197,10 @@ static void time_all(struct bench *bench)
     time_attention(bench, 0, TOKEN_LIMIT);
     time_attention(bench, 3584, TOKEN_LIMIT);
 
-    time_uploads(bench, "upload, pageable");
+    time_transfer(bench, "download, pageable", download);
+    time_transfer(bench, "upload, pageable", queue_upload);
     if (bench->ops->pin_host(bench->card, bench->stage, STAGE_BYTES)) {
-        time_uploads(bench, "upload, pinned");
+        time_transfer(bench, "upload, pinned", queue_upload);
         bench->ops->unpin_host(bench->card, bench->stage);
     }
 }
@@ -225,10 +238,7 @@ static struct backend *open_card(void)
 {
     struct error error;
     struct backend *card;
-    if (cuda_backend_open(0, &card, &error) != OK) {
-        fprintf(stderr, "%s\n", error.message);
-        exit(1);
-    }
+    need(cuda_backend_open(0, &card, &error), &error);
     return card;
 }
 

@@ -5,7 +5,7 @@
 #include "kernels/cuda/card.cuh"
 
 /* The driver's staging buffers for pageable copies, and its command queues, are touched only once they are used. */
-constexpr uint64_t DRIVER_HOST_BYTES = 64 * MIB;
+constexpr uint64_t DRIVER_HOST_BYTES = 32 * MIB;
 
 static status report(card *card, error *error)
 {
