@@ -119,8 +119,11 @@ static bool breaks_off(const char *text, size_t size, const json_error_t *proble
     while (size > 0 && isspace((unsigned char)text[size - 1]))
         size--;
     bool is_closed = size > 0 && (text[size - 1] == '}' || text[size - 1] == ']');
+    int last_line = 1;
+    for (size_t i = 0; i < size; i++)
+        last_line += text[i] == '\n';
     return json_error_code(problem) == json_error_premature_end_of_input ||
-           (!is_closed && json_error_code(problem) != json_error_end_of_input_expected);
+           (!is_closed && problem->line == last_line && json_error_code(problem) != json_error_end_of_input_expected);
 }
 
 status json_read_or_fault(const char *path, json_t **root, struct fault *fault)

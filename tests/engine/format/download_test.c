@@ -1,4 +1,7 @@
 /* What failed downloads leave, and the cure that is offered. */
+#include <linux/capability.h>
+#include <sys/syscall.h>
+
 #include "engine/format/paths.h"
 #include "tests/engine/format/samples.h"
 
@@ -184,7 +187,10 @@ Test(download, a_file_without_permission_is_named)
 {
     struct path model = sample_model("m.gguf", 1);
     cr_assert(chmod(model.text, 0) == 0);
-    if (access(model.text, R_OK) == 0)
-        cr_skip_test("This user may read any file.");
+    /* Root reads any file until this process gives up its capabilities. */
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (syscall(SYS_capset, &header, none) != 0 || access(scratch_path(".").text, X_OK) != 0)
+        cr_skip_test("This process cannot do without its capabilities.");
     ASSERT_REFUSED(model.text, "may not be read by this user");
 }

@@ -76,3 +76,11 @@ Test(json, a_file_that_breaks_off_is_called_unfinished)
         ASSERT_SAYS(error.message, "sluice pull");
     }
 }
+
+Test(json, a_mistake_in_a_whole_file_is_not_blamed_on_the_download)
+{
+    struct error error;
+    json_t *root;
+    cr_assert(json_read(text_file("config.json", "```json\n{}\n```\n").text, &root, &error) == FAILED);
+    ASSERT_SAYS(error.message, "on line 1. Correct that");
+}
