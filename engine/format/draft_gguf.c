@@ -104,7 +104,7 @@ status draft_gguf(struct writer *writer, const char *path, const size_t *bounds,
     const struct draft_setting *declared = declared_alignment(writer);
     if (declared)
         alignment = declared->kind == GGUF_U32 ? (uint64_t)declared->numbers[0] : 0;
-    if (__builtin_popcountll(alignment) != 1)
+    if (alignment == 0 || (alignment & (alignment - 1)) != 0)
         return MISUSE(error, "Cannot write %s: it must be a power of two.", GGUF_ALIGNMENT_KEY);
 
     int stem_length = (int)(strlen(path) - (has_suffix(path, ".gguf") ? strlen(".gguf") : 0));

@@ -7,11 +7,12 @@
 #include <unistd.h>
 
 #include "engine/format/draft.h"
+#include "engine/format/output.h"
 #include "engine/format/paths.h"
 #include "io/units.h"
 
-/* The drive works on the last WINDOW_BYTES while the source makes the next chunk. No more than that stays cached. */
-enum { CHUNK_BYTES = 4 * MIB, WINDOW_BYTES = 64 * MIB };
+/* Asked of the source at a time, unless one row is more. */
+enum { BATCH_BYTES = MIB };
 
 struct store {
     const struct writer *writer;
@@ -22,15 +23,9 @@ struct store {
     size_t created_count, renamed_count; /* of the writer's files */
 };
 
-struct output {
-    const char *path;
-    int fd;
-    uint64_t position, queued_bytes, dropped_bytes;
-};
-
-static status unwritable(const char *path, struct error *error)
+static status unwritable(const char *path, int cause, struct error *error)
 {
-    return FAIL(error, "Cannot write %s: %s. Choose another place, or make room.", path, strerror(errno));
+    return FAIL(error, "Cannot write %s: %s. Choose another place, or make room.", path, strerror(cause));
 }
 
 static struct file_path temporary_path(const struct draft_file *file)
@@ -51,68 +46,36 @@ static uint64_t file_bytes_of(const struct writer *writer, const struct draft_fi
     return bytes;
 }
 
-static status write_behind(struct output *output, struct error *error)
+/* A failed write only stops this; output_finish() reports it. */
+static status put_tensors(const struct store *store, const struct draft_file *file, struct output *output,
+                          struct error *error)
 {
-    uint64_t end = align_down(output->position, CHUNK_BYTES);
-    if (end == output->queued_bytes)
-        return OK;
-    sync_file_range(output->fd, (off_t)output->queued_bytes, (off_t)(end - output->queued_bytes),
-                    SYNC_FILE_RANGE_WRITE);
-    output->queued_bytes = end;
-    if (end <= output->dropped_bytes + WINDOW_BYTES)
-        return OK;
-    off_t start = (off_t)output->dropped_bytes, bytes = (off_t)(end - WINDOW_BYTES) - start;
-    /* A write error is reported only once, and may be reported here. */
-    if (sync_file_range(output->fd, start, bytes, SYNC_FILE_RANGE_WRITE_AND_WAIT) != 0 &&
-        (errno == EIO || errno == ENOSPC))
-        return unwritable(output->path, error);
-    posix_fadvise(output->fd, start, bytes, POSIX_FADV_DONTNEED);
-    output->dropped_bytes += (uint64_t)bytes;
-    return OK;
-}
-
-static status put(struct output *output, const char *bytes, size_t size, struct error *error)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t written = TEMP_FAILURE_RETRY(pwrite(output->fd, bytes + done, size - done, (off_t)output->position));
-        if (written <= 0)
-            return unwritable(output->path, error);
-        done += (size_t)written;
-        output->position += (uint64_t)written;
-    }
-    return write_behind(output, error);
-}
-
-static status put_tensor(const struct store *store, struct output *output, size_t index, struct error *error)
-{
-    const struct tensor *tensor = &store->writer->tensors[index];
-    for (uint64_t done = 0; done < tensor->bytes;) {
-        size_t bytes = MIN(tensor->bytes - done, align_down(store->buffer_bytes, row_bytes_of(tensor)));
-        TRY(store->source(store->context, index, done, store->buffer, bytes, error));
-        TRY(put(output, store->buffer, bytes, error));
-        done += bytes;
+    int failure = 0;
+    for (size_t i = file->first_tensor; i < file->end_tensor && !failure; i++) {
+        const struct tensor *tensor = &store->writer->tensors[i];
+        failure = output_pad(output, file->alignment);
+        for (uint64_t done = 0; done < tensor->bytes && !failure;) {
+            size_t bytes = MIN(tensor->bytes - done, align_down(store->buffer_bytes, row_bytes_of(tensor)));
+            TRY(store->source(store->context, i, done, store->buffer, bytes, error));
+            failure = output_put(output, store->buffer, bytes);
+            done += bytes;
+        }
     }
     return OK;
 }
 
 static status fill(const struct store *store, const struct draft_file *file, int fd, struct error *error)
 {
-    struct output output = {.path = file->path, .fd = fd};
-    off_t file_bytes = (off_t)file_bytes_of(store->writer, file);
+    uint64_t file_bytes = file_bytes_of(store->writer, file);
     /* Claiming the space at once keeps the file in long extents. Not every file system can. */
-    if (store->source && fallocate(fd, 0, 0, file_bytes) != 0 && errno == ENOSPC)
-        return unwritable(file->path, error);
-    if (ftruncate(fd, file_bytes) != 0)
-        return unwritable(file->path, error);
-    TRY(put(&output, file->head.bytes, file->head.size, error));
-    for (size_t i = file->first_tensor; store->source && i < file->end_tensor; i++) {
-        TRY(put_tensor(store, &output, i, error));
-        output.position = align_up(output.position, file->alignment);
-    }
-    if (fdatasync(fd) != 0)
-        return unwritable(file->path, error);
-    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-    return OK;
+    if (store->source && fallocate(fd, 0, 0, (off_t)file_bytes) != 0 && errno == ENOSPC)
+        return unwritable(file->path, errno, error);
+    struct output output;
+    status result = OK;
+    if (output_start(&output, fd) == 0 && output_put(&output, file->head.bytes, file->head.size) == 0 && store->source)
+        result = put_tensors(store, file, &output, error);
+    int failure = output_finish(&output, file_bytes);
+    return result == OK && failure ? unwritable(file->path, failure, error) : result;
 }
 
 static status check_room(const struct store *store, const char *folder, struct error *error)
@@ -128,7 +91,7 @@ static status check_room(const struct store *store, const char *folder, struct e
     }
     struct statvfs drive;
     if (statvfs(folder, &drive) != 0)
-        return unwritable(folder, error);
+        return unwritable(folder, errno, error);
     uint64_t free_bytes = (uint64_t)drive.f_bavail * drive.f_frsize;
     if (drive.f_blocks > 0 && needed_bytes > free_bytes)
         return FAIL(error, "The model takes %s, and %s has %s free. Make room, or choose another drive.",
@@ -143,7 +106,7 @@ static status write_files(struct store *store, struct error *error)
         const struct draft_file *file = &writer->files[store->created_count];
         int fd = open(temporary_path(file).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (fd < 0)
-            return unwritable(file->path, error);
+            return unwritable(file->path, errno, error);
         store->created_count++;
         status result = fill(store, file, fd, error);
         close(fd);
@@ -154,7 +117,7 @@ static status write_files(struct store *store, struct error *error)
         struct file_path temporary = temporary_path(file);
         if (renameat2(AT_FDCWD, temporary.text, AT_FDCWD, file->path, RENAME_NOREPLACE) != 0 &&
             (errno == EEXIST || rename(temporary.text, file->path) != 0))
-            return unwritable(file->path, error);
+            return unwritable(file->path, errno, error);
     }
     return OK;
 }
@@ -168,14 +131,14 @@ static status make_folders(const char *folder, unsigned *made_count, struct erro
     if (strcmp(parent.text, folder) != 0)
         TRY(make_folders(parent.text, made_count, error));
     if (mkdir(folder, 0777) != 0)
-        return unwritable(folder, error);
+        return unwritable(folder, errno, error);
     ++*made_count;
     return OK;
 }
 
 status draft_store(const struct writer *writer, tensor_source *source, void *context, struct error *error)
 {
-    struct store store = {writer, source, context, .buffer_bytes = CHUNK_BYTES};
+    struct store store = {writer, source, context, .buffer_bytes = BATCH_BYTES};
     for (size_t i = 0; source && i < writer->tensor_count; i++)
         store.buffer_bytes = MAX(store.buffer_bytes, row_bytes_of(&writer->tensors[i]));
     struct file_path folder = path_absolute(path_parent(writer->files[0].path).text);

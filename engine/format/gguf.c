@@ -204,7 +204,7 @@ static status read_shard(struct header *header, struct catalog *catalog, const c
 
     double stated = number_or(catalog, GGUF_ALIGNMENT_KEY, GGUF_ALIGNMENT);
     uint64_t alignment = stated >= 1 && stated <= UINT32_MAX ? (uint64_t)stated : 0;
-    if (__builtin_popcountll(alignment) != 1)
+    if (alignment == 0 || (alignment & (alignment - 1)) != 0)
         return FAULT_DAMAGED(header->fault, "its alignment is not a power of two.");
     size_t first_tensor = catalog->checkpoint.tensor_count;
     TRY(header_expect(header, tensor_count, LEAST_TENSOR_BYTES));
