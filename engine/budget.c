@@ -100,7 +100,7 @@ static void choose_batch(const struct weights *weights, const sluice_options *op
 }
 
 /* As much of the model's context as fits beside the whole trunk. If that is little, a modest one matters more than the
- * trunk's last pages, within a quarter of the room. */
+ * trunk's last pages, within half of the room. */
 static uint32_t choose_context(const struct weights *weights, const struct claim *claim)
 {
     struct tier_limits limits = claim->limits;
@@ -108,7 +108,7 @@ static uint32_t choose_context(const struct weights *weights, const struct claim
     struct tier_needs needs = tier_needs(&weights->pages.sizes, &limits);
     uint64_t room_bytes = less(claim->bytes, claim->fixed_bytes);
     uint64_t beside_trunk = 1 + less(room_bytes, needs.trunk_bytes) / limits.kv_block_bytes;
-    uint64_t modest = 1 + less(room_bytes, needs.least_bytes) / 4 / limits.kv_block_bytes;
+    uint64_t modest = 1 + less(room_bytes, needs.least_bytes) / 2 / limits.kv_block_bytes;
     uint64_t block_count = MAX(beside_trunk, MIN(modest, kv_blocks_for(MODEST_CONTEXT_TOKENS)));
     return (uint32_t)MIN(block_count * KV_BLOCK_POSITIONS, weights->blueprint->shape.context_length);
 }

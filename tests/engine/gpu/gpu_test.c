@@ -1,0 +1,59 @@
+/* Whole models on a card, against the CPU. */
+#include <criterion/criterion.h>
+#include <stdio.h>
+
+#include "engine/model.h"
+#include "tests/support/engine.h"
+#include "tests/support/models.h"
+
+static void need_a_card(void)
+{
+    if (cuda_card_count() == 0)
+        cr_skip_test("needs a GPU");
+}
+
+TestSuite(gpu, .init = need_a_card);
+
+/* A prompt, a fork in the middle of a block, and some steps of decoding. */
+static struct logits converse(const char *path, sluice_options options, struct budget *budget)
+{
+    sluice_model *model = loaded_model(path, options);
+    sluice_sequence *prompt = new_sequence(model), *answer;
+    sluice_error error;
+    struct logits logits = feed_text(prompt, 1, 100);
+    cr_assert_eq(sluice_sequence_fork(prompt, &answer, &error), SLUICE_OK);
+    for (int step = 0; step < 5; step++)
+        logits = feed_text(answer, 2, 1);
+    *budget = model->budget;
+    sluice_sequence_free(prompt);
+    sluice_sequence_free(answer);
+    sluice_close(model);
+    return logits;
+}
+
+Test(gpu, every_family_gives_the_cpus_bits_at_any_cache_size)
+{
+    static const char *const families[] = {"qwen3moe", "granitemoe", "olmoe", "mixtral", "llama"};
+    for (size_t f = 0; f < COUNT_OF(families); f++) {
+        struct path path = synth_model(families[f], "mixed", f % 2 ? "odd.gguf" : "even.gguf", 1);
+        struct budget budget;
+        struct logits expected = converse(path.text, (sluice_options){0}, &budget);
+        for (uint32_t percent = 1; percent <= 100; percent *= 10) {
+            sluice_options options = {
+                .gpu = "0", .cache_limit = SLUICE_CACHE_SHARE, .cache_share = percent / 100.0, .batch_rows = percent};
+            ASSERT_SAME_LOGITS(converse(path.text, options, &budget), expected);
+            cr_assert_gt(budget.vram.pinned_bytes, 0);
+        }
+        cr_assert(remove(path.text) == 0);
+    }
+}
+
+Test(gpu, a_trunk_larger_than_vram_is_streamed)
+{
+    struct path path = synth_model("llama", "F32", "model.gguf", 1);
+    struct budget budget;
+    struct logits expected = converse(path.text, (sluice_options){0}, &budget);
+    sluice_options options = {.gpu = "0", .vram_bytes = 8 * MIB, .context_tokens = 256};
+    ASSERT_SAME_LOGITS(converse(path.text, options, &budget), expected);
+    cr_assert_gt(budget.vram.streamed_bytes, 0);
+}

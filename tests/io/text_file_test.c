@@ -1,0 +1,37 @@
+#include <criterion/criterion.h>
+
+#include "io/text_file.h"
+#include "tests/support/scratch.h"
+
+static struct error error;
+
+static void check_reads_as(const char *bytes, size_t byte_count, const char *expected)
+{
+    char *text;
+    size_t size;
+    ASSERT_OK(file_read_text(scratch_file("text", bytes, byte_count).text, KIB, &text, &size, &error));
+    cr_assert_str_eq(text, expected);
+    cr_assert_eq(size, strlen(expected));
+    free(text);
+}
+
+Test(text_file, every_way_of_saving_gives_the_same_text)
+{
+    check_reads_as("h\xc3\xa9", 3, "h\xc3\xa9");
+    check_reads_as("\xef\xbb\xbfh\xc3\xa9", 6, "h\xc3\xa9");
+    check_reads_as("\xff\xfeh\0\xe9\0", 6, "h\xc3\xa9");
+    check_reads_as("\xfe\xff\0h\0\xe9", 6, "h\xc3\xa9");
+    check_reads_as("", 0, "");
+}
+
+Test(text_file, faults_are_named)
+{
+    char *text;
+    size_t size;
+    cr_assert_eq(file_read_text(scratch_file("odd", "\xff\xfeh", 3).text, KIB, &text, &size, &error), FAILED);
+    ASSERT_SAYS(error.message, "Save it as UTF-8");
+    cr_assert_eq(file_read_text(scratch_file("long", "12345", 5).text, 4, &text, &size, &error), FAILED);
+    ASSERT_SAYS(error.message, "larger than 4 bytes");
+    cr_assert_eq(file_read_text(scratch_path(".").text, KIB, &text, &size, &error), FAILED);
+    ASSERT_SAYS(error.message, "Is a directory");
+}

@@ -1,0 +1,132 @@
+/* Same tokens in, same bits out: whatever the cache, the way of reading, the threads, the batch or the processor. */
+#include <criterion/criterion.h>
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "tests/support/models.h"
+#include "tests/support/runs.h"
+#include "tests/support/sandbox.h"
+
+static struct path model;
+static struct short_text expected;
+
+static void start(const char *family, const char *type, const char *name, uint32_t shard_count)
+{
+    model = synth_model(family, type, name, shard_count);
+    expected = logits_hash(RUN(model.text, "--gpu", "off"));
+}
+
+#define ASSERT_SAME_HASH(outcome)                      \
+    do {                                               \
+        struct short_text hash = logits_hash(outcome); \
+        cr_assert_str_eq(hash.text, expected.text);    \
+    } while (0)
+
+static void check_settings(void)
+{
+    static const char *const settings[][4] = {
+        {"1%", "auto", "1", "1"},     {"10%", "threads", "2", "7"}, {"100%", "auto", "3", "64"},
+        {"0", "threads", "1", "500"}, {"10%", "auto", "2", "33"},
+    };
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        ASSERT_SAME_HASH(RUN(model.text, "--gpu", "off", "--cache", settings[i][0], "--io", settings[i][1], "-t",
+                             settings[i][2], "--batch", settings[i][3]));
+}
+
+Test(bits, a_split_gguf_with_every_type_in_every_role)
+{
+    start("qwen3moe", "mixed", "model.gguf", 3);
+    check_settings();
+}
+
+Test(bits, a_safetensors_folder)
+{
+    start("granitemoe", "BF16", "model", 2);
+    check_settings();
+}
+
+Test(bits, a_dense_model)
+{
+    start("llama", "Q5_0", "model.gguf", 1);
+    check_settings();
+}
+
+Test(bits, the_hash_tells_models_apart)
+{
+    start("olmoe", "Q4_K", "a.gguf", 1);
+    struct short_text other = logits_hash(RUN(synth_model("olmoe", "Q5_K", "b.gguf", 1).text, "--gpu", "off"));
+    cr_assert_str_neq(other.text, expected.text);
+}
+
+Test(bits, the_plain_kernels_give_the_same)
+{
+    start("mixtral", "mixed", "model.gguf", 1);
+    ASSERT_SAME_HASH(RUN(model.text, "--gpu", "off", "--isa", "ref"));
+}
+
+/* Runs with something refused: one line says so, and the bits stay. */
+static void check_fallback(void (*refuse)(void), const char *line)
+{
+    struct outcome outcome = RUN_WITH(refuse, model.text, "--gpu", "off", "--cache", "10%");
+    ASSERT_SAME_HASH(outcome);
+    cr_assert_eq(count_of(outcome.err, line), 1, "%s", outcome.err);
+}
+
+Test(bits, refused_direct_io_means_buffered_reads)
+{
+    start("qwen3moe", "Q4_K", "model.gguf", 3);
+    check_fallback(refuse_direct_open, "using buffered reads");
+}
+
+static void refuse_as_docker(void)
+{
+    refuse_system_call(SYS_io_uring_setup, EPERM);
+}
+
+static void refuse_as_an_old_kernel(void)
+{
+    refuse_system_call(SYS_io_uring_setup, ENOSYS);
+}
+
+Test(bits, refused_io_uring_means_reader_threads_unless_it_was_asked_for)
+{
+    start("qwen3moe", "Q4_K", "model.gguf", 1);
+    check_fallback(refuse_as_docker, "using reader threads");
+    check_fallback(refuse_as_an_old_kernel, "using reader threads");
+    struct outcome outcome = RUN_WITH(refuse_as_docker, model.text, "--io", "uring");
+    cr_assert_eq(outcome.exit_status, 1);
+    ASSERT_SAYS(outcome.err, "Use --io threads");
+}
+
+Test(bits, a_low_memlock_limit_means_unregistered_buffers)
+{
+    start("qwen3moe", "Q4_K", "model.gguf", 1);
+    struct outcome plan = SLUICE_WITH(refuse_locked_memory, "plan", model.text, "--gpu", "off", "--io", "uring");
+    if (strstr(plan.err, "io_uring is refused"))
+        cr_skip_test("io_uring is refused here");
+    check_fallback(refuse_locked_memory, "using unregistered ones");
+}
+
+static struct outcome run_on(const char *processor, const char *isa)
+{
+    struct path sluice = build_path("sluice");
+    const char *argv[] = {"qemu-x86_64", "-cpu", processor, sluice.text, "run", model.text, "--json", "--gpu", "off",
+                          "--isa",       isa,    "--temp",  "0",         "-n",  "2",        "-p",     "a",     NULL};
+    return run_program(argv, NULL);
+}
+
+Test(bits, an_older_processor_runs_the_same_binary)
+{
+    skip_if_sanitized("the emulator cannot hold the sanitizer's address space");
+    if (run_program((const char *[]){"qemu-x86_64", build_path("sluice").text, "--version", NULL}, NULL).exit_status)
+        cr_skip_test("needs an x86-64 build and qemu-x86_64");
+    model = synth_model("qwen3moe", "Q4_K", "model.gguf", 1);
+    expected = logits_hash(SLUICE("run", model.text, "--json", "--gpu", "off", "--temp", "0", "-n", "2", "-p", "a"));
+    struct outcome outcome = run_on("Nehalem", "auto");
+    ASSERT_SAME_HASH(outcome);
+    ASSERT_SAYS(outcome.err, "AVX2");
+    outcome = run_on("Haswell", "avx512");
+    cr_assert_eq(outcome.exit_status, 1);
+    ASSERT_SAYS(outcome.err, "avx2");
+    cr_assert_eq(run_on("Haswell", "auto").exit_status, 0);
+}
