@@ -41,18 +41,21 @@ size_t byte_level_spell(uint8_t byte, char spelling[2])
 
 bool byte_level_read(const char *spelling, size_t size, char *bytes, size_t *byte_count)
 {
-    *byte_count = 0;
+    size_t count = 0;
     for (size_t at = 0; at < size;) {
         unsigned character = (uint8_t)spelling[at++];
-        if (character >= 0x80) {
-            if (character < 0xc2 || character > 0xdf || at == size || (spelling[at] & 0xc0) != 0x80)
-                return false;
-            character = (character & 0x1f) << 6 | (spelling[at++] & 0x3f);
+        if (character > ' ' && character < DELETE) {
+            bytes[count++] = (char)character;
+            continue;
         }
+        if (character < 0xc2 || character > 0xdf || at == size || (spelling[at] & 0xc0) != 0x80)
+            return false;
+        character = (character & 0x1f) << 6 | (spelling[at++] & 0x3f);
         uint8_t byte = byte_of(character);
         if (character_of(byte) != character)
             return false;
-        bytes[(*byte_count)++] = (char)byte;
+        bytes[count++] = (char)byte;
     }
+    *byte_count = count;
     return true;
 }
