@@ -58,7 +58,7 @@ const struct flag flag_table[] = {
     {"ignore-eos", SWITCH(ignore_eos), RUN, .help = "Go on past the token that ends an answer"},
     {"temp", REAL(temperature), RUN, "Temperature; 0 is greedy", RANGE(0, 100), .initial = "0.8"},
     {"top-k", INTEGER(top_k), RUN, "Keep the N likeliest tokens; 0 keeps all", FROM(0), .initial = "40"},
-    {"top-p", REAL(top_p), RUN, "Keep the likeliest tokens up to this total probability", RANGE(0, 1),
+    {"top-p", REAL(top_p), RUN, "Keep the likeliest tokens up to this total probability; 0 keeps all", RANGE(0, 1),
      .initial = "0.95"},
     {"min-p", REAL(min_p), RUN, "Drop tokens below this share of the best one's probability", RANGE(0, 1),
      .initial = "0.05"},

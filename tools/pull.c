@@ -81,7 +81,7 @@ static void print_model(const struct pull *pull)
     if (is_weights(first->path) && !is_gguf(first->path))
         path = path_parent(path.text);
     if (is_weights(first->path))
-        log_line("Ready. Try: sluice run %s -p \"Once upon a time\"", pasteable(path.text).text);
+        log_line("Ready. Try: sluice run %s -p \"Once upon a time\"", path_quote(path.text).text);
     puts(path.text);
 }
 

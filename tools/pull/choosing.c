@@ -191,7 +191,7 @@ static status offer_matches(const struct repository *repository, matcher *matche
         for (size_t i = 0; i < repository->count; i++)
             bytes += same_model(path, repository->files[i].path) ? repository->files[i].size : 0;
         struct file_path operand = path_format("%s:%s", repository->name, shortest_name(repository, path).text);
-        error_append(error, "\n  %10s  sluice pull %s", size_text(bytes).text, pasteable(operand.text).text);
+        error_append(error, "\n  %10s  sluice pull %s", size_text(bytes).text, path_quote(operand.text).text);
     }
     return FAILED;
 }

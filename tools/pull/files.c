@@ -1,6 +1,5 @@
 #include "tools/pull/files.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -10,21 +9,6 @@
 #include <unistd.h>
 
 #include "io/log.h"
-
-struct file_path pasteable(const char *text)
-{
-    const char *plain_end = text;
-    while (isalnum((unsigned char)*plain_end) || (*plain_end && strchr("/-_.:+@", *plain_end)))
-        plain_end++;
-    if (!*plain_end)
-        return path_format("%s", text);
-    struct file_path word = {"'"};
-    char *end = word.text + 1;
-    for (; *text && end + 8 < word.text + sizeof word.text; text++)
-        end += sprintf(end, *text == '\'' ? "'\\'%c" : "%c", *text);
-    *end = '\'';
-    return word;
-}
 
 void drop_final_slashes(char *path)
 {

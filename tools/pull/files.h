@@ -6,9 +6,6 @@
 
 #define PART_SUFFIX ".part"
 
-/* `text` as one word of a command that the user can paste. */
-struct file_path pasteable(const char *text);
-
 void drop_final_slashes(char *path);
 
 /* Whether the last component matches a shell pattern, in any case. */
