@@ -147,7 +147,7 @@ struct router_space {
 /* Fitted by simulation, for consecutive tokens to share 40% of their experts where they pick up to a quarter. */
 static float popularity(const struct shape *shape, uint32_t rank)
 {
-    double spread = 0.87 - 0.85 * shape->top_k / shape->expert_count;
+    double spread = fmax(0.89 - 1.17 * shape->top_k / shape->expert_count, 0);
     return (float)(spread * (-log((rank + 0.5) / shape->expert_count) - 1));
 }
 
