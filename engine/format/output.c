@@ -6,7 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CHUNK_BYTES = 8 * MIB, BUFFER_BYTES = 2 * CHUNK_BYTES, SECTOR_BYTES = 4 * KIB };
+/* The drive idles between chunks while two threads wake, which on a busy machine takes milliseconds. */
+enum { CHUNK_BYTES = 32 * MIB, BUFFER_BYTES = 2 * CHUNK_BYTES, SECTOR_BYTES = 4 * KIB };
 
 static bool is_direct(int fd)
 {

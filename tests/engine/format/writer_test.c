@@ -78,7 +78,7 @@ static status whole_rows(void *context, size_t tensor, uint64_t offset, void *bu
 Test(writer, a_large_tensor_is_asked_for_in_whole_rows)
 {
     struct writer *writer = writer_create(FORMAT_GGUF);
-    writer_tensor(writer, "large", TYPE_F32, (uint64_t[]){4500, 1001}, 2);
+    writer_tensor(writer, "large", TYPE_F32, (uint64_t[]){17000, 1001}, 2);
     finish(writer, "m.gguf", 1, whole_rows, OK);
     struct checkpoint *checkpoint = opened(scratch_path("m.gguf").text);
     assert_weights_match(checkpoint, "large", 0);
