@@ -6,6 +6,7 @@ TEST_FOLDERS := $(sort $(patsubst tests/%/,%,$(dir $(TEST_SOURCES))))
 program_of = $(BUILD)/tests/$(subst /,-,$1)
 TEST_PROGRAMS := $(foreach folder,$(TEST_FOLDERS),$(call program_of,$(folder)))
 JOBS ?= $(shell nproc)
+TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 
 $(BUILD)/libsupport.a: $(call objects_of,$(SUPPORT_SOURCES))
 
@@ -19,8 +20,12 @@ $(foreach folder,$(TEST_FOLDERS),$(eval $(call test_program,$(folder))))
 .PHONY: test test-programs run-tests
 
 test: ## Install missing packages, then run the tests; with SANITIZE=1, under ASan and UBSan
-	@scripts/packages install build test
-	@$(MAKE) --no-print-directory -j$(JOBS) run-tests
+	@scripts/packages install build fetch test
+	@$(MAKE) --no-print-directory -j$(JOBS) test-programs
+	@$(BUILD)/sluice plan $(TEST_MODEL) --gpu off >/dev/null 2>&1 || { \
+		echo "Downloading $(TEST_MODEL) (0.3 GB); without it the tests on its weights are skipped"; \
+		$(BUILD)/sluice pull $(TEST_MODEL) >/dev/null || true; }
+	@scripts/run-tests $(TEST_PROGRAMS)
 
 test-programs: $(BUILD)/sluice $(TEST_PROGRAMS)
 

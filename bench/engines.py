@@ -1,0 +1,101 @@
+"""Runs sluice and its peers, one at a time, and reduces what they report."""
+
+import ctypes
+import json
+import shlex
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+# Qwen3-30B-A3B in Q4_K.
+FULL_LAYERS = 48
+FULL_VOCABULARY = 151936
+LAYER_BYTES = 351_500_000
+
+
+def output_of(command: Sequence[object]) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0:
+        sys.exit(f"{shlex.join(words)} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    layers: int
+    vocabulary: int
+
+    def __str__(self) -> str:
+        size = self.path.stat().st_size / 1e9
+        return f"synthetic Qwen3-30B-A3B in Q4_K, {self.layers} layers, {self.vocabulary} tokens, {size:.1f} GB"
+
+
+@dataclass(frozen=True)
+class Sluice:
+    program: Path
+    threads: int
+
+    @contextmanager
+    def model(self, folder: Path, layers: int) -> Iterator[Model]:
+        """Writes a model at the true width, with its vocabulary cut in proportion, and deletes it after."""
+        vocabulary = FULL_VOCABULARY * min(layers, FULL_LAYERS) // FULL_LAYERS // 32 * 32
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder) as scratch:
+            path = Path(scratch) / "model.gguf"
+            shape = ["--preset", "qwen3-30b-a3b", "--layers", layers, "--vocab", vocabulary, "--type", "Q4_K"]
+            output_of([self.program, "synth", "qwen3moe", *shape, "--out", path])
+            yield Model(path, layers, vocabulary)
+
+    def report(self, command: str, model: Model, *flags: object) -> dict[str, Any]:
+        words = [self.program, command, model.path, "--json", "--gpu", "off", "-t", self.threads, *flags]
+        report: dict[str, Any] = json.loads(output_of(words))
+        return report
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A llama-bench, with any flags of its own."""
+
+    name: str
+    command: str
+
+    @staticmethod
+    def parse(text: str) -> "Peer":
+        name, _, command = text.partition("=")
+        if not command:
+            raise ValueError(text)
+        return Peer(name, command)
+
+    def samples(self, model: Model, threads: int, *flags: object) -> list[float]:
+        """Tokens a second in each repetition of one test."""
+        text = output_of([*shlex.split(self.command), "-m", model.path, "-t", threads, "-o", "json", *flags])
+        start = text.index("[\n")  # some builds log to standard output
+        results, _ = json.JSONDecoder().raw_decode(text[start:])
+        return [float(sample) for sample in results[0]["samples_ts"]]
+
+
+def write_peer_tokens(model: Model, step_count: int, repetitions: int) -> Path:
+    """Writes the tokens that llama-bench decodes: draws of rand(), one going unused after each repetition."""
+    libc = ctypes.CDLL(None)
+    libc.srand(1)
+    draws = [[libc.rand() % model.vocabulary for _ in range(step_count + 1)] for _ in range(repetitions)]
+    path = model.path.with_name("tokens.txt")
+    path.write_text(" ".join(str(token) for repetition in draws for token in repetition[:-1]))
+    return path
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    """The median, then the least and the greatest."""
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
+
+
+def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    return [a / b for a, b in zip(ours, theirs, strict=True)]

@@ -1,0 +1,12 @@
+# The figures of docs/benchmarks.md. BENCH_FLAGS passes on peers and settings: see `bench/targets.py --help`.
+
+BENCH_FOLDER ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/bench
+measure = python3 -u bench/targets.py $1 --sluice $(BUILD)/sluice --folder '$(BENCH_FOLDER)' $(BENCH_FLAGS)
+
+.PHONY: bench bench-streaming
+
+bench: $(BUILD)/sluice ## Measure speed against the bounds and any peers; writes 6 GB in BENCH_FOLDER for the while
+	@$(call measure,standard)
+
+bench-streaming: $(BUILD)/sluice ## The same on a model of 1.7 times this machine's RAM
+	@$(call measure,streaming)
