@@ -1,6 +1,7 @@
 /* Times the matrix products on one core, over random weights in a pool that no cache holds.
  *
- * Usage: bench-kernels [WORD...]. A word is a type, a set, a matrix's ROWSxWIDTH, or slice=ROWS for each call. */
+ * Usage: bench-kernels [WORD...]. A word is a type, a set, a matrix's ROWSxWIDTH, slice=ROWS for each call, or
+ * `cached`, which uses one matrix over and over to show the arithmetic alone. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -9,9 +10,9 @@
 #include "kernels/cpu/kernels.h"
 #include "kernels/formulas.h"
 
-enum { POOL_BYTES = 512 << 20, HUGE_PAGE_BYTES = 2 << 20, TOKEN_LIMIT = 256, REPEAT_COUNT = 9 };
+enum { POOL_BYTES = 512 << 20, HUGE_PAGE_BYTES = 2 << 20, TOKEN_LIMIT = 256, SAMPLE_PRODUCTS = 8 << 20 };
 
-#define REPEAT_SECONDS 0.008
+#define SECONDS_PER_LINE 0.7
 
 static const uint32_t token_counts[] = {1, 2, 3, 4, 8, 16, 32, 64, TOKEN_LIMIT};
 
@@ -23,6 +24,7 @@ struct set {
 
 struct bench {
     uint32_t row_count, width, slice_rows;
+    bool is_cached;
     uint8_t *pool;
     size_t position; /* in the pool: it moves on, so nothing is read while still in cache */
     float *values, *output;
@@ -62,7 +64,7 @@ static const uint8_t *take_weights(struct bench *bench, size_t bytes)
 /* Touches every line, as fast as memory gives them. */
 static double read_bytes_per_second(struct bench *bench)
 {
-    enum { BYTES = 64 << 20 };
+    enum { BYTES = 8 << 20, REPEAT_COUNT = 200 };
     double best = 0;
     for (int repeat = 0; repeat < REPEAT_COUNT; repeat++) {
         const volatile uint8_t *bytes = take_weights(bench, BYTES);
@@ -77,7 +79,7 @@ static double read_bytes_per_second(struct bench *bench)
 static void multiply_matrix(struct bench *bench, const struct set *set, enum weight_type type, uint32_t token_count)
 {
     size_t row_bytes = type_bytes(type, bench->width);
-    const uint8_t *data = take_weights(bench, bench->row_count * row_bytes);
+    const uint8_t *data = bench->is_cached ? bench->pool : take_weights(bench, bench->row_count * row_bytes);
     for (uint32_t first = 0; first < bench->row_count; first += bench->slice_rows) {
         struct matrix slice = {data + first * row_bytes, type, MIN(bench->slice_rows, bench->row_count - first),
                                bench->width, row_bytes};
@@ -86,18 +88,17 @@ static void multiply_matrix(struct bench *bench, const struct set *set, enum wei
     }
 }
 
-static double matrices_per_second(struct bench *bench, const struct set *set, enum weight_type type,
-                                  uint32_t token_count)
+/* Keeps the best of many short samples, taken in turns so that a busy spell of the machine hits every count alike. */
+static void measure(struct bench *bench, const struct set *set, enum weight_type type, double *matrices_per_second)
 {
-    double best = 0;
-    for (int repeat = 0; repeat < REPEAT_COUNT; repeat++) {
-        double start = thread_seconds(), seconds = 0;
-        unsigned count = 0;
-        for (; seconds < REPEAT_SECONDS; seconds = thread_seconds() - start, count++)
-            multiply_matrix(bench, set, type, token_count);
-        best = fmax(best, count / seconds);
-    }
-    return best;
+    for (double end = thread_seconds() + SECONDS_PER_LINE; thread_seconds() < end;)
+        for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
+            uint64_t count = divide_up(SAMPLE_PRODUCTS, (uint64_t)bench->row_count * bench->width * token_counts[i]);
+            double start = thread_seconds();
+            for (uint64_t done = 0; done < count; done++)
+                multiply_matrix(bench, set, type, token_counts[i]);
+            matrices_per_second[i] = fmax(matrices_per_second[i], (double)count / (thread_seconds() - start));
+        }
 }
 
 static void report(struct bench *bench, const struct set *set, enum weight_type type)
@@ -111,9 +112,11 @@ static void report(struct bench *bench, const struct set *set, enum weight_type 
         bench->inputs[t] = form == FORM_F32 ? (const void *)values : row;
     }
     uint64_t weight_count = (uint64_t)bench->row_count * bench->width;
+    double matrices_per_second[COUNT_OF(token_counts)] = {0};
+    measure(bench, set, type, matrices_per_second);
     printf("%-7s%-6s", set->name, type_infos[type].name);
     for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
-        double rate = matrices_per_second(bench, set, type, token_counts[i]) * 1e-9;
+        double rate = matrices_per_second[i] * 1e-9;
         if (token_counts[i] == 1)
             printf("%7.1f", rate * (double)type_bytes(type, weight_count));
         printf("%7.0f", rate * 2 * (double)weight_count * token_counts[i]);
@@ -168,6 +171,8 @@ int main(int argument_count, char **arguments)
             wanted_sets |= UINT64_C(1) << s;
         } else if (type_named(arguments[i]) != TYPE_COUNT) {
             wanted_types |= UINT64_C(1) << type_named(arguments[i]);
+        } else if (strcmp(arguments[i], "cached") == 0) {
+            bench.is_cached = true;
         } else if (!read_size(&bench, arguments[i])) {
             fprintf(stderr,
                     "bench-kernels: \"%s\" is no type, set, slice=ROWS or ROWSxWIDTH (a width is a multiple of "
