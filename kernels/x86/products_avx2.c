@@ -1,7 +1,7 @@
 /* Products with AVX2, FMA and F16C. Partial sums are pairs of shorts, where the codes are narrow enough. */
 #include <immintrin.h>
 
-enum { LANES = 8, TILE_TOKENS = 4, FLOAT_TILE_TOKENS = 3 };
+enum { LANES = 8, FLOAT_TILE_TOKENS = 3, STRETCH_COLUMNS = 512 };
 
 /* What add_quads() wants added to signed bytes. */
 enum { SIGNED_BYTE_BIAS = 0 };

@@ -3,7 +3,7 @@
 #include <immintrin.h>
 #endif
 
-enum { LANES = 16, TILE_TOKENS = 4, FLOAT_TILE_TOKENS = 6 };
+enum { LANES = 16, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 4096 };
 
 /* What add_quads() wants added to signed bytes. */
 enum { SIGNED_BYTE_BIAS = 128 };

@@ -51,6 +51,5 @@ static __m512i floats_to_ints(__m512 values)
 #define _mm512_cvtps_epi32 floats_to_ints
 
 #define EMULATED_INTRINSICS
-#define PRODUCTS_ROLLED
 #define avx512_products emulated_avx512_products
 #include "kernels/x86/products_avx512.c" // NOLINT(bugprone-suspicious-include)

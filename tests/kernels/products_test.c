@@ -139,10 +139,10 @@ static void expect_bits_of_ref(const struct product_kernels *set, struct problem
 
 static void check_shapes(const struct product_kernels *set, enum weight_type type)
 {
-    static const struct shape shapes[] = {{1, 1, 1, 0},    {1, 15, 2, 0},    {7, 17, 3, 1},    {32, 512, 1, 0},
-                                          {33, 700, 1, 3}, {32, 512, 4, 0},  {17, 290, 5, 7},  {65, 300, 7, 0},
-                                          {15, 96, 6, 2},  {9, 257, 11, 5},  {35, 40, 13, 64}, {3, 33, 129, 1},
-                                          {2, 64, 262, 0}, {2, 66000, 1, 1}, {2, 66000, 2, 0}};
+    static const struct shape shapes[] = {{1, 1, 1, 0},     {1, 15, 2, 0},   {7, 17, 3, 1},    {32, 512, 1, 0},
+                                          {33, 700, 1, 3},  {32, 512, 4, 0}, {17, 290, 5, 7},  {65, 300, 7, 0},
+                                          {15, 96, 6, 2},   {9, 257, 11, 5}, {35, 40, 13, 64}, {3, 33, 129, 1},
+                                          {37, 4500, 8, 0}, {2, 64, 262, 0}, {2, 66000, 1, 1}, {2, 66000, 2, 0}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         expect_bits_of_ref(set, make_problem(type, shapes[i], GUARD_AFTER));
     for (uint32_t token_count = 1; token_count <= 2; token_count++)

@@ -1,15 +1,15 @@
 /* What the products ask of the compiler. Their loops are written once, over a type's description and a tile's shape,
  * and become straight code when those are constants.
  *
- * An instruction set is a file that defines LANES, includes this header, supplies the operations declared below and
- * then includes products.h. */
+ * An instruction set is a file that defines LANES, SIGNED_BYTE_BIAS and the shape of a float tile, includes this
+ * header, supplies the operations declared below and then includes products.h. */
 #pragma once
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/layouts.h"
 
-/* PRODUCTS_ROLLED keeps one copy of each loop: slow to run, but quick to compile with emulated vectors. */
-#ifdef PRODUCTS_ROLLED
+/* Emulated vectors and sanitizers would take minutes to compile that way, so they get one slow copy of each loop. */
+#if defined(EMULATED_INTRINSICS) || defined(__SANITIZE_ADDRESS__)
 #define INLINE static inline
 #define UNROLL
 #else

@@ -6,7 +6,10 @@
 #include "kernels/x86/products/inputs.h"
 #include "kernels/x86/products/rows.h"
 
-enum { BLOCK_WORD_LIMIT = 64, GROUP_LIMIT = 16, RUN_WEIGHTS = 32, TILE_VECTORS = 2 };
+enum { BLOCK_WORD_LIMIT = 64, GROUP_LIMIT = 16, TILE_TOKENS = 4, TILE_VECTORS = 2 };
+
+/* Blocks are worked through in runs, with a step of lookahead for each. */
+enum { RUN_WEIGHTS = 32, RUN_QUADS = RUN_WEIGHTS / QUAD_WEIGHTS };
 
 /* All of a block but its codes. */
 struct factors {
@@ -15,7 +18,8 @@ struct factors {
     shorts sum_factors[GROUP_LIMIT / 2]; /* for the input's sums: minimums, or else -bias · scale */
 };
 
-/* Where a tile's weights are: still packed in `block`, or in `codes`, which has each quad's vectors together. */
+/* Some vectors of rows and some tokens. The weights are in `codes`, which has TILE_VECTORS places for each quad, or
+ * still packed in `block`. */
 struct tile {
     unsigned vector_count, token_count;
     bool is_packed;
@@ -29,8 +33,9 @@ INLINE size_t input_block_bytes(struct format format)
     return format.block_weights == 32 ? sizeof(struct input_32) : sizeof(struct input_256);
 }
 
-INLINE struct block transpose_block(struct format format, const uint8_t *const *rows, size_t offset, words *room)
+INLINE struct block transpose_block(struct format format, const uint8_t *const *rows, size_t b, words *room)
 {
+    size_t offset = b * format.block_bytes;
     unsigned body_bytes = (format.block_bytes - format.body) / PIECE_BYTES * PIECE_BYTES;
     struct block block = {room, format.body, body_bytes, format.body ? 0 : format.block_bytes - PIECE_BYTES};
     UNROLL
@@ -41,9 +46,9 @@ INLINE struct block transpose_block(struct format format, const uint8_t *const *
     return block;
 }
 
-INLINE words unpack_codes(struct format format, struct block block, unsigned w)
+INLINE words unpack_codes(struct format format, struct block block, unsigned quad)
 {
-    words codes = quad_at(format, block, w).codes;
+    words codes = quad_at(format, block, quad * QUAD_WEIGHTS).codes;
     return format.code_bits == SIGNED_BYTES ? codes ^ SIGNED_BYTE_BIAS * 0x01010101u : codes;
 }
 
@@ -71,40 +76,61 @@ INLINE void unpack_factors(struct format format, struct block block, struct fact
     }
 }
 
-#define FOR_EACH_SUM(tile, t, v) \
-    UNROLL for (unsigned t = 0; t < (tile).token_count; t++) UNROLL for (unsigned v = 0; v < (tile).vector_count; v++)
+/* A tile has a sum for each token and vector of rows. */
+typedef ints tile_sums[TILE_TOKENS * TILE_VECTORS];
 
-typedef ints tile_sums[TILE_TOKENS][TILE_VECTORS];
+struct place {
+    unsigned token, vector;
+};
 
-/* Adds the products of `count` weights from w: they share a scale, and fit one partial sum. */
-INLINE void add_span(struct format format, struct tile tile, const uint8_t *const *inputs, size_t w, unsigned count,
-                     tile_sums sums)
+INLINE unsigned sum_count(struct tile tile)
 {
-    tile_sums partials;
-    FOR_EACH_SUM(tile, t, v)
-    partials[t][v] = (ints){0};
-    UNROLL
-    for (unsigned i = 0; i < count; i += QUAD_WEIGHTS)
-        FOR_EACH_SUM(tile, t, v)
-        {
-            words codes = tile.is_packed ? unpack_codes(format, tile.block, w + i)
-                                         : tile.codes[(w / QUAD_WEIGHTS + i / QUAD_WEIGHTS) * tile.vector_count + v];
-            partials[t][v] = add_quads(partials[t][v], codes, spread_word(inputs[t] + w + i), format.code_bits);
-        }
-    FOR_EACH_SUM(tile, t, v)
-    sums[t][v] = format.group_weights
-                     ? add_scaled_partial(sums[t][v], partials[t][v], tile.factors[v].scales[w / format.group_weights],
-                                          format.code_bits)
-                     : add_partial(sums[t][v], partials[t][v], format.code_bits);
+    return tile.token_count * tile.vector_count;
 }
 
-INLINE void add_run(struct format format, struct tile tile, const uint8_t *const *inputs, size_t w, tile_sums sums)
+INLINE struct place place_of(struct tile tile, unsigned sum)
 {
-    unsigned group_weights = format.group_weights ? format.group_weights : RUN_WEIGHTS;
-    unsigned span = MIN(group_weights / QUAD_WEIGHTS, partial_quads(format.code_bits)) * QUAD_WEIGHTS;
+    return (struct place){sum / tile.vector_count, sum % tile.vector_count};
+}
+
+/* Adds the products of `count` quads from `first`: they share a scale, and fit one partial sum. */
+INLINE void add_span(struct format format, struct tile tile, const uint8_t *const *inputs, size_t first, unsigned count,
+                     tile_sums sums)
+{
+    tile_sums partials = {0};
     UNROLL
-    for (unsigned i = 0; i < RUN_WEIGHTS; i += span)
-        add_span(format, tile, inputs, w + i, span, sums);
+    for (unsigned q = 0; q < count; q++) {
+        words codes[TILE_VECTORS];
+        UNROLL
+        for (unsigned v = 0; v < tile.vector_count; v++)
+            codes[v] = tile.is_packed ? unpack_codes(format, tile.block, first + q)
+                                      : tile.codes[(first + q) * TILE_VECTORS + v];
+        UNROLL
+        for (unsigned i = 0; i < sum_count(tile); i++) {
+            struct place at = place_of(tile, i);
+            ints quad = spread_word(inputs[at.token] + (first + q) * QUAD_WEIGHTS);
+            partials[i] = add_quads(partials[i], codes[at.vector], quad, format.code_bits);
+        }
+    }
+    UNROLL
+    for (unsigned i = 0; i < sum_count(tile); i++) {
+        const ints *scales = tile.factors[place_of(tile, i).vector].scales;
+        sums[i] = format.group_weights
+                      ? add_scaled_partial(sums[i], partials[i], scales[first / (format.group_weights / QUAD_WEIGHTS)],
+                                           format.code_bits)
+                      : add_partial(sums[i], partials[i], format.code_bits);
+    }
+}
+
+INLINE void add_run(struct format format, struct tile tile, const uint8_t *const *inputs, size_t run, tile_sums sums,
+                    struct lookahead *ahead)
+{
+    unsigned group_quads = (format.group_weights ? format.group_weights : RUN_WEIGHTS) / QUAD_WEIGHTS;
+    unsigned span = MIN(group_quads, partial_quads(format.code_bits));
+    fetch_step(ahead);
+    UNROLL
+    for (unsigned q = 0; q < RUN_QUADS; q += span)
+        add_span(format, tile, inputs, run * RUN_QUADS + q, span, sums);
 }
 
 /* sum + Σ over the groups of sum factor · Σ input codes */
@@ -134,25 +160,29 @@ INLINE floats chain(struct format format, const struct factors *factors, const v
     return fused(spread_float(scale), term, total);
 }
 
-/* Chains one block onto `totals`, given each token's block of input. Takes a step of lookahead for each run. */
-INLINE void multiply_block(struct format format, struct tile tile, const uint8_t *const *inputs,
-                           floats (*totals)[TILE_VECTORS], struct lookahead *ahead)
+/* Chains block `b` onto `totals`, which has TILE_VECTORS places for each token. */
+INLINE void multiply_block(struct format format, struct tile tile, const void *const *input_rows, size_t b,
+                           floats *totals, struct lookahead *ahead)
 {
-    tile_sums sums;
-    FOR_EACH_SUM(tile, t, v)
-    sums[t][v] = (ints){0};
-    if (tile.is_packed) {
+    const uint8_t *inputs[TILE_TOKENS];
+    UNROLL
+    for (unsigned t = 0; t < tile.token_count; t++)
+        inputs[t] = (const uint8_t *)input_rows[t] + b * input_block_bytes(format);
+    tile_sums sums = {0};
+    if (tile.is_packed) { // NOLINT(bugprone-branch-clone): unpacking needs each run's place as a constant
         UNROLL
-        for (size_t w = 0; w < format.block_weights; w += RUN_WEIGHTS) {
-            fetch_step(ahead);
-            add_run(format, tile, inputs, w, sums);
-        }
+        for (size_t run = 0; run < format.block_weights / RUN_WEIGHTS; run++)
+            add_run(format, tile, inputs, run, sums, ahead);
     } else {
-        for (size_t w = 0; w < format.block_weights; w += RUN_WEIGHTS) {
-            fetch_step(ahead);
-            add_run(format, tile, inputs, w, sums);
-        }
+        for (size_t run = 0; run < format.block_weights / RUN_WEIGHTS; run++)
+            add_run(format, tile, inputs, run, sums, ahead);
+        /* Or the compiler loads the factors before the loop, and spills the sums to make room. */
+        __asm__ volatile("" ::: "memory");
     }
-    FOR_EACH_SUM(tile, t, v)
-    totals[t][v] = chain(format, &tile.factors[v], inputs[t], sums[t][v], totals[t][v]);
+    UNROLL
+    for (unsigned i = 0; i < sum_count(tile); i++) {
+        struct place at = place_of(tile, i);
+        floats *total = &totals[at.token * TILE_VECTORS + at.vector];
+        *total = chain(format, &tile.factors[at.vector], inputs[at.token], sums[i], *total);
+    }
 }

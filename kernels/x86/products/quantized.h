@@ -1,5 +1,5 @@
-/* The two ways through a quantized matrix. One token takes codes as they are unpacked, at the speed of memory. More
- * tokens share a slab of unpacked weights that stays in the first-level cache. */
+/* The two ways through a quantized matrix. A few tokens take the codes as they are unpacked, in registers. More tokens
+ * share a slab of unpacked weights that stays in the first-level cache, and go by it a tile at a time. */
 #pragma once
 
 #include "kernels/x86/products/blocks.h"
@@ -9,7 +9,7 @@ enum { SLAB_ROWS = TILE_VECTORS * LANES, SLAB_WEIGHTS = 256, BATCH_TOKENS = 128 
 struct slab {
     words codes[SLAB_WEIGHTS / QUAD_WEIGHTS * TILE_VECTORS];
     struct factors factors[SLAB_WEIGHTS / 32][TILE_VECTORS];
-    floats totals[BATCH_TOKENS][TILE_VECTORS];
+    floats totals[BATCH_TOKENS * TILE_VECTORS];
 };
 
 _Static_assert(sizeof(struct slab) <= KERNEL_SCRATCH_BYTES, "a slab must fit the scratch");
@@ -24,25 +24,32 @@ INLINE void store_totals(const struct task *task, uint32_t token, uint32_t first
         memcpy(output, totals, (task->weights.row_count - first_row) * sizeof(float));
 }
 
-INLINE void multiply_packed(struct format format, const struct task *task)
+/* What one run of each lane's row takes up. */
+INLINE unsigned run_bytes(struct format format)
+{
+    return LANES * format.block_bytes * RUN_WEIGHTS / format.block_weights;
+}
+
+/* For up to TILE_TOKENS tokens. */
+INLINE void multiply_few(struct format format, const struct task *task, unsigned token_count)
 {
     const struct matrix *weights = &task->weights;
-    size_t block_count = weights->width / format.block_weights;
     for (uint32_t first = 0; first < weights->row_count; first += LANES) {
-        const uint8_t *rows[LANES], *input = task->inputs[0];
+        const uint8_t *rows[LANES];
         find_rows(weights, first, LANES, rows);
-        struct lookahead ahead = look_ahead(weights, first + LANES, LANES, weights->width / RUN_WEIGHTS);
-        floats totals[1][TILE_VECTORS] = {0};
-        for (size_t b = 0; b < block_count; b++, input += input_block_bytes(format)) {
+        struct lookahead ahead = look_ahead(weights, first, LANES, run_bytes(format));
+        floats totals[TILE_TOKENS * TILE_VECTORS] = {0};
+        for (size_t b = 0; b < weights->width / format.block_weights; b++) {
             words room[BLOCK_WORD_LIMIT];
             struct factors factors;
-            struct block block = transpose_block(format, rows, b * format.block_bytes, room);
+            struct block block = transpose_block(format, rows, b, room);
             unpack_factors(format, block, &factors);
-            struct tile tile = {1, 1, .is_packed = true, .block = block, .factors = &factors};
-            multiply_block(format, tile, &input, totals, &ahead);
+            struct tile tile = {1, token_count, .is_packed = true, .block = block, .factors = &factors};
+            multiply_block(format, tile, task->inputs, b, totals, &ahead);
         }
-        floats total = totals[0][0];
-        store_totals(task, 0, first, &total, LANES);
+        UNROLL
+        for (unsigned t = 0; t < token_count; t++)
+            store_totals(task, t, first, (floats[]){totals[t * TILE_VECTORS]}, LANES);
     }
 }
 
@@ -51,71 +58,89 @@ struct extent {
     size_t first, count;
 };
 
+INLINE words *slab_codes(struct format format, struct slab *slab, size_t b)
+{
+    return slab->codes + b * (format.block_weights / QUAD_WEIGHTS) * TILE_VECTORS;
+}
+
 INLINE void fill_slab(struct format format, const uint8_t *const *rows, struct extent blocks, struct slab *slab,
                       struct lookahead *ahead)
 {
     for (size_t b = 0; b < blocks.count; b++)
         for (size_t v = 0; v < TILE_VECTORS; v++) {
-            words room[BLOCK_WORD_LIMIT];
-            struct block block =
-                transpose_block(format, rows + v * LANES, (blocks.first + b) * format.block_bytes, room);
+            words room[BLOCK_WORD_LIMIT], *codes = slab_codes(format, slab, b) + v;
+            struct block block = transpose_block(format, rows + v * LANES, blocks.first + b, room);
             unpack_factors(format, block, &slab->factors[b][v]);
-            words *codes = slab->codes + b * (format.block_weights / QUAD_WEIGHTS) * TILE_VECTORS + v;
             UNROLL
-            for (unsigned w = 0; w < format.block_weights; w += QUAD_WEIGHTS) {
-                if (w % RUN_WEIGHTS == 0)
+            for (unsigned quad = 0; quad < format.block_weights / QUAD_WEIGHTS; quad++) {
+                if (quad % RUN_QUADS == 0)
                     fetch_step(ahead);
-                codes[w / QUAD_WEIGHTS * TILE_VECTORS] = unpack_codes(format, block, w);
+                codes[quad * TILE_VECTORS] = unpack_codes(format, block, quad);
             }
         }
 }
 
-INLINE void multiply_tile(struct format format, struct slab *slab, struct extent blocks, const void *const *rows,
-                          uint32_t first_token, unsigned token_count, struct lookahead *ahead)
+INLINE void multiply_tile(struct format format, const struct task *task, struct extent blocks, uint32_t first_token,
+                          unsigned token_count, struct lookahead *ahead)
 {
-    struct tile tile = {.vector_count = TILE_VECTORS, .token_count = token_count};
-    floats totals[TILE_TOKENS][TILE_VECTORS];
-    FOR_EACH_SUM(tile, t, v)
-    totals[t][v] = slab->totals[first_token + t][v];
-    size_t block_count = format.block_weights == SLAB_WEIGHTS ? 1 : blocks.count;
-    for (size_t b = 0; b < block_count; b++) {
-        const uint8_t *inputs[TILE_TOKENS];
-        UNROLL
-        for (unsigned t = 0; t < token_count; t++)
-            inputs[t] = (const uint8_t *)rows[first_token + t] + (blocks.first + b) * input_block_bytes(format);
-        tile.codes = slab->codes + b * (format.block_weights / QUAD_WEIGHTS) * TILE_VECTORS;
-        tile.factors = slab->factors[b];
-        multiply_block(format, tile, inputs, totals, ahead);
+    struct slab *slab = task->scratch;
+    floats totals[TILE_TOKENS * TILE_VECTORS], *kept = slab->totals + first_token * TILE_VECTORS;
+    UNROLL
+    for (unsigned i = 0; i < token_count * TILE_VECTORS; i++)
+        totals[i] = kept[i];
+    for (size_t b = 0; b < blocks.count; b++) {
+        struct tile tile = {TILE_VECTORS, token_count, .codes = slab_codes(format, slab, b),
+                            .factors = slab->factors[b]};
+        multiply_block(format, tile, task->inputs + first_token, blocks.first + b, totals, ahead);
     }
-    FOR_EACH_SUM(tile, t, v)
-    slab->totals[first_token + t][v] = totals[t][v];
+    UNROLL
+    for (unsigned i = 0; i < token_count * TILE_VECTORS; i++)
+        kept[i] = totals[i];
+}
+
+INLINE void multiply_slab(struct format format, const struct task *task, const uint8_t *const *rows,
+                          struct extent blocks, struct lookahead *ahead)
+{
+    fill_slab(format, rows, blocks, task->scratch, ahead);
+    uint32_t t = 0;
+    for (; t + TILE_TOKENS <= task->token_count; t += TILE_TOKENS)
+        multiply_tile(format, task, blocks, t, TILE_TOKENS, ahead);
+    for (; t + 2 <= task->token_count; t += 2)
+        multiply_tile(format, task, blocks, t, 2, ahead);
+    if (t < task->token_count)
+        multiply_tile(format, task, blocks, t, 1, ahead);
 }
 
 /* For up to BATCH_TOKENS tokens. */
-INLINE void multiply_unpacked(struct format format, const struct task *task)
+INLINE void multiply_many(struct format format, const struct task *task)
 {
     const struct matrix *weights = &task->weights;
     struct slab *slab = task->scratch;
-    uint32_t token_count = task->token_count;
     size_t block_count = weights->width / format.block_weights, slab_blocks = SLAB_WEIGHTS / format.block_weights;
-    size_t step_count = weights->width / RUN_WEIGHTS * (TILE_VECTORS + divide_up(token_count, TILE_TOKENS));
     for (uint32_t first = 0; first < weights->row_count; first += SLAB_ROWS) {
         const uint8_t *rows[SLAB_ROWS];
         find_rows(weights, first, SLAB_ROWS, rows);
-        struct lookahead ahead = look_ahead(weights, first + SLAB_ROWS, SLAB_ROWS, step_count);
-        memset(slab->totals, 0, token_count * sizeof slab->totals[0]);
-        for (size_t b = 0; b < block_count; b += slab_blocks) {
-            struct extent blocks = {b, MIN(slab_blocks, block_count - b)};
-            fill_slab(format, rows, blocks, slab, &ahead);
-            uint32_t t = 0;
-            for (; t + TILE_TOKENS <= token_count; t += TILE_TOKENS)
-                multiply_tile(format, slab, blocks, task->inputs, t, TILE_TOKENS, &ahead);
-            for (; t + 2 <= token_count; t += 2)
-                multiply_tile(format, slab, blocks, task->inputs, t, 2, &ahead);
-            if (t < token_count)
-                multiply_tile(format, slab, blocks, task->inputs, t, 1, &ahead);
-        }
-        for (uint32_t t = 0; t < token_count; t++)
-            store_totals(task, t, first, slab->totals[t], SLAB_ROWS);
+        struct lookahead ahead = look_ahead(weights, first, SLAB_ROWS, align_up(run_bytes(format) / 2, LINE_BYTES));
+        memset(slab->totals, 0, task->token_count * TILE_VECTORS * sizeof(floats));
+        for (size_t b = 0; b < block_count; b += slab_blocks)
+            multiply_slab(format, task, rows,
+                          (struct extent){b, slab_blocks == 1 ? 1 : MIN(slab_blocks, block_count - b)}, &ahead);
+        for (uint32_t t = 0; t < task->token_count; t++)
+            store_totals(task, t, first, slab->totals + t * TILE_VECTORS, SLAB_ROWS);
     }
+}
+
+INLINE void multiply_quantized(struct format format, const struct task *task)
+{
+    _Static_assert(TILE_TOKENS == 4, "each count of a few tokens needs a case");
+    if (task->token_count == 1)
+        multiply_few(format, task, 1);
+    else if (task->token_count == 2)
+        multiply_few(format, task, 2);
+    else if (task->token_count == 3)
+        multiply_few(format, task, 3);
+    else if (task->token_count == 4)
+        multiply_few(format, task, 4);
+    else
+        multiply_many(format, task);
 }

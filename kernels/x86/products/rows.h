@@ -26,28 +26,39 @@ INLINE void find_rows(const struct matrix *weights, uint32_t first, unsigned cou
  * fetch the next in address order, a few lines at each step: a burst would stall the arithmetic. */
 struct lookahead {
     const uint8_t *next, *end;
-    size_t step_bytes;
+    unsigned step_bytes; /* a constant */
 };
 
-/* To fetch up to `count` rows from `first`, in `step_count` steps. */
-INLINE struct lookahead look_ahead(const struct matrix *weights, uint32_t first, uint32_t count, size_t step_count)
+INLINE void fetch_line(const uint8_t *line)
 {
-    const uint8_t *start = weights->data;
-    if (first >= weights->row_count || step_count == 0)
-        return (struct lookahead){start, start, 0};
-    size_t bytes =
-        (MIN(count, weights->row_count - first) - 1) * weights->row_bytes + type_bytes(weights->type, weights->width);
-    start += first * weights->row_bytes;
-    return (struct lookahead){start, start + bytes, align_up(divide_up(bytes, step_count), LINE_BYTES)};
+    __builtin_prefetch(line, 0, 2); /* into the second-level cache: the first could not hold that much */
+}
+
+/* Nothing can hide the wait for a matrix's first rows, but it is shortest in address order. */
+static void fetch_first_rows(const struct matrix *weights, uint32_t count)
+{
+    size_t bytes = type_bytes(weights->type, weights->width);
+    for (uint32_t r = 0; r < MIN(count, weights->row_count); r++)
+        for (size_t offset = 0; offset < bytes; offset += LINE_BYTES)
+            fetch_line((const uint8_t *)weights->data + r * weights->row_bytes + offset);
+}
+
+/* To be called before working on `count` rows from `first`. */
+INLINE struct lookahead look_ahead(const struct matrix *weights, uint32_t first, uint32_t count, unsigned step_bytes)
+{
+    if (first == 0)
+        fetch_first_rows(weights, count);
+    const uint8_t *data = weights->data;
+    return (struct lookahead){data + MIN(first + count, weights->row_count) * weights->row_bytes,
+                              data + MIN(first + 2 * count, weights->row_count) * weights->row_bytes, step_bytes};
 }
 
 INLINE void fetch_step(struct lookahead *ahead)
 {
     if (ahead->next >= ahead->end)
         return;
-    const uint8_t *goal = ahead->next + ahead->step_bytes;
-    do {
-        __builtin_prefetch(ahead->next, 0, 2);
-        ahead->next += LINE_BYTES;
-    } while (ahead->next < goal);
+    UNROLL
+    for (unsigned offset = 0; offset < ahead->step_bytes; offset += LINE_BYTES)
+        fetch_line(ahead->next + offset);
+    ahead->next += ahead->step_bytes;
 }
