@@ -93,7 +93,8 @@ static void measure(struct bench *bench, const struct set *set, enum weight_type
 {
     for (double end = thread_seconds() + SECONDS_PER_LINE; thread_seconds() < end;)
         for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
-            uint64_t count = divide_up(SAMPLE_PRODUCTS, (uint64_t)bench->row_count * bench->width * token_counts[i]);
+            uint64_t count =
+                1 + (uint64_t)(SAMPLE_PRODUCTS / ((double)bench->row_count * bench->width * token_counts[i]));
             double start = thread_seconds();
             for (uint64_t done = 0; done < count; done++)
                 multiply_matrix(bench, set, type, token_counts[i]);

@@ -6,7 +6,7 @@
 
 #include "kernels/formulas.h"
 
-/* What SIMDe 0.7.4 lacks; and its fused multiply-add, which rounds twice. */
+/* What SIMDe 0.7.4 lacks or gets wrong: its fused multiply-add rounds twice, and its dpwssd fails under ASan. */
 #define LANEWISE(result_type, lane_type, expression) \
     lane_type lanes[16];                             \
     for (int i = 0; i < 16; i++)                     \
@@ -16,6 +16,7 @@
     return result
 
 typedef uint16_t sixteen_halves __attribute__((vector_size(32)));
+typedef int16_t paired_shorts __attribute__((vector_size(64)));
 typedef int32_t sixteen_ints __attribute__((vector_size(64)));
 
 static __m512 fused_lanes(__m512 a, __m512 b, __m512 c)
@@ -43,12 +44,22 @@ static __m512i floats_to_ints(__m512 values)
     LANEWISE(__m512i, int32_t, fabsf(values[i]) < 0x1p31f ? rintf(values[i]) : -0x1p31f);
 }
 
+static __m512i add_pair_products(__m512i sums, __m512i a, __m512i b)
+{
+    paired_shorts x = (paired_shorts)a, y = (paired_shorts)b;
+    LANEWISE(__m512i, int32_t, ((sixteen_ints)sums)[i] + x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): these are the intrinsics' names
+#undef _mm512_dpwssd_epi32
+#define _mm512_dpwssd_epi32 add_pair_products
 #undef _mm512_fmadd_ps
 #define _mm512_fmadd_ps fused_lanes
 #define _mm512_cvtph_ps halves_to_floats
 #define _mm512_cvtepu16_epi32 halves_to_ints
 #define _mm512_cvtepi32_epi16 ints_to_halves
 #define _mm512_cvtps_epi32 floats_to_ints
+// NOLINTEND(bugprone-reserved-identifier)
 
 #define EMULATED_INTRINSICS
 #define avx512_products emulated_avx512_products

@@ -177,7 +177,8 @@ INLINE void multiply_block(struct format format, struct tile tile, const void *c
         for (size_t run = 0; run < format.block_weights / RUN_WEIGHTS; run++)
             add_run(format, tile, inputs, run, sums, ahead);
         /* Or the compiler loads the factors before the loop, and spills the sums to make room. */
-        __asm__ volatile("" ::: "memory");
+        if (format.group_weights)
+            __asm__ volatile("" ::: "memory");
     }
     UNROLL
     for (unsigned i = 0; i < sum_count(tile); i++) {
