@@ -145,3 +145,12 @@ Test(run, damaged_attention_names_its_layer)
     cr_assert_eq(outcome.exit_status, 1);
     ASSERT_SAYS(outcome.err, "Layer 1 has values that are not finite");
 }
+
+Test(run, the_library_example_says_what_run_does)
+{
+    struct outcome example =
+        run_program((const char *[]){build_path("examples/complete").text, model.text, "Hi", NULL}, NULL);
+    struct outcome run = RUN_ON("-p", "Hi", "-n", "32", "--temp", "0");
+    cr_assert_eq(example.exit_status, 0, "%s", example.err);
+    cr_assert_str_eq(example.out, run.out);
+}
