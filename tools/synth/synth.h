@@ -19,8 +19,8 @@ struct recipe {
     uint64_t seed;        /* the weights depend on this, their type and their shape, but not on the format */
 };
 
-/* Writes a random model with a tokenizer. In a published shape routing is as local as in real models, while layers add
- * little to the logits; in any other, every layer matters. */
+/* Writes a random model with a tokenizer. In a published mixture routing is as local as in real models, while layers
+ * add little to the logits; in any other, every layer matters. */
 status synth_random(const struct recipe *recipe, const struct destination *destination, struct error *error);
 
 /* Writes a Mixtral whose every expert is the dense Llama's FFN with its hidden units in another order. As the router's
