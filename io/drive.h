@@ -38,6 +38,9 @@ struct drive {
     int landed_fd;    /* once reap() has returned NULL, readable when it has more */
 };
 
+/* How the ring learns of work: by system calls and interrupts, or by polling for submissions or for completions. */
+enum ring_mode { RING_PLAIN, RING_SQPOLL, RING_IOPOLL };
+
 enum io_mode { IO_AUTO, IO_URING, IO_THREADS };
 
 /* IO_AUTO falls back on threads where io_uring is refused, and logs that. */

@@ -7,6 +7,11 @@ enum command_id {
     COMMAND_RUN,
     COMMAND_PLAN,
     COMMAND_BENCH,
+    COMMAND_SWEEP,
+    COMMAND_DRIVES,
+    COMMAND_PLACE,
+    COMMAND_CENSUS,
+    COMMAND_REPLAY,
     COMMAND_TOKENIZE,
     COMMAND_PULL,
     COMMAND_SYNTH,
@@ -41,6 +46,9 @@ struct arguments {
     struct amount cache;
     int64_t batch, context, threads;
     const char *gpu, *io, *isa;
+    const char *policy, *prefetch, *numa, *state_dir;
+    struct amount pin;
+    struct text_list drives; /* each DIR or DIR@RATE */
 
     /* run, bench, tokenize */
     const char *prompt, *file;
@@ -55,7 +63,31 @@ struct arguments {
     const char *tokens_file;
     int64_t prefill, warmup, depth;
 
-    /* pull */
+    /* run, bench */
+    bool stats;
+    const char *record, *timeline;
+
+    /* bench, sweep */
+    const char *routing, *census;
+    int64_t repeat;
+    double precision;
+
+    /* sweep */
+    const char *sizes, *policies;
+    struct text_list drive_sets;
+    double seconds;
+
+    /* place */
+    bool dry_run;
+
+    /* census */
+    const char *export, *import;
+    bool reset;
+
+    /* replay */
+    int64_t history;
+
+    /* pull, place */
     struct text_list to;
 
     /* synth */
@@ -68,6 +100,11 @@ struct arguments {
 status run_command(const struct arguments *arguments, struct error *error);
 status plan_command(const struct arguments *arguments, struct error *error);
 status bench_command(const struct arguments *arguments, struct error *error);
+status sweep_command(const struct arguments *arguments, struct error *error);
+status drives_command(const struct arguments *arguments, struct error *error);
+status place_command(const struct arguments *arguments, struct error *error);
+status census_command(const struct arguments *arguments, struct error *error);
+status replay_command(const struct arguments *arguments, struct error *error);
 status tokenize_command(const struct arguments *arguments, struct error *error);
 status pull_command(const struct arguments *arguments, struct error *error);
 status synth_command(const struct arguments *arguments, struct error *error);

@@ -1,0 +1,38 @@
+/* What sluice remembers between runs: small files in one folder, which several processes may share. Losing any of them
+ * costs only speed, so nothing here fails: trouble is logged, and the caller goes on without. */
+#pragma once
+
+#include <limits.h>
+
+#include "io/error.h"
+
+/* A kind of file, and the thing that it is about. */
+struct state_key {
+    const char *folder; /* from state_folder() */
+    const char *kind;   /* "census": up to 8 letters, the file's magic and the name of its subfolder */
+    uint32_t version;   /* of the payload's format */
+    uint64_t identity;
+};
+
+struct state_path {
+    char text[PATH_MAX];
+};
+
+/* `chosen` is --state-dir; NULL gives sluice's folder in the XDG cache. It need not exist. Empty if there is no home.
+ */
+struct state_path state_folder(const char *chosen);
+
+struct state_path state_file(const struct state_key *key);
+
+/* The payload, which the caller frees, or NULL. A damaged file is dropped with a log line; one of a later version is
+ * left alone. */
+void *state_load(const struct state_key *key, size_t *size);
+
+/* Makes the new payload from the stored one, which is NULL if there is none. state_update() frees the result. */
+typedef void *state_merger(void *context, const void *stored, size_t stored_size, size_t *size);
+
+/* Loads, merges and stores under a lock, by way of a temporary file that is synced and renamed. Fails, for a caller
+ * who cares to say so, if the disk is full or read-only. */
+status state_update(const struct state_key *key, state_merger *merge, void *context, struct error *error);
+
+status state_remove(const struct state_key *key, struct error *error);
