@@ -51,7 +51,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
-    TRY(drive_open(io, &model->drive, error));
+    TRY(drive_open(io, RING_PLAIN, &model->drive, error));
     return open_files(model, error);
 }
 

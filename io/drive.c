@@ -2,11 +2,22 @@
 
 #include "io/log.h"
 
-status drive_open(enum io_mode mode, struct drive **drive, struct error *error)
+static status open_ring(enum ring_mode mode, struct drive **drive, struct error *error)
+{
+    if (mode != RING_PLAIN &&
+        (mode == RING_IOPOLL ? polled_drive_open(drive, error) : ring_drive_open(mode, drive, error)) == OK)
+        return OK;
+    TRY(ring_drive_open(RING_PLAIN, drive, error));
+    if (mode != RING_PLAIN)
+        log_line("io_uring's %s mode is refused here: using a plain ring.", mode == RING_IOPOLL ? "IOPOLL" : "SQPOLL");
+    return OK;
+}
+
+status drive_open(enum io_mode mode, enum ring_mode ring_mode, struct drive **drive, struct error *error)
 {
     if (mode == IO_THREADS)
         return thread_drive_open(drive, error);
-    if (ring_drive_open(drive, error) == OK)
+    if (open_ring(ring_mode, drive, error) == OK)
         return OK;
     if (mode == IO_URING)
         return FAIL(error, "%s. Use --io threads, or leave --io out.", error->message);

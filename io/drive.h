@@ -34,8 +34,8 @@ struct drive_ops {
 
 struct drive {
     const struct drive_ops *ops;
-    const char *name; /* "uring", "threads" */
-    int landed_fd;    /* once reap() has returned NULL, readable when it has more */
+    const char *name; /* "uring", "uring-sqpoll", "uring-iopoll", "threads" */
+    int landed_fd;    /* once reap() has returned NULL, readable when it has more, and at times sooner */
 };
 
 /* How the ring learns of work: by system calls and interrupts, or by polling for submissions or for completions. */
@@ -43,9 +43,17 @@ enum ring_mode { RING_PLAIN, RING_SQPOLL, RING_IOPOLL };
 
 enum io_mode { IO_AUTO, IO_URING, IO_THREADS };
 
-/* IO_AUTO falls back on threads where io_uring is refused, and logs that. */
-status drive_open(enum io_mode mode, struct drive **drive, struct error *error);
+/* A ring mode that is refused falls back on RING_PLAIN, and IO_AUTO on threads where io_uring is. Both are logged. */
+status drive_open(enum io_mode mode, enum ring_mode ring_mode, struct drive **drive, struct error *error);
 
-/* The two kinds that it chooses from. */
-status ring_drive_open(struct drive **drive, struct error *error);
+/* The kinds that it chooses from. */
+status ring_drive_open(enum ring_mode mode, struct drive **drive, struct error *error);
 status thread_drive_open(struct drive **drive, struct error *error);
+
+/* A RING_IOPOLL ring made fit for the contract: its `landed_fd` is readable all the while that reads are in flight, and
+ * it turns into a plain ring, name and all, once it meets a file that cannot be polled. */
+status polled_drive_open(struct drive **drive, struct error *error);
+
+/* Makes `inner` behave like a slower drive that serves reads one after another, and banks no idle time. It takes over
+ * `inner`, and closes it on failure too. */
+status capped_drive_open(struct drive *inner, double bytes_per_s, struct drive **drive, struct error *error);

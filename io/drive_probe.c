@@ -80,7 +80,7 @@ status drive_best_rate(enum io_mode mode, const struct weight_file *files, size_
     for (size_t i = 0; i < file_count; i++)
         probe.total_bytes += files[i].bytes;
     memory_bytes = align_up(MIN(memory_bytes, 32 * MIB), BLOCK_BYTES);
-    TRY(drive_open(mode, &probe.drive, error));
+    TRY(drive_open(mode, RING_PLAIN, &probe.drive, error));
     struct arena *arena = NULL;
     status result = arena_create(memory_bytes, NULL, 0, &arena, error);
     if (result == OK) {

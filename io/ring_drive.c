@@ -14,6 +14,9 @@
 /* Some kernels compare each new huge page with every registered one, and block reads while they do. */
 #define SLOW_REGISTRATION_NS 100000000
 
+/* How long the kernel's thread polls an idle queue: longer than a layer computes, far shorter than a user thinks. */
+enum { SQPOLL_IDLE_MS = 20 };
+
 struct ring_drive {
     struct drive drive;
     struct io_uring ring;
@@ -51,8 +54,8 @@ static void commit(struct drive *drive)
     unsigned taken = 0;
     while (taken < self->queued_count && !self->breakage) {
         int result = io_uring_submit(&self->ring);
-        if (result >= 0)
-            taken += (unsigned)result;
+        if (result >= 0) /* a polling thread takes them all, sooner or later, whatever the count says */
+            taken = self->ring.flags & IORING_SETUP_SQPOLL ? self->queued_count : taken + (unsigned)result;
         else if (result != -EINTR && result != -EAGAIN)
             self->breakage = result;
     }
@@ -111,10 +114,13 @@ static void close_ring(struct drive *drive)
     free(self);
 }
 
-/* A sandbox may allow the ring and forbid entering it; kernels before 5.6 have no read operation. */
+/* A sandbox may allow the ring and forbid entering it; kernels before 5.6 have no read operation, and those
+ * before 5.11 poll for registered files alone. */
 static int try_ring(struct io_uring *ring)
 {
     if (!(ring->features & IORING_FEAT_RW_CUR_POS))
+        return -ENOSYS;
+    if (ring->flags & IORING_SETUP_SQPOLL && !(ring->features & IORING_FEAT_SQPOLL_NONFIXED))
         return -ENOSYS;
     io_uring_prep_nop(io_uring_get_sqe(ring));
     int result = io_uring_submit_and_wait(ring, 1);
@@ -122,13 +128,21 @@ static int try_ring(struct io_uring *ring)
     return result;
 }
 
-status ring_drive_open(struct drive **drive, struct error *error)
+status ring_drive_open(enum ring_mode mode, struct drive **drive, struct error *error)
 {
     static const struct drive_ops ops = {queue, commit, reap, pin, close_ring};
+    static const struct {
+        const char *name;
+        unsigned flags;
+    } modes[] = {[RING_PLAIN] = {"uring", 0},
+                 [RING_SQPOLL] = {"uring-sqpoll", IORING_SETUP_SQPOLL},
+                 [RING_IOPOLL] = {"uring-iopoll", IORING_SETUP_IOPOLL}};
     struct ring_drive *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY(error);
-    int result = io_uring_queue_init(DRIVE_DEPTH_LIMIT, &self->ring, 0);
+    struct io_uring_params parameters = {.flags = modes[mode].flags, .sq_thread_idle = SQPOLL_IDLE_MS};
+    /* Twice the depth, as a polling thread may finish reads before it frees their entries. */
+    int result = io_uring_queue_init_params(2 * DRIVE_DEPTH_LIMIT, &self->ring, &parameters);
     if (result == 0 && (result = try_ring(&self->ring)) < 0)
         io_uring_queue_exit(&self->ring);
     if (result < 0) {
@@ -136,7 +150,7 @@ status ring_drive_open(struct drive **drive, struct error *error)
         return FAIL(error, "io_uring is refused here (%s)", strerror(-result));
     }
     self->table_refusal = io_uring_register_buffers_sparse(&self->ring, ARENA_SLAB_LIMIT);
-    self->drive = (struct drive){&ops, "uring", self->ring.ring_fd};
+    self->drive = (struct drive){&ops, modes[mode].name, self->ring.ring_fd};
     *drive = &self->drive;
     return OK;
 }

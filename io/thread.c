@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *error)
 {
@@ -39,4 +41,18 @@ void bell_clear(int bell)
 {
     eventfd_t rings;
     eventfd_read(bell, &rings);
+}
+
+status either_open(int first, int second, int *either, struct error *error)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    *either = epoll_create1(EPOLL_CLOEXEC);
+    if (*either >= 0 && epoll_ctl(*either, EPOLL_CTL_ADD, first, &readable) == 0 &&
+        epoll_ctl(*either, EPOLL_CTL_ADD, second, &readable) == 0)
+        return OK;
+    error_set(error, "Cannot set up epoll: %s. Raise the limit on open files (ulimit -n).", strerror(errno));
+    if (*either >= 0)
+        close(*either);
+    *either = -1;
+    return FAILED;
 }

@@ -12,3 +12,6 @@ status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
 status bell_open(int *bell, struct error *error);
 void bell_ring(int bell);
 void bell_clear(int bell);
+
+/* Opens a descriptor that is readable whenever `first` or `second` is. */
+status either_open(int first, int second, int *either, struct error *error);

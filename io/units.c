@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
 #include "io/base.h"
 
@@ -57,4 +60,40 @@ struct short_text duration_text(double seconds)
     else
         snprintf(result.text, sizeof result.text, "%u h %02u min", whole / 3600, whole / 60 % 60);
     return result;
+}
+
+/* Reads digits with an optional point, and returns what follows them and any spaces; NULL if there are none. */
+static const char *read_decimal(const char *text, long double *number)
+{
+    size_t length = strspn(text, "0123456789.");
+    char *end;
+    *number = strtold(text, &end);
+    return length > 0 && end == text + length ? end + strspn(end, " ") : NULL;
+}
+
+/* 0 if `unit` is none. */
+static uint64_t unit_bytes(const char *unit)
+{
+    static const char *const spellings[][3] = {
+        {"b", "byte", "bytes"}, {"k", "kb", "kib"}, {"m", "mb", "mib"}, {"g", "gb", "gib"}, {"t", "tb", "tib"}};
+    for (size_t power = 0; power < COUNT_OF(spellings); power++)
+        for (size_t form = 0; form < COUNT_OF(spellings[0]); form++)
+            if (strcasecmp(unit, spellings[power][form]) == 0)
+                return UINT64_C(1) << (10 * power);
+    return *unit ? 0 : GIB;
+}
+
+bool size_parse(const char *text, long double *bytes)
+{
+    const char *unit = read_decimal(text, bytes);
+    if (!unit || !unit_bytes(unit))
+        return false;
+    *bytes *= unit_bytes(unit);
+    return true;
+}
+
+bool percent_parse(const char *text, long double *percent)
+{
+    const char *unit = read_decimal(text, percent);
+    return unit && strcmp(unit, "%") == 0;
 }

@@ -1,6 +1,7 @@
-/* Quantities as people read them. The results are values, so `size_text(n).text` can go straight to printf. */
+/* Quantities as people read and type them. Texts are values, so `size_text(n).text` can go straight to printf. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct short_text {
@@ -16,3 +17,9 @@ struct short_text size_flag_above(uint64_t bytes);
 
 /* "8 s", "3 min 20 s", "2 h 05 min". */
 struct short_text duration_text(double seconds);
+
+/* Reads "500M", "50GB" or "1.5 GiB": all binary, and a bare number is GiB. The caller checks the range. */
+bool size_parse(const char *text, long double *bytes);
+
+/* Reads "12.5%". */
+bool percent_parse(const char *text, long double *percent);

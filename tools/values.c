@@ -3,39 +3,17 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
+
+#include "io/units.h"
 
 static const char DIGITS[] = "0123456789";
-
-/* Reads digits with an optional point, and returns what follows them and any spaces; NULL if there are none. */
-static const char *read_decimal(const char *text, long double *number)
-{
-    size_t length = strspn(text, "0123456789.");
-    char *end;
-    *number = strtold(text, &end);
-    return length > 0 && end == text + length ? end + strspn(end, " ") : NULL;
-}
-
-/* 0 if `unit` is none. */
-static uint64_t unit_bytes(const char *unit)
-{
-    static const char *const spellings[][3] = {
-        {"b", "byte", "bytes"}, {"k", "kb", "kib"}, {"m", "mb", "mib"}, {"g", "gb", "gib"}, {"t", "tb", "tib"}};
-    for (size_t power = 0; power < COUNT_OF(spellings); power++)
-        for (size_t form = 0; form < COUNT_OF(spellings[0]); form++)
-            if (strcasecmp(unit, spellings[power][form]) == 0)
-                return UINT64_C(1) << (10 * power);
-    return *unit ? 0 : GIB;
-}
 
 static status read_size(const struct flag *flag, const char *text, uint64_t *bytes, struct error *error)
 {
     long double number;
-    const char *unit = read_decimal(text, &number);
-    if (!unit || !unit_bytes(unit))
+    if (!size_parse(text, &number))
         return MISUSE(error, "--%s takes a size such as 500M or 1.5G%s, not \"%s\".", flag->name,
                       flag->kind == VALUE_AMOUNT ? ", or a percentage such as 10%" : "", text);
-    number *= unit_bytes(unit);
     if (number >= 0x1p63L)
         return MISUSE(error, "--%s %s is too large. A bare number is GiB; try --%s %s.", flag->name, text, flag->name,
                       flag_example(flag));
@@ -49,8 +27,7 @@ static status read_size(const struct flag *flag, const char *text, uint64_t *byt
 static status read_amount(const struct flag *flag, const char *text, struct amount *amount, struct error *error)
 {
     long double percent;
-    const char *unit = read_decimal(text, &percent);
-    if (!unit || strcmp(unit, "%") != 0) {
+    if (!percent_parse(text, &percent)) {
         *amount = (struct amount){.kind = AMOUNT_BYTES};
         return read_size(flag, text, &amount->bytes, error);
     }

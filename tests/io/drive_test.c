@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "io/arena.h"
+#include "io/clock.h"
 #include "io/drive.h"
 #include "io/log.h"
 #include "tests/support/sandbox.h"
@@ -69,7 +70,7 @@ static void check_reads(struct drive *drive, bool pinned)
 static struct drive *open_drive(enum io_mode mode)
 {
     struct drive *drive;
-    status result = drive_open(mode, &drive, &error);
+    status result = drive_open(mode, RING_PLAIN, &drive, &error);
     if (result != OK && mode == IO_URING)
         cr_skip_test("io_uring is refused here");
     ASSERT_OK(result);
@@ -80,6 +81,31 @@ Test(drive, the_ring_reads_into_plain_and_registered_buffers)
 {
     check_reads(open_drive(IO_URING), false);
     check_reads(open_drive(IO_URING), true);
+}
+
+Test(drive, polling_rings_read_the_same_even_from_files_that_cannot_be_polled)
+{
+    for (int buffered = 0; buffered < 2; buffered++) {
+        for (enum ring_mode mode = RING_SQPOLL; mode <= RING_IOPOLL; mode++) {
+            struct drive *drive;
+            if (drive_open(IO_URING, mode, &drive, &error) != OK)
+                cr_skip_test("io_uring is refused here");
+            check_reads(drive, !buffered);
+        }
+        refuse_direct_open();
+    }
+}
+
+Test(drive, a_cap_is_not_exceeded_after_idle_time)
+{
+    for (enum io_mode mode = IO_AUTO; mode <= IO_THREADS; mode += IO_THREADS) {
+        struct drive *drive;
+        ASSERT_OK(capped_drive_open(open_drive(mode), sizeof words / 0.05, &drive, &error));
+        usleep(50000);
+        uint64_t start_ns = clock_ns();
+        check_reads(drive, false);
+        cr_assert_geq(seconds_since(start_ns), 0.05);
+    }
 }
 
 Test(drive, threads_read_the_same)
