@@ -101,10 +101,17 @@ static bool create_policies(struct slots *slots)
     for (uint32_t c = 0; c < slots->plan->cache_count; c++) {
         struct cache *cache = &slots->caches[c];
         struct eviction_setup setup = {
-            slots->plan->caches[c].layer_count, sizes->expert_count, sizes->top_k, cache->pool.slot_count, drop, cache,
+            slots->plan->caches[c].layer_count,
+            sizes->expert_count,
+            sizes->top_k,
+            cache->pool.slot_count,
+            drop,
+            cache,
+            NULL,
+            0,
         };
         cache->owner = slots;
-        cache->policy = layer_lru_create(&setup);
+        cache->policy = eviction_create("layer-lru", &setup);
         cache->layers = calloc(setup.layer_count, sizeof *cache->layers);
         if (!cache->policy || !cache->layers)
             return false;

@@ -1,8 +1,9 @@
 /* Decides which experts a cache keeps. A policy sees routing and nothing else, so its choices do not depend on timing.
- * An expert that is chosen but not kept passes through a staging slot. */
+ * An expert that is chosen but not kept passes through a staging slot. Nothing is allocated after creation. */
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct eviction_setup {
@@ -11,6 +12,8 @@ struct eviction_setup {
     /* Told of each expert that was kept before a call and is not after it. */
     void (*drop)(void *context, uint32_t layer, uint32_t expert);
     void *context;
+    const float *prior; /* [layer][expert]: the share of tokens that chose it; may be NULL; not used after creation */
+    uint32_t pin_count; /* so many of the prior's hottest have room set aside, and stay once chosen or adopted */
 };
 
 struct eviction;
@@ -19,6 +22,12 @@ struct eviction_ops {
     /* Learns that `token_count` tokens, oldest first, chose top_k experts each, best first. Only those can be newly
      * kept. */
     void (*route)(struct eviction *policy, uint32_t layer, const uint32_t *choices, uint32_t token_count);
+    /* The experts ranked just below the chosen, best first, just before route() of a single token. NULL in a policy
+     * that has no use for them. */
+    void (*hint)(struct eviction *policy, uint32_t layer, const uint32_t *near_misses, uint32_t count);
+    /* Keeps this expert if that evicts nothing, and says whether it is kept now. It is among the first to go until it
+     * is chosen. A refusal does not mean that other layers are full too. */
+    bool (*adopt)(struct eviction *policy, uint32_t layer, uint32_t expert);
     bool (*keeps)(const struct eviction *policy, uint32_t layer, uint32_t expert);
     /* The cache has lost this expert. */
     void (*forget)(struct eviction *policy, uint32_t layer, uint32_t expert);
@@ -30,6 +39,12 @@ struct eviction {
     const struct eviction_ops *ops;
 };
 
-/* Gives each layer an equal share, and evicts what the layer used longest ago. One LRU for all layers would hit nothing
- * until it held a whole token's experts. NULL if memory is short. */
-struct eviction *layer_lru_create(const struct eviction_setup *setup);
+/* The policies' names, the default first; NULL past the last. */
+const char *eviction_name(size_t index);
+bool eviction_exists(const char *name);
+
+/* A NULL name stands for the default. NULL if there is no such policy, or memory is short. */
+struct eviction *eviction_create(const char *name, const struct eviction_setup *setup);
+
+/* The most memory that any policy takes. */
+uint64_t eviction_bytes(uint32_t layer_count, uint32_t expert_count);
