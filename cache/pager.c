@@ -23,7 +23,7 @@ static status create_arena(struct pager *pager, struct error *error)
         pinners[count++] = (struct pinner){.pin = setup->drive->ops->pin, .context = setup->drive};
     if (setup->device && setup->device->pinner.pin)
         pinners[count++] = setup->device->pinner;
-    return arena_create(setup->ram->total_bytes, pinners, count, &pager->arena, error);
+    return arena_create(setup->ram->total_bytes, (struct numa_choice){0}, pinners, count, &pager->arena, error);
 }
 
 static status create_tiers(struct pager *pager, struct error *error)

@@ -2,8 +2,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <numa.h>
-#include <numaif.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -60,15 +58,7 @@ static void *warm_slabs(void *argument)
     return NULL;
 }
 
-/* Every thread reads every weight, so no node is nearer than another, and all of their channels should serve. */
-static void interleave(void *base, size_t bytes)
-{
-    if (numa_available() < 0 || numa_num_task_nodes() < 2)
-        return;
-    mbind(base, bytes, MPOL_INTERLEAVE, numa_all_nodes_ptr->maskp, numa_all_nodes_ptr->size + 1, 0);
-}
-
-static status map(struct arena *arena, struct error *error)
+static status map(struct arena *arena, struct numa_choice numa, struct error *error)
 {
     void *mapping = mmap(NULL, arena->bytes + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -81,7 +71,7 @@ static status map(struct arena *arena, struct error *error)
     madvise(arena->base, arena->bytes, MADV_HUGEPAGE);
     madvise(arena->base, arena->bytes, MADV_DONTFORK); /* a fork would copy every pinned page */
     madvise(arena->base, arena->bytes, MADV_DONTDUMP);
-    interleave(arena->base, arena->bytes);
+    numa_place(numa, arena->base, arena->bytes);
     return OK;
 }
 
@@ -93,8 +83,8 @@ static void unmap_and_free(struct arena *arena)
     free(arena);
 }
 
-status arena_create(size_t bytes, const struct pinner *pinners, size_t pinner_count, struct arena **result,
-                    struct error *error)
+status arena_create(size_t bytes, struct numa_choice numa, const struct pinner *pinners, size_t pinner_count,
+                    struct arena **result, struct error *error)
 {
     assert(bytes > 0 && pinner_count <= ARENA_PINNER_LIMIT);
     struct arena *arena = calloc(1, sizeof *arena);
@@ -106,7 +96,7 @@ status arena_create(size_t bytes, const struct pinner *pinners, size_t pinner_co
     for (; arena->pinner_count < pinner_count; arena->pinner_count++)
         arena->pinners[arena->pinner_count] = pinners[arena->pinner_count];
     sem_init(&arena->work, 0, 0);
-    if (map(arena, error) != OK || thread_start(&arena->warmer, "sluice-warm", warm_slabs, arena, error) != OK) {
+    if (map(arena, numa, error) != OK || thread_start(&arena->warmer, "sluice-warm", warm_slabs, arena, error) != OK) {
         unmap_and_free(arena);
         return FAILED;
     }

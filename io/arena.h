@@ -4,7 +4,7 @@
  * and the GPU, which makes later transfers cheaper. Transfers work either way, so nobody waits for that. */
 #pragma once
 
-#include "io/error.h"
+#include "io/numa.h"
 
 enum { ARENA_PINNER_LIMIT = 2, ARENA_SLAB_LIMIT = 4096 };
 
@@ -18,8 +18,8 @@ struct pinner {
 struct arena;
 
 /* The pinners' contexts outlive the arena. */
-status arena_create(size_t bytes, const struct pinner *pinners, size_t pinner_count, struct arena **arena,
-                    struct error *error);
+status arena_create(size_t bytes, struct numa_choice numa, const struct pinner *pinners, size_t pinner_count,
+                    struct arena **arena, struct error *error);
 void arena_destroy(struct arena *arena);
 
 uint8_t *arena_base(const struct arena *arena);

@@ -10,10 +10,12 @@ struct read {
     uint64_t offset;
     uint8_t *buffer;
     uint32_t bytes;
-    uint32_t slab;     /* of the arena, in which all of the buffer lies */
+    uint32_t slab;     /* of the arena, in which all of the buffer lies; NO_SLAB for other memory */
     int32_t result;    /* bytes read, which may be fewer, or -errno */
     struct read *next; /* for whoever holds it */
 };
+
+#define NO_SLAB UINT32_MAX
 
 /* The most reads that may be between queue() and reap(). */
 enum { DRIVE_DEPTH_LIMIT = 64 };

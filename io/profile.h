@@ -9,6 +9,8 @@ struct drive_profile {
     double bytes_per_s; /* 0 if it was never measured */
 };
 
+#define PROFILE_DEFAULT ((struct drive_profile){2 * MIB, 32, RING_PLAIN, 0})
+
 /* The profile saved for the drive that `path` lies on, or a default that suits most. */
 struct drive_profile profile_load(const char *state_folder, const char *path);
 

@@ -41,7 +41,7 @@ static void queue(struct drive *drive, struct read *read)
     if (self->breakage)
         return;
     struct io_uring_sqe *entry = io_uring_get_sqe(&self->ring);
-    if (self->registered[read->slab])
+    if (read->slab != NO_SLAB && self->registered[read->slab])
         io_uring_prep_read_fixed(entry, read->file->fd, read->buffer, read->bytes, read->offset, (int)read->slab);
     else
         io_uring_prep_read(entry, read->file->fd, read->buffer, read->bytes, read->offset);

@@ -79,9 +79,10 @@ static status prepare(struct bench *bench, struct error *error)
     bench->load_s = seconds_since(start_ns);
 
     /* Before the cache takes the memory. */
-    enum io_mode io = strcmp(model->drive->name, "uring") == 0 ? IO_URING : IO_THREADS;
-    TRY(drive_best_rate(io, model->files, model->checkpoint->file_count, model->budget.ram.total_bytes / 2,
-                        PROBE_SECONDS_EACH, &bench->drive_bytes_per_s, error));
+    struct drive_rate best;
+    TRY(drive_best_rate(model->drive, model->files, model->checkpoint->file_count, model->budget.ram.total_bytes / 2,
+                        3 * PROBE_SECONDS_EACH, &best, error));
+    bench->drive_bytes_per_s = best.bytes_per_s;
 
     start_ns = clock_ns();
     TRY(load_model(model, error));

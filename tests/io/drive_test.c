@@ -40,7 +40,7 @@ static void check_reads(struct drive *drive, bool pinned)
 {
     struct arena *arena;
     ASSERT_OK(weight_files_open(files, 2, &error));
-    ASSERT_OK(arena_create(2 * MIB, NULL, 0, &arena, &error));
+    ASSERT_OK(arena_create(2 * MIB, (struct numa_choice){0}, NULL, 0, &arena, &error));
     if (pinned && !drive->ops->pin(drive, 0, arena_base(arena), 2 * MIB))
         cr_log_warn("The memlock limit is too low to try registered buffers.");
     struct read reads[BLOCK_COUNT + 1];
@@ -172,7 +172,8 @@ static void count_unpin(void *context, void *base)
 Test(arena, only_used_slabs_are_pinned)
 {
     struct arena *arena;
-    ASSERT_OK(arena_create(130 * MIB, &(struct pinner){pin_but_slab_2, count_unpin, NULL}, 1, &arena, &error));
+    ASSERT_OK(arena_create(130 * MIB, (struct numa_choice){0}, &(struct pinner){pin_but_slab_2, count_unpin, NULL}, 1,
+                           &arena, &error));
     uint8_t *base = arena_base(arena);
     cr_assert_eq((uintptr_t)base % (2 * MIB), 0);
     cr_assert_eq(arena_run_bytes(arena, base + 63 * MIB, 2 * MIB), MIB);

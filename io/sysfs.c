@@ -1,0 +1,47 @@
+#include "io/sysfs.h"
+
+#include <ctype.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct sysfs_text sysfs_line(const char *folder, const char *name)
+{
+    struct sysfs_text line = {""};
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return line;
+    if (fgets(path, sizeof line.text, file)) {
+        const char *start = path + strspn(path, " ");
+        size_t length = strlen(start);
+        while (length > 0 && isspace((unsigned char)start[length - 1]))
+            length--;
+        memcpy(line.text, start, length);
+    }
+    fclose(file);
+    return line;
+}
+
+double sysfs_number(const char *folder, const char *name, double absent)
+{
+    struct sysfs_text line = sysfs_line(folder, name);
+    char *end;
+    double number = strtod(line.text, &end);
+    return end > line.text ? number : absent;
+}
+
+struct sysfs_text sysfs_find(const char *folder, const char *pattern, size_t index)
+{
+    struct sysfs_text found = {""};
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, pattern);
+    glob_t matches = {0};
+    if (glob(path, 0, NULL, &matches) != 0 || index >= matches.gl_pathc ||
+        !realpath(matches.gl_pathv[index], found.text))
+        found.text[0] = '\0';
+    globfree(&matches);
+    return found;
+}
