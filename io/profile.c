@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/log.h"
 #include "io/state.h"
 #include "io/topology.h"
 
@@ -12,16 +11,19 @@ struct stored_profile {
     uint64_t request_bytes, depth, ring_mode, bytes_per_s;
 };
 
-static struct state_key key_of(const char *state_folder, const char *path)
+static const char *check(const void *context, const void *payload, size_t size)
 {
-    return (struct state_key){state_folder, "drive", 1, topology_identity("", path)};
+    (void)context;
+    const struct stored_profile *stored = payload;
+    bool sound = size == sizeof *stored && stored->request_bytes >= BLOCK_BYTES && stored->request_bytes <= 64 * MIB &&
+                 stored->request_bytes % BLOCK_BYTES == 0 && stored->depth >= 1 && stored->depth <= DRIVE_DEPTH_LIMIT &&
+                 stored->ring_mode <= RING_IOPOLL;
+    return sound ? NULL : "its settings are out of range";
 }
 
-static bool is_sound(const struct stored_profile *stored)
+static struct state_key key_of(const char *state_folder, const char *path)
 {
-    return stored->request_bytes >= BLOCK_BYTES && stored->request_bytes <= 64 * MIB &&
-           stored->request_bytes % BLOCK_BYTES == 0 && stored->depth >= 1 && stored->depth <= DRIVE_DEPTH_LIMIT &&
-           stored->ring_mode <= RING_IOPOLL;
+    return (struct state_key){state_folder, "drive", 1, topology_identity("", path), .check = check};
 }
 
 struct drive_profile profile_load(const char *state_folder, const char *path)
@@ -30,12 +32,9 @@ struct drive_profile profile_load(const char *state_folder, const char *path)
     struct state_key key = key_of(state_folder, path);
     size_t size;
     struct stored_profile *stored = state_load(&key, &size);
-    if (stored && size == sizeof *stored && is_sound(stored))
+    if (stored)
         profile = (struct drive_profile){(uint32_t)stored->request_bytes, (uint32_t)stored->depth,
                                          (enum ring_mode)stored->ring_mode, (double)stored->bytes_per_s};
-    else if (stored)
-        log_line("The drive profile %s makes no sense: using the default. `sluice drives` makes a new one.",
-                 state_file(&key).text);
     free(stored);
     return profile;
 }
