@@ -25,8 +25,8 @@ struct sampler {
     const struct checkpoint *checkpoint;
     const struct blueprint *blueprint;
     uint32_t first_layer;
-    uint64_t layer_sum; /* of the layers' hashes, so that it does not matter who took which */
     int failure;
+    uint64_t layer_sum; /* of the layers' hashes, so that it does not matter who took which */
     const char *failed_path;
     pthread_t thread;
     bool has_thread;
