@@ -3,8 +3,8 @@
 
 struct belady {
     struct ranking ranking;
-    /* [layer]: the tokens routed so far. Then, laid out like the future's choices: the next token to make the same
-     * choice. Then [expert]: room to work that out. */
+    /* [layer]: the tokens routed so far. Then, laid out like the future's choices: the next decode token to make the
+     * same choice. Then [expert]: room to work that out. */
     uint32_t words[];
 };
 
@@ -40,7 +40,8 @@ struct eviction *belady_create(const struct policy_setup *setup)
             const uint32_t *choices = routing_choices(future, t, layer);
             for (uint32_t rank = 0; rank < future->top_k; rank++) {
                 next_uses[&choices[rank] - future->choices] = upcoming[choices[rank]];
-                upcoming[choices[rank]] = t;
+                if (!future->tokens[t].is_prompt)
+                    upcoming[choices[rank]] = t;
             }
         }
     }

@@ -8,21 +8,18 @@
 #include "policy/precedents.h"
 
 enum { AVERAGE_COUNT = 4 };
-enum clue { PRECEDENT, NEAR_MISS, LAST_USE, CLUE_COUNT };
+enum clue {
+    PRECEDENT, /* it was chosen after tokens like the last */
+    NEAR_MISS, /* the last token almost chose it */
+    LAST_USE,  /* the last token chose it */
+    LAST_RANK, /* as one of its best */
+    CLUE_COUNT
+};
 
-#ifndef W
-#define W 0.25f, 0.45f, 0.2f, 0.1f
-#endif
-#ifndef DOUBT
-#define DOUBT 0.05f
-#endif
-#ifndef REACH
-#define REACH 0.7f
-#endif
 static const float gains[AVERAGE_COUNT] = {1.0f / 4, 1.0f / 16, 1.0f / 64, 1.0f / 1024};
-static const float weights[AVERAGE_COUNT] = {W};
-static const float doubt = DOUBT;         /* the blend's weight against the precedents' */
-static const float reach = REACH;         /* a clue is about one token, and a slot is kept for longer */
+static const float weights[AVERAGE_COUNT] = {0.25f, 0.45f, 0.2f, 0.1f};
+static const float doubt = 0.02f;         /* the blend's weight against the precedents' */
+static const float reach = 0.7f;          /* a clue is about one token, and a slot is kept for longer */
 static const float learning_rate = 0.02f; /* for each token */
 static const float tiny = 1e-12f;         /* keeps averages from becoming denormal, which is slow */
 
@@ -37,6 +34,7 @@ struct forecast {
     struct eviction_setup cache;
     struct precedents *precedents;
     float trust[CLUE_COUNT];
+    uint64_t lesson_count; /* the first count for more */
     float *chances;
     float *votes, *nearness; /* [expert], for the layer at hand; 0 between tokens */
     struct record records[]; /* [layer][expert] */
@@ -57,10 +55,12 @@ static void learn(struct forecast *self, const struct record *records, const uin
             powers[c] += records[e].clues[c] * records[e].clues[c];
         }
     }
+    float layer_count = (float)self->cache.layer_count;
+    float rate = learning_rate / layer_count + 1 / ((float)++self->lesson_count + 2 * layer_count);
     for (int c = 0; c < CLUE_COUNT; c++) {
         for (uint32_t rank = 0; rank < self->cache.top_k; rank++)
             slopes[c] += records[choices[rank]].clues[c];
-        float step = learning_rate / (float)self->cache.layer_count * slopes[c] / (powers[c] + 0.1f);
+        float step = rate * slopes[c] / (powers[c] + 0.1f);
         self->trust[c] = clamp(self->trust[c] + step, 0, 1);
     }
 }
@@ -91,6 +91,7 @@ static void average(const struct eviction_setup *cache, struct record *records, 
     }
 }
 
+/* Below that of any expert that was ever chosen. */
 static float chance_of_stranger(const struct record *record)
 {
     return 0.01f * tiny * record->averages[AVERAGE_COUNT - 1];
@@ -101,9 +102,11 @@ static void predict(struct forecast *self, uint32_t layer, const uint32_t *last_
     struct record *records = &self->records[expert_index(&self->cache, layer, 0)];
     float *chances = &self->chances[expert_index(&self->cache, layer, 0)], per_vote = 1 / (vote_total + doubt);
     for (uint32_t e = 0; e < self->cache.expert_count; e++)
-        records[e].clues[LAST_USE] = 0;
-    for (uint32_t rank = 0; rank < self->cache.top_k; rank++)
+        records[e].clues[LAST_USE] = records[e].clues[LAST_RANK] = 0;
+    for (uint32_t rank = 0; rank < self->cache.top_k; rank++) {
         records[last_choices[rank]].clues[LAST_USE] = 1;
+        records[last_choices[rank]].clues[LAST_RANK] = 0.5f - ((float)rank + 0.5f) / (float)self->cache.top_k;
+    }
     for (uint32_t e = 0; e < self->cache.expert_count; e++) {
         struct record *record = &records[e];
         float blend = 0, correction = 0;
@@ -160,6 +163,7 @@ struct forecast *forecast_create(const struct eviction_setup *setup)
     self->cache = *setup;
     self->trust[PRECEDENT] = 0.5f;
     self->trust[LAST_USE] = 0.1f;
+    self->trust[LAST_RANK] = 0.3f;
     self->precedents = precedents_create(setup->layer_count, setup->expert_count, setup->top_k);
     self->chances = calloc(total + 2 * (size_t)setup->expert_count, sizeof *self->chances);
     if (!self->precedents || !self->chances) {

@@ -21,7 +21,7 @@ policy_maker lru_create;
 policy_maker layer_lru_create;
 /* Evicts what is least likely to be used soon. */
 policy_maker reuse_create;
-/* Evicts what will be used last. It must be routed `future`, from the start and in order. */
+/* Evicts what decoding will use last. It must be routed `future`, from the start and in order. */
 policy_maker belady_create;
 
 /* NULL if there is no such policy. */

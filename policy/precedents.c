@@ -3,14 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifndef SPAN
-#define SPAN 2048
-#define FADE 3
-#define CUT 0.6f
-#endif
 enum {
-    WIDTH = 16, /* the most choices that are remembered of a token */
-    MATCH = 64, /* what one shared choice adds to a likeness */
+    SPAN = 1024, /* tokens; twice as many gained nothing on real routing */
+    FADE = 3,    /* a likeness loses an eighth with each layer */
+    WIDTH = 16,  /* the most choices that are remembered of a token */
+    MATCH = 64,  /* what one shared choice adds to a likeness */
 };
 
 /* A ring of one layer's tokens. It is filled downwards, so that a token's place is the newest's plus its age. */
@@ -87,16 +84,13 @@ float precedents_vote(struct precedents *precedents, uint32_t layer, const uint3
     for (size_t t = token_count > SPAN ? token_count - SPAN : 0; t < token_count; t++)
         remember(ring, &choices[t * precedents->top_k], width);
 
-    uint32_t least = (uint32_t)(CUT * compare(precedents, ring));
+    uint32_t least = (uint32_t)(0.65f * compare(precedents, ring)); /* the rest would weigh little */
     float total = 0, scale = 1.0f / (float)(width * MATCH << FADE);
     for (uint32_t age = 1; age < ring->count; age++) {
         if (precedents->likeness[age] <= least)
             continue;
-        float likeness = scale * precedents->likeness[age], weight = likeness * likeness;
-        weight *= weight;
-#ifdef P6
-        weight *= likeness * likeness;
-#endif
+        float likeness = scale * precedents->likeness[age], cube = likeness * likeness * likeness;
+        float weight = cube * cube; /* a few close precedents say more than many loose ones */
         const uint16_t *successor = ring->choices[(ring->newest + age - 1) % SPAN];
         for (uint32_t rank = 0; rank < width; rank++)
             votes[successor[rank]] += weight;
