@@ -39,7 +39,7 @@ static void warm_slab(struct arena *arena, uint32_t index)
     size_t bytes = MIN(arena->slab_bytes, arena->bytes - index * arena->slab_bytes);
     /* Pinning would fault the pages in too, but while holding a lock that every read needs. */
     madvise(base, bytes, MADV_POPULATE_WRITE);
-    for (size_t p = 0; p < arena->pinner_count; p++) {
+    for (size_t p = 0; p < MIN(arena->pinner_count, ARENA_PINNER_LIMIT); p++) {
         slab->pinned[p] = !arena->refused[p] && arena->pinners[p].pin(arena->pinners[p].context, index, base, bytes);
         arena->refused[p] = !slab->pinned[p];
     }

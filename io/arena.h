@@ -19,7 +19,7 @@ struct arena;
 
 /* The pinners' contexts outlive the arena. */
 status arena_create(size_t bytes, struct numa_choice numa, const struct pinner *pinners, size_t pinner_count,
-                    struct arena **arena, struct error *error);
+                    struct arena **result, struct error *error);
 void arena_destroy(struct arena *arena);
 
 uint8_t *arena_base(const struct arena *arena);

@@ -23,7 +23,7 @@ struct probe;
 
 /* The files outlive the probe. `root` is as for io/topology.h. */
 status probe_open(const char *root, const struct weight_file *files, size_t file_count, size_t memory_bytes,
-                  struct probe **probe, struct error *error);
+                  struct probe **result, struct error *error);
 void probe_close(struct probe *probe);
 
 const struct topology *probe_topology(const struct probe *probe);

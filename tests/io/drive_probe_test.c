@@ -40,6 +40,7 @@ static void count_sectors(void *context, uint32_t read_bytes)
 Test(drive_probe, the_disks_own_count_tells_a_cache_from_a_drive)
 {
     fake_nvme();
+    fake_file(FAKE_NVME "/stat", "0 0 0 0\n");
     fake_mount("ssd", "259:1", "ext4 /dev/nvme0n1p1 rw");
     for (unsigned ratio = 1; ratio <= 2; ratio++) {
         struct probe *probe;

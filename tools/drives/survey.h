@@ -42,7 +42,7 @@ struct survey {
 };
 
 /* Takes all the steps but printing. The caller frees the survey, on failure too. */
-status survey_run(const char *root, const struct arguments *arguments, struct survey **survey, struct error *error);
+status survey_run(const char *root, const struct arguments *arguments, struct survey **result, struct error *error);
 void survey_free(struct survey *survey);
 
 status survey_find_drives(struct survey *survey, const struct arguments *arguments, struct error *error);

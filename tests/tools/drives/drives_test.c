@@ -13,7 +13,7 @@
 #include "tools/drives/survey.h"
 
 static struct error error;
-static struct path root, state, folder;
+static struct path root, state, folder, model;
 static struct arguments arguments;
 static struct survey *survey;
 static char *report;
@@ -61,9 +61,12 @@ static void run_survey(void)
     print_report();
 }
 
-static void add_drive(const struct path *path)
+static void add_drive(const char *name)
 {
-    arguments.drives.items[arguments.drives.count++] = path->text;
+    static struct path paths[3];
+    size_t count = arguments.drives.count++;
+    paths[count] = scratch_path("%s", name);
+    arguments.drives.items[count] = paths[count].text;
 }
 
 Test(drives, the_profile_is_saved_and_a_slow_slot_is_named)
@@ -90,10 +93,10 @@ Test(drives, field_case_7_a_figure_from_a_cache_is_called_that_and_not_saved)
 }
 
 /* Three matrices for each expert of a layer, stacked. */
-static uint64_t bytes_of_chosen_experts(const char *model)
+static uint64_t bytes_of_chosen_experts(const char *path)
 {
     struct checkpoint *checkpoint;
-    ASSERT_OK(checkpoint_open(model, &checkpoint, &error));
+    ASSERT_OK(checkpoint_open(path, &checkpoint, &error));
     double top_k;
     cr_assert(checkpoint_number(checkpoint, "qwen3moe.expert_used_count", &top_k));
     uint64_t bytes = 0;
@@ -106,9 +109,9 @@ static uint64_t bytes_of_chosen_experts(const char *model)
 
 Test(drives, field_case_8_a_slow_drive_shows_its_rate_and_the_ceiling)
 {
-    struct path model = synth_model("qwen3moe", "q4_k", "ssd/model.gguf", 2), capped = scratch_path("ssd@200M");
+    model = synth_model("qwen3moe", "q4_k", "ssd/model.gguf", 2);
     arguments.operand = model.text;
-    add_drive(&capped);
+    add_drive("ssd@200M");
     run_survey();
     json_t *result = survey_describe(survey);
     double rate, ceiling;
@@ -141,11 +144,11 @@ Test(drives, a_sagging_rate_and_a_shared_link_are_warned_of)
 
 Test(drives, folders_on_one_device_are_one_drive_unless_capped)
 {
-    struct path same = fake_mount("same", "259:2", "xfs /dev/nvme0n1p2 rw"), capped = scratch_path("ssd2@100M");
-    struct path windows = fake_mount("windows", "0:60", "9p C: rw");
+    fake_mount("same", "259:2", "xfs /dev/nvme0n1p2 rw");
+    fake_mount("windows", "0:60", "9p C: rw");
     fake_mount("ssd2", "259:1", "ext4 /dev/nvme0n1p1 rw");
     large_file("same/copy"), large_file("ssd2/copy"), large_file("windows/copy");
-    add_drive(&same), add_drive(&capped), add_drive(&windows);
+    add_drive("same"), add_drive("ssd2@100M"), add_drive("windows");
     run_survey();
     cr_assert(survey->drive_count == 3 && survey->drives[0].file_count == 2);
     cr_assert(survey->drives[1].together_bytes_per_s > 0 && survey->drives[1].together_bytes_per_s <= 100 * MIB);
@@ -172,8 +175,7 @@ Test(drives, threads_and_buffered_reads_are_measured_where_nothing_else_is_allow
 Test(drives, a_folder_with_nothing_to_read_is_an_error)
 {
     scratch_file("empty/note", "x", 1);
-    struct path empty = scratch_path("empty");
-    add_drive(&empty);
+    add_drive("empty");
     cr_assert_eq(survey_run(root.text, &arguments, &survey, &error), FAILED);
     ASSERT_SAYS(error.message, "Put the model or another large file there");
 }
