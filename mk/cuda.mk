@@ -49,7 +49,7 @@ $(BUILD)/cuda-settings: FORCE
 $(BUILD)/bench/cuda: $(call objects_of,bench/cuda.c) $(BUILD)/libsluice.a
 	$(link)
 
-GPU_TESTS := tests/kernels-cuda
+GPU_TESTS := tests/kernels-cuda tests/engine-gpu
 
 .PHONY: test-gpu bench-gpu
 
