@@ -25,7 +25,7 @@ struct pager_stats {
 
 struct pager;
 
-status pager_create(const struct pager_setup *setup, struct pager **pager, struct error *error);
+status pager_create(const struct pager_setup *setup, struct pager **result, struct error *error);
 void pager_destroy(struct pager *pager);
 
 /* Reads the pinned pages. `on_progress` gets the bytes done, and may cancel by returning false. */

@@ -21,7 +21,7 @@ struct arrival {
 struct reader;
 
 /* The drive, the files and the arena outlive the reader. */
-status reader_create(struct drive *drive, const struct weight_file *files, struct arena *arena, struct reader **reader,
+status reader_create(struct drive *drive, const struct weight_file *files, struct arena *arena, struct reader **result,
                      struct error *error);
 /* Every transfer must have been taken. */
 void reader_destroy(struct reader *reader);

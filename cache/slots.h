@@ -25,8 +25,8 @@ struct slot {
 struct slots;
 
 /* `memory` has the plan's total_bytes. The table and the plan outlive the slots. */
-status slots_create(const struct page_table *table, const struct tier_plan *plan, uint8_t *memory, struct slots **slots,
-                    struct error *error);
+status slots_create(const struct page_table *table, const struct tier_plan *plan, uint8_t *memory,
+                    struct slots **result, struct error *error);
 void slots_destroy(struct slots *slots);
 
 /* The slot that holds the page or is being filled with it, or NULL. */

@@ -34,7 +34,7 @@ struct tier_setup {
     const bool *read_ahead; /* the dense pages that every pass reads again; may be NULL */
 };
 
-status tier_create(const struct tier_setup *setup, struct tier **tier, struct error *error);
+status tier_create(const struct tier_setup *setup, struct tier **result, struct error *error);
 void tier_destroy(struct tier *tier);
 
 struct slots *tier_slots(struct tier *tier);

@@ -13,6 +13,7 @@ enum {
     BOOKKEEPING_BYTES_PER_LOGIT = 24, /* a caller's logits and the sampler */
     BATCH_ROW_LIMIT = 2048,
     MODEST_CONTEXT_TOKENS = 4096,
+    ANSWER_TOKENS = 512, /* that a suggested context leaves */
 };
 
 /* One tier's share of the question. */
@@ -21,6 +22,8 @@ struct claim {
     uint64_t bytes;       /* for everything */
     uint64_t fixed_bytes; /* outside the tier */
     struct tier_limits limits;
+    bool is_ram;
+    uint64_t unclaimed_bytes; /* by what the model cannot do without */
 };
 
 static uint64_t bytes_of_pages(const struct page_table *table, page_id first, page_id end)
@@ -120,8 +123,9 @@ static struct short_text enough(uint64_t bytes)
 }
 
 static status refuse_too_little(const struct claim *claim, const struct budget *budget, const sluice_options *options,
-                                uint64_t least_bytes, struct error *error)
+                                struct tier_needs needs, struct error *error)
 {
+    uint64_t least_bytes = needs.least_bytes;
     uint64_t context_bytes = claim->limits.kv_block_count * claim->limits.kv_block_bytes;
     uint64_t total = claim->fixed_bytes + least_bytes;
     error_set(
@@ -131,7 +135,11 @@ static status refuse_too_little(const struct claim *claim, const struct budget *
         size_text(least_bytes - context_bytes).text);
     if (context_bytes)
         error_append(error, ", %s for a context of %u tokens", size_text(context_bytes).text, budget->context_tokens);
-    error_append(error, "). Use %s %s or more%s%s.", claim->flag, enough(total).text,
+    bool for_cache = options->cache_limit != SLUICE_CACHE_AUTO && needs.cache_bytes > 0 && claim->is_ram;
+    error_append(error, "). Use %s %s or more%s%s%s%s.", claim->flag,
+                 enough(for_cache ? claim->fixed_bytes + needs.full_bytes : total).text,
+                 for_cache ? " (far less will do without --cache)" : "",
+                 claim->is_ram && options->thread_count > 16 ? ", or fewer --threads" : "",
                  options->context_tokens && context_bytes ? ", or a smaller --ctx" : "",
                  options->batch_rows > 1 ? ", or a smaller --batch" : "");
     return FAILED;
@@ -140,9 +148,10 @@ static status refuse_too_little(const struct claim *claim, const struct budget *
 static status plan_tier(const struct weights *weights, const sluice_options *options, const struct budget *budget,
                         struct claim *claim, struct tier_plan *plan, struct error *error)
 {
-    uint64_t least_bytes = tier_needs(&weights->pages.sizes, &claim->limits).least_bytes;
-    if (claim->bytes < claim->fixed_bytes + least_bytes)
-        return refuse_too_little(claim, budget, options, least_bytes, error);
+    struct tier_needs needs = tier_needs(&weights->pages.sizes, &claim->limits);
+    if (claim->bytes < claim->fixed_bytes + needs.least_bytes)
+        return refuse_too_little(claim, budget, options, needs, error);
+    claim->unclaimed_bytes = claim->bytes - claim->fixed_bytes - needs.least_bytes;
     claim->limits.bytes = claim->bytes - claim->fixed_bytes;
     return tier_plan_make(&weights->pages.sizes, &claim->limits, plan) ? OK : FAIL_NO_MEMORY(error);
 }
@@ -183,9 +192,9 @@ status budget_make(const struct weights *weights, const sluice_options *options,
 
     struct tier_limits limits = {.cache_share = wanted_cache_share(weights, options),
                                  .kv_block_bytes = kv_block_bytes(shape)};
-    struct claim ram = {"--ram", "RAM", budget->ram_bytes, budget->program_bytes + budget->work_size.host_bytes,
-                        limits};
-    struct claim vram = {"--vram", "VRAM", budget->vram_bytes, vector_bytes, limits};
+    struct claim ram = {"--ram", "RAM", budget->ram_bytes, budget->program_bytes + budget->work_size.host_bytes, limits,
+                        true,    0};
+    struct claim vram = {"--vram", "VRAM", budget->vram_bytes, vector_bytes, limits, false, 0};
     struct claim *top = on_card ? &vram : &ram;
     top->fixed_bytes += budget->work_size.backend_bytes;
     budget->context_tokens = options->context_tokens ? options->context_tokens : choose_context(weights, top);
@@ -197,12 +206,34 @@ status budget_make(const struct weights *weights, const sluice_options *options,
         ram.limits.cache_share = budget->vram.cache_share < 1 ? limits.cache_share : 0;
     }
     TRY(plan_tier(weights, options, budget, &ram, &budget->ram, error));
+    budget->context_room_bytes = top->unclaimed_bytes;
     if (means->opening_peak_bytes > budget->ram_bytes)
         return FAIL(
             error, "%s of RAM is too little: reading the model's headers and tokenizer takes %s. Use --ram %s or more.",
             size_text(budget->ram_bytes).text, size_text(means->opening_peak_bytes).text,
             enough(means->opening_peak_bytes).text);
     return options->cache_limit == SLUICE_CACHE_AUTO ? OK : check_cache(weights, &ram, &budget->ram, error);
+}
+
+status budget_check_length(const struct budget *budget, const struct shape *shape, size_t token_count,
+                           struct error *error)
+{
+    if (token_count > shape->context_length)
+        return FAIL(error, "%zu tokens are more than the %u that this model takes. Shorten the text.", token_count,
+                    shape->context_length);
+    if (token_count <= budget->context_tokens)
+        return OK;
+    uint32_t wanted = (uint32_t)MIN(align_up(token_count + ANSWER_TOKENS, KV_BLOCK_POSITIONS), shape->context_length);
+    uint64_t more_bytes = (kv_blocks_for(wanted) - kv_blocks_for(budget->context_tokens)) * kv_block_bytes(shape);
+    error_set(error, "%zu tokens do not fit the context of %u. Use --ctx %u", token_count, budget->context_tokens,
+              wanted);
+    bool on_card = budget->vram.total_bytes > 0;
+    uint64_t has = on_card ? budget->vram_bytes : budget->ram_bytes;
+    uint64_t needs = has - budget->context_room_bytes + more_bytes;
+    if (needs + needs / 12 > has)
+        error_append(error, " %s %s", on_card ? "--vram" : "--ram", enough(needs).text);
+    error_append(error, ", or shorten the text.");
+    return FAILED;
 }
 
 void budget_free(struct budget *budget)

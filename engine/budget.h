@@ -18,6 +18,7 @@ struct budget {
     uint64_t ram_bytes, vram_bytes;
     uint64_t program_bytes; /* RAM for all but the work buffers and the tier */
     uint32_t context_tokens;
+    uint64_t context_room_bytes; /* how much larger a context could have been planned */
     struct workspace_limits work_limits;
     struct workspace_size work_size;
     struct tier_plan ram, vram; /* the second is empty on the CPU */
@@ -26,6 +27,10 @@ struct budget {
 status budget_make(const struct weights *weights, const sluice_options *options, const struct means *means,
                    struct budget *budget, struct error *error);
 void budget_free(struct budget *budget);
+
+/* Fails, with flags that would do, if a sequence of that length does not fit. */
+status budget_check_length(const struct budget *budget, const struct shape *shape, size_t token_count,
+                           struct error *error);
 
 /* The weights without padding. */
 uint64_t trunk_bytes(const struct weights *weights);

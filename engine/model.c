@@ -173,7 +173,7 @@ void sluice_close(sluice_model *model)
     struct backend *backend = model->backend;
     kv_store_free(&model->kv);
     pager_destroy(model->pager);
-    if (model->device.base)
+    if (backend && model->device.base)
         backend->ops->release(backend, model->device.base);
     workspace_free(&model->work, backend);
     if (model->files)
@@ -204,5 +204,6 @@ uint32_t sluice_context_tokens(const sluice_model *model)
 sluice_stats sluice_get_stats(const sluice_model *model)
 {
     struct pager_stats stats = model->pager ? pager_stats(model->pager) : (struct pager_stats){0};
-    return (sluice_stats){stats.read_bytes, stats.expert_hits, stats.expert_misses, process_peak_resident_bytes()};
+    return (sluice_stats){stats.read_bytes, stats.expert_hits, stats.expert_misses, process_peak_resident_bytes(),
+                          model->budget.ram_bytes};
 }

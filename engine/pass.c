@@ -138,11 +138,13 @@ static status blame_expert(struct pass *pass, struct error *error)
             const struct page_table *table = &pass->weights->pages;
             const struct extent *extents = table->pages[expert_page(table, layer, expert)].extents;
             uint32_t first = extents[EXTENT_GATE].file, last = extents[EXTENT_DOWN].file;
-            return FAIL(error,
-                        "Expert %u of layer %u gives values that are not finite, so %s%s%s is damaged. Delete it and "
-                        "fetch it again.",
-                        expert, layer, pass->files[first].path, first == last ? "" : " or ",
-                        first == last ? "" : pass->files[last].path);
+            error_set(error, "Expert %u of layer %u gives values that are not finite, so %s", expert, layer,
+                      pass->files[first].path);
+            if (first != last)
+                error_append(error, " or %s", pass->files[last].path);
+            error_append(error, " is damaged. Delete %s again.",
+                         first == last ? "it and fetch it" : "both and fetch them");
+            return FAILED;
         }
     }
     return OK;

@@ -68,6 +68,8 @@ static void report_skipped(const sluice_model *model, const sluice_options *opti
         log_line("--threads is skipped: the GPU does the computing (--gpu off changes that).");
     if (on_card && options->isa && strcmp(options->isa, "auto") != 0)
         log_line("--isa is skipped: the GPU does the computing (--gpu off changes that).");
+    if (options->batch_rows > model->budget.work_limits.row_count)
+        log_line("--batch is cut to the context's %u tokens.", model->budget.work_limits.row_count);
     if (model->blueprint.shape.expert_count == 0 && options->cache_limit != SLUICE_CACHE_AUTO)
         log_line("--cache is skipped: this model has no experts.");
 }

@@ -54,13 +54,7 @@ void sluice_sequence_truncate(sluice_sequence *sequence, size_t length)
 
 static status check_length(const sluice_model *model, size_t length, struct error *error)
 {
-    uint32_t planned = model->budget.context_tokens, most = model->blueprint.shape.context_length;
-    if (length > most)
-        return FAIL(error, "%zu tokens are more than the %u that this model takes. Shorten the text.", length, most);
-    if (length > planned)
-        return FAIL(error, "%zu tokens do not fit the context of %u. Use --ctx %zu or more, or shorten the text.",
-                    length, planned, length);
-    return OK;
+    return budget_check_length(&model->budget, &model->blueprint.shape, length, error);
 }
 
 sluice_status sluice_check_length(const sluice_model *model, size_t token_count, sluice_error *error)

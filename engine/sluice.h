@@ -61,7 +61,7 @@ typedef struct sluice_options {
 typedef struct sluice_stats {
     uint64_t read_bytes;
     uint64_t expert_hits, expert_misses; /* an expert counts once for each pass that uses it */
-    uint64_t peak_rss_bytes;             /* of the whole process */
+    uint64_t peak_rss_bytes, ram_bytes;  /* of the whole process: the most it has held, and may hold */
 } sluice_stats;
 
 /* `path` is a GGUF file (any shard), a folder, or the name of a downloaded repository. No weight is read yet, but a

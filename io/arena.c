@@ -42,7 +42,8 @@ static void warm_slab(struct arena *arena, uint32_t index)
     /* Pinning would fault the pages in too, but while holding a lock that every read needs. */
     madvise(base, bytes, MADV_POPULATE_WRITE);
     for (size_t p = 0; p < arena->pinner_count; p++) {
-        slab->pinned[p] = !arena->refused[p] && arena->pinners[p].pin(arena->pinners[p].context, index, base, bytes);
+        const struct pinner *pinner = &arena->pinners[p];
+        slab->pinned[p] = !arena->refused[p] && pinner->pin && pinner->pin(pinner->context, index, base, bytes);
         arena->refused[p] = !slab->pinned[p];
     }
     slab->warm = true;

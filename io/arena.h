@@ -18,7 +18,7 @@ struct pinner {
 struct arena;
 
 /* The pinners' contexts outlive the arena. */
-status arena_create(size_t bytes, const struct pinner *pinners, size_t pinner_count, struct arena **arena,
+status arena_create(size_t bytes, const struct pinner *pinners, size_t pinner_count, struct arena **result,
                     struct error *error);
 void arena_destroy(struct arena *arena);
 

@@ -39,7 +39,7 @@ status file_read_all(const char *path, size_t limit_bytes, char **bytes, size_t 
 {
     *bytes = NULL;
     *size = 0;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return FAIL(error, "Cannot open %s: %s. Check the path and its permissions.", path, strerror(errno));
     status result = read_to_end(fd, path, limit_bytes, bytes, size, error);

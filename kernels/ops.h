@@ -1,16 +1,16 @@
 /* The table of operations that every back end implements, and all that a block knows of arithmetic.
  *
- * Operations are queued and run in order; only download() and wait() block, and they report any failure since the last
- * such call. The descriptions below live in host memory and may be reused at once; every pointer in them is back-end
- * memory. One thread drives a back end. Each result has the bits that kernels/ref gives, whatever the back end, its
- * thread count and the other rows of the batch. No operation but allocate() allocates. */
+ * Operations are queued and run in order; only download() and wait() block (the CPU's run at once), and they report any
+ * failure since the last such call. The descriptions below live in host memory and may be reused at once; every pointer
+ * in them is back-end memory. One thread drives a back end. Each result has the bits that kernels/ref gives, whatever
+ * the back end, its thread count and the other rows of the batch. No operation but allocate() allocates. */
 #pragma once
 
 #include "io/error.h"
 #include "kernels/types.h"
 
 /* Rows of weights, as they lie in the file. On the CPU they may start at any address; elsewhere the first is aligned
- * to 256 bytes. Kernels read nothing outside them. */
+ * to 256 bytes, and `row_bytes` is whole blocks. Kernels read nothing outside them. */
 struct matrix {
     const void *data;
     enum weight_type type;

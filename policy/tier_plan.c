@@ -119,7 +119,7 @@ static void pin_trunk(const struct page_sizes *sizes, const struct tier_limits *
 static void size_caches(const struct page_sizes *sizes, double share, uint64_t room_bytes, struct tier_plan *plan)
 {
     if (cache_bytes_for_share(sizes, share) > room_bytes)
-        share = (double)(room_bytes - room_bytes / 100000) / (double)cache_bytes_for_share(sizes, 1);
+        share = 0.99999 * (double)room_bytes / (double)cache_bytes_for_share(sizes, 1);
     for (uint32_t layer = 0; layer < sizes->layer_count; layer++) {
         uint32_t layer_count = layers_led_by(sizes, layer);
         if (layer_count == 0)

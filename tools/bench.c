@@ -1,12 +1,13 @@
 /* sluice bench: one measured point, beside the bounds that the drive and the processor set. */
 #include <ctype.h>
+#include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/clock.h"
 #include "io/drive_probe.h"
-#include "io/text_file.h"
 #include "io/units.h"
 #include "tools/bench/trial.h"
 #include "tools/load.h"
@@ -18,6 +19,8 @@
 #define DECODE_SECONDS 3.0
 #define RESIDENT_SECONDS 1.0
 #define PREFILL_SECONDS 3.0
+
+enum { WORKLOAD_TOKEN_LIMIT = 1 << 18 };
 
 struct bench {
     const struct arguments *arguments;
@@ -61,10 +64,19 @@ static status read_workload(struct bench *bench, struct error *error)
         return OK;
     char *text;
     size_t size;
-    TRY(file_read_text(arguments->tokens_file, 64 * MIB, &text, &size, error));
+    TRY(read_text_within_ram(bench->model, arguments->tokens_file, &text, &size, error));
     status result = parse_ids(bench, text, size, error);
     free(text);
     return result;
+}
+
+/* The plan has room for a prompt, not for a library. */
+static void trim_workload(struct bench *bench)
+{
+    bench->token_count = MIN(bench->token_count, WORKLOAD_TOKEN_LIMIT);
+    int32_t *trimmed = bench->token_count ? realloc(bench->tokens, bench->token_count * sizeof *trimmed) : NULL;
+    bench->tokens = trimmed ? trimmed : bench->tokens;
+    malloc_trim(0);
 }
 
 static status prepare(struct bench *bench, struct error *error)
@@ -74,8 +86,13 @@ static status prepare(struct bench *bench, struct error *error)
     TRY(open_model(arguments, &bench->model, error));
     sluice_model *model = bench->model;
     TRY(read_workload(bench, error));
+    trim_workload(bench);
     int64_t longest = MAX(MAX(arguments->token_count, arguments->warmup), MAX(arguments->prefill, 1));
-    TRY(API(sluice_check_length(model, (size_t)(arguments->depth + longest), OUTER(error))));
+    if (arguments->depth + longest > sluice_context_tokens(model))
+        return FAIL(error,
+                    "The benchmark would reach %" PRId64 " tokens, and the context has %u. Lower --depth, -n, --warmup "
+                    "or --prefill, or raise --ctx.",
+                    arguments->depth + longest, sluice_context_tokens(model));
     bench->load_s = seconds_since(start_ns);
 
     /* Before the cache takes the memory. */
@@ -112,7 +129,7 @@ static status measure(struct bench *bench, struct error *error)
                      error));
     TRY(trial_decode(trial, (struct stint){"Decoding", arguments->token_count, DECODE_SECONDS}, false, &bench->decode,
                      error));
-    if (bench->decode.hit_rate < 1 && trial_can_stay_resident(trial))
+    if (bench->decode.hit_rate < 1)
         TRY(trial_decode(trial, (struct stint){"", UNSET, RESIDENT_SECONDS}, true, &bench->resident, error));
     const struct decoding *compute = bench->resident.step_count ? &bench->resident : &bench->decode;
     bench->bounds = trial_bounds(trial, &bench->decode, compute, bench->drive_bytes_per_s);

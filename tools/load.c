@@ -1,10 +1,12 @@
 #include "tools/load.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/host.h"
 #include "io/text_file.h"
+#include "io/units.h"
+#include "tools/interrupt.h"
 
 static uint32_t or_default(int64_t value)
 {
@@ -31,26 +33,17 @@ status open_model(const struct arguments *arguments, sluice_model **model, struc
     return API(sluice_open(arguments->operand, &options, model, OUTER(error)));
 }
 
-/* Ctrl-C is held back and looked for between layers, so that a run can end with its figures. */
-static void hold_interrupts(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-}
-
 static bool watch(void *progress, uint64_t done, uint64_t total)
 {
     if (progress)
         progress_update(progress, done, total);
-    sigset_t pending;
-    return sigpending(&pending) != 0 || !sigismember(&pending, SIGINT);
+    struct error unused;
+    return interrupt_check(&unused) == OK;
 }
 
 status load_model(sluice_model *model, struct error *error)
 {
-    hold_interrupts();
+    interrupt_hold(); /* from here on, so that a run can end with its figures */
     struct progress progress = progress_begin("Loading", PROGRESS_BYTES, 0);
     status result = API(sluice_load(model, &(sluice_watcher){watch, &progress}, OUTER(error)));
     progress_end(&progress);
@@ -84,13 +77,29 @@ static size_t undo_windows_line_ends(char *text, size_t size)
     return kept;
 }
 
+status read_text_within_ram(const sluice_model *model, const char *path, char **text, size_t *size, struct error *error)
+{
+    enum { TOKENIZING_BYTES_PER_BYTE = 40 }; /* at worst: one endless word */
+    sluice_stats stats = sluice_get_stats(model);
+    uint64_t room_bytes = stats.ram_bytes - MIN(stats.ram_bytes, process_resident_bytes());
+    uint64_t limit_bytes = MIN(room_bytes / TOKENIZING_BYTES_PER_BYTE, 64 * MIB);
+    *size = 0;
+    if (file_read_text(path, limit_bytes, text, size, error) == OK)
+        return OK;
+    if (*size > limit_bytes && limit_bytes < 64 * MIB)
+        error_set(error,
+                  "%s is larger than %s, the most text that can be tokenized within --ram. Shorten it, or raise --ram.",
+                  path, size_text(limit_bytes).text);
+    return FAILED;
+}
+
 status read_prompt(const sluice_model *model, const char *prompt, const char *path, int32_t **tokens, size_t *count,
                    struct error *error)
 {
     char *contents = NULL;
     size_t size = prompt ? strlen(prompt) : 0;
     if (!prompt) {
-        TRY(file_read_text(strcmp(path, "-") == 0 ? "/dev/stdin" : path, 64 * MIB, &contents, &size, error));
+        TRY(read_text_within_ram(model, path, &contents, &size, error));
         size = undo_windows_line_ends(contents, size);
     }
     status result = API(sluice_tokenize(model, prompt ? prompt : contents, size, SLUICE_ADD_BOS | SLUICE_PARSE_CONTROL,

@@ -18,6 +18,10 @@ status feed_prompt(sluice_sequence *sequence, const int32_t *tokens, size_t coun
 /* For one token: no progress is shown. */
 status feed_token(sluice_sequence *sequence, int32_t token, float *logits, struct error *error);
 
+/* file_read_text(), for no more text than can be tokenized in the memory that the model has yet to take. */
+status read_text_within_ram(const sluice_model *model, const char *path, char **text, size_t *size,
+                            struct error *error);
+
 /* Tokenizes -p, or the file of -f ("-" is standard input), as a prompt. The caller frees `*tokens`. */
 status read_prompt(const sluice_model *model, const char *prompt, const char *path, int32_t **tokens, size_t *count,
                    struct error *error);

@@ -1,7 +1,9 @@
 /* The sluice command: parses, dispatches, and prints the error if there is one. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/sluice.h"
 #include "tools/help.h"
@@ -49,9 +51,18 @@ static void disarm_controls(char *text)
     }
 }
 
+/* Or the next file to be opened would take a closed one's number, and receive what is meant for it. */
+static void occupy_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+            return;
+}
+
 int main(int argc, char **argv)
 {
     static const int exit_statuses[] = {[OK] = 0, [FAILED] = 1, [MISUSED] = 2, [CANCELLED] = 130};
+    occupy_standard_descriptors();
     struct error error = {{0}};
     status result = obey((const char *const *)argv + (argc > 0), &error);
     if (result != OK && error.message[0]) {

@@ -153,7 +153,7 @@ static json_t *describe_tier(const sluice_model *model, uint64_t limit_bytes, co
     /* clang-format off */
     return json_pack("{sI sI sI sI sI sI sI sf sI}",
         "limit_bytes", (json_int_t)limit_bytes,
-        "planned_bytes", (json_int_t)(program_bytes(model, tier) + tier->total_bytes),
+        "planned_bytes", (json_int_t)program_bytes(model, tier) + (json_int_t)tier->total_bytes,
         "program_bytes", (json_int_t)program_bytes(model, tier),
         "staging_bytes", (json_int_t)tier->staging_bytes,
         "pinned_trunk_bytes", (json_int_t)tier->pinned_bytes,

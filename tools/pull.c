@@ -7,9 +7,9 @@
 #include "engine/format/locate.h"
 #include "io/log.h"
 #include "io/units.h"
+#include "tools/interrupt.h"
 #include "tools/pull/choosing.h"
 #include "tools/pull/files.h"
-#include "tools/pull/interrupt.h"
 #include "tools/pull/reference.h"
 #include "tools/pull/transfer.h"
 
@@ -109,6 +109,8 @@ status pull_with_patience(const struct arguments *arguments, struct patience pat
     repository_free(&pull.repository);
     hub_close(&pull.hub);
     interrupt_release(&signals);
+    if (result == CANCELLED)
+        error_append(error, " What has arrived is kept: run the same command to go on.");
     return result;
 }
 

@@ -1,8 +1,9 @@
 /* sluice run: one answer to one prompt. */
-#include <float.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -22,6 +23,7 @@ struct run {
 
     uint64_t seed, logits_hash;
     const char *stop; /* why the answer ended; NULL until the prompt has been read */
+    int write_failure;
     uint64_t start_ns;
     double load_s, prefill_s, first_token_s, decode_s;
     sluice_stats after_prefill;
@@ -37,7 +39,7 @@ static status create_sampler(struct run *run, struct error *error)
         .frequency_penalty = (float)arguments->frequency_penalty,
         .penalty_window = (uint32_t)arguments->repeat_last_n,
         .top_k = (uint32_t)arguments->top_k,
-        .top_p = MAX((float)arguments->top_p, FLT_MIN), /* the library takes 0 as "off" */
+        .top_p = (float)arguments->top_p,
         .min_p = (float)arguments->min_p,
         .temperature = (float)arguments->temperature,
         .seed = run->seed,
@@ -79,7 +81,8 @@ static const char *emit(struct run *run)
     run->answer[run->answer_count++] = token;
     if (!arguments->json) {
         write_token(run, token, stdout);
-        if (fflush(stdout) != 0)
+        run->write_failure = fflush(stdout) == 0 ? 0 : errno;
+        if (run->write_failure)
             return "output";
     }
     if ((int64_t)run->answer_count == arguments->token_count)
@@ -106,6 +109,9 @@ static status decode(struct run *run, struct error *error)
             progress_update(&progress, run->answer_count, (uint64_t)arguments->token_count);
     }
     progress_end(&progress);
+    if (run->write_failure)
+        return FAIL(error, "Cannot write to standard output: %s. Check the disk or the program that it goes to.",
+                    strerror(run->write_failure));
     if (!arguments->json && run->answer_count > 0)
         putchar('\n');
     return result;

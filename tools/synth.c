@@ -6,6 +6,7 @@
 
 #include "io/log.h"
 #include "tools/arguments.h"
+#include "tools/interrupt.h"
 
 enum { UPCYCLED_EXPERT_COUNT = 16 };
 
@@ -78,7 +79,9 @@ status synth_command(const struct arguments *arguments, struct error *error)
     struct progress progress = progress_begin("Writing", PROGRESS_BYTES, 0);
     struct destination destination = {arguments->out, (uint32_t)MAX(arguments->shards, 1), arguments->sparse,
                                       &progress};
+    sigset_t signals = interrupt_hold();
     status result = (arguments->upcycle ? write_upcycled : write_random)(arguments, family, &destination, error);
+    interrupt_release(&signals);
     progress_end(&progress);
     if (result == OK)
         log_line("Wrote %s%s.", arguments->out, destination.shard_count > 1 ? ", in shards" : "");

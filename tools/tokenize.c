@@ -32,7 +32,7 @@ static status print_file_ids(const struct tokenizer *tokenizer, const char *path
 {
     char *text;
     size_t size;
-    TRY(file_read_text(strcmp(path, "-") == 0 ? "/dev/stdin" : path, GIB, &text, &size, error));
+    TRY(file_read_text(path, GIB, &text, &size, error));
     status result = print_ids(tokenizer, text, size, error);
     free(text);
     return result;

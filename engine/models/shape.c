@@ -2,7 +2,7 @@
 
 #include "engine/models/settings.h"
 
-enum { TOP_K_LIMIT = 64, TOTAL_EXPERT_LIMIT = 1 << 19 };
+enum { TOTAL_EXPERT_LIMIT = 1 << 19 };
 
 #define DEFAULT_TO(field, value) ((field) = (field) ? (field) : (value))
 

@@ -3,6 +3,8 @@
 
 #include "kernels/ops.h"
 
+enum { TOP_K_LIMIT = 64 };
+
 enum qk_norm { QK_NORM_NONE, QK_NORM_PER_HEAD, QK_NORM_WHOLE };
 
 enum rope_scaling { ROPE_PLAIN, ROPE_LINEAR, ROPE_YARN, ROPE_LLAMA3 };

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "engine/format/faults.h"
 #include "engine/format/json.h"
 #include "engine/text/parts.h"
 
@@ -274,10 +275,20 @@ static status report_absence(const struct checkpoint *checkpoint, struct error *
 {
     static const char *const others[] = {"tiktoken.model", "tokenizer.model", "tekken.json", "vocab.json"};
     struct file_path path;
+    size_t other_count = 0;
     error_set(error, "%s has no tokenizer.json", checkpoint->folder);
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (locate(checkpoint, others[i], &path))
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        if (locate(checkpoint, others[i], &path)) {
             error_append(error, ", and its %s is not read", others[i]);
+            other_count += strcmp(others[i], "vocab.json") != 0; /* that one mostly comes with a tokenizer.json */
+        }
+    }
+    if (other_count == 0) {
+        struct fault fault;
+        fault_set(&fault, CURE_FETCH, "is absent, and sluice needs it for a safetensors model.");
+        locate(checkpoint, "tokenizer.json", &path);
+        return fault_report(&fault, path.text, error);
+    }
     error_append(error, ". sluice reads tokenizers from tokenizer.json and from GGUF files. Put the model's "
                         "tokenizer.json into that folder or, if none is published, fetch a GGUF file of the model.");
     return FAILED;

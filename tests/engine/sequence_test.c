@@ -117,7 +117,7 @@ Test(sequence, what_does_not_fit_is_refused_and_changes_nothing)
     feed_text(first, 1, 100);
     int32_t tokens[29] = {0};
     cr_assert_eq(sluice_sequence_feed(first, tokens, 29, NULL, NULL, &error), SLUICE_FAILED);
-    ASSERT_SAYS(error.message, "Use --ctx 129");
+    ASSERT_SAYS(error.message, "Use --ctx 704, or");
     cr_assert_eq(sluice_sequence_feed(second, tokens, 1, NULL, NULL, &error), SLUICE_FAILED);
     ASSERT_SAYS(error.message, "taken by other sequences");
     cr_assert_eq(sluice_sequence_feed(first, (int32_t[]){1, -1}, 2, NULL, NULL, &error), SLUICE_FAILED);

@@ -3,6 +3,7 @@
 #include <criterion/criterion.h>
 
 #include "io/base.h"
+#include "kernels/formulas.h"
 
 static sluice_error error;
 
@@ -33,4 +34,12 @@ struct logits feed_text(sluice_sequence *sequence, uint64_t seed, size_t count)
     if (sluice_sequence_feed(sequence, tokens, count, logits.values, NULL, &error) != SLUICE_OK)
         cr_assert_fail("%s", error.message);
     return logits;
+}
+
+bool same_bits(struct logits a, struct logits b)
+{
+    for (size_t i = 0; i < TINY_VOCABULARY; i++)
+        if (float_bits(a.values[i]) != float_bits(b.values[i]))
+            return false;
+    return true;
 }

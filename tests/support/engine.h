@@ -17,4 +17,6 @@ sluice_sequence *new_sequence(sluice_model *model);
 /* Feeds `count` tokens of an endless random text, the one named by `seed`, from the sequence's length on. */
 struct logits feed_text(sluice_sequence *sequence, uint64_t seed, size_t count);
 
-#define ASSERT_SAME_LOGITS(a, b) cr_assert(memcmp((a).values, (b).values, sizeof(struct logits)) == 0)
+bool same_bits(struct logits a, struct logits b);
+
+#define ASSERT_SAME_LOGITS(a, b) cr_assert(same_bits(a, b))

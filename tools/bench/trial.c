@@ -4,6 +4,7 @@
 
 #include "io/clock.h"
 #include "policy/predict.h"
+#include "tools/interrupt.h"
 #include "tools/load.h"
 
 /* A stint that goes by the clock ends here all the same, or the growing context would set its speed. */
@@ -56,6 +57,7 @@ status trial_fill_cache(struct trial *trial, struct error *error)
             result = pager_next(trial->model->pager, &pieces, error);
         while (result == OK && pieces.count > 0);
         progress_update(&progress, done, total);
+        result = result == OK ? interrupt_check(error) : result;
     }
     progress_end(&progress);
     free(choices);
@@ -77,7 +79,8 @@ status trial_prefill(struct trial *trial, uint32_t token_count, double *seconds,
     return result;
 }
 
-bool trial_can_stay_resident(const struct trial *trial)
+/* Whether each layer has enough experts in memory for a token to miss none. */
+static bool can_stay_resident(const struct trial *trial)
 {
     const struct page_sizes *sizes = &trial->model->weights.pages.sizes;
     for (uint32_t layer = 0; layer < sizes->layer_count; layer++) {
@@ -100,10 +103,14 @@ static void steer_to_residents(void *context, uint32_t layer, uint32_t *choices,
 {
     const struct trial *trial = ((struct watch *)context)->trial;
     const struct shape *shape = &trial->model->blueprint.shape;
-    uint32_t expert = (uint32_t)(scramble(trial->fed_count) % shape->expert_count);
-    for (uint32_t found = 0; found < row_count * shape->top_k; expert = (expert + 1) % shape->expert_count)
+    uint32_t residents[TOP_K_LIMIT], found = 0;
+    for (uint32_t i = 0; i < shape->expert_count && found < shape->top_k; i++) {
+        uint32_t expert = (uint32_t)((scramble(trial->fed_count) % shape->expert_count + i) % shape->expert_count);
         if (pager_holds_expert(trial->model->pager, layer, expert))
-            choices[found++] = expert;
+            residents[found++] = expert;
+    }
+    for (uint32_t i = 0; found == shape->top_k && i < row_count * shape->top_k; i++)
+        choices[i] = residents[i % found];
 }
 
 static void observe_layer(void *context, uint32_t layer, uint64_t missed_bytes, uint64_t busy_ns)
@@ -142,6 +149,10 @@ status trial_decode(struct trial *trial, struct stint stint, bool resident, stru
         .missed_bytes = calloc((size_t)step_limit * model->blueprint.shape.layer_count + 1, sizeof(uint64_t))};
     if (!decoding->missed_bytes)
         return FAIL_NO_MEMORY(error);
+    if (resident) {
+        /* No further than the last stint: a longer context would take experts out of the cache. */
+        step_limit = can_stay_resident(trial) ? MIN(step_limit, trial->sequence->table.length - trial->depth) : 0;
+    }
     sluice_sequence_truncate(trial->sequence, trial->depth);
 
     sluice_stats before = sluice_get_stats(model);

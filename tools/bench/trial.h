@@ -44,10 +44,8 @@ status trial_fill_cache(struct trial *trial, struct error *error);
 
 status trial_prefill(struct trial *trial, uint32_t token_count, double *seconds, struct error *error);
 
-/* Whether each layer has enough experts in memory for a token to miss none. */
-bool trial_can_stay_resident(const struct trial *trial);
-
-/* With `resident`, every token is routed to experts that are in memory. The caller frees `missed_bytes`. */
+/* With `resident`, every token is routed to experts that are in memory, for no more steps than the last stint had; for
+ * none if a layer holds too few. The caller frees `missed_bytes`. */
 status trial_decode(struct trial *trial, struct stint stint, bool resident, struct decoding *decoding,
                     struct error *error);
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/interrupt.h"
 #include "tools/progress.h"
-#include "tools/pull/interrupt.h"
 
 status digest_begin(struct digest *digest, struct error *error)
 {

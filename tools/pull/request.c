@@ -6,8 +6,8 @@
 #include "io/clock.h"
 #include "io/log.h"
 #include "io/units.h"
+#include "tools/interrupt.h"
 #include "tools/pull/hub.h"
-#include "tools/pull/interrupt.h"
 
 static const double LONGEST_PAUSE_S = 30, LONGEST_RETRY_AFTER_S = 300;
 

@@ -6,6 +6,7 @@
 
 #include "engine/models/names.h"
 #include "engine/models/settings.h"
+#include "tools/interrupt.h"
 
 /* A declared tensor: one or more whole matrices, of which `matrix` is the first. */
 struct part {
@@ -99,7 +100,7 @@ static status produce(void *context, size_t tensor, uint64_t offset, void *buffe
     layout->done_bytes += bytes;
     if (layout->progress)
         progress_update(layout->progress, layout->done_bytes, layout->total_bytes);
-    return OK;
+    return interrupt_check(error);
 }
 
 static status write_layout(struct layout *layout, const struct destination *destination, struct error *error)

@@ -61,9 +61,28 @@ Test(memory, an_impossible_plan_is_refused_with_a_figure_that_fits)
     cr_assert_eq(PLAN("--ram", cure_of(PLAN("--ram", "1M"), "--ram ").text).exit_status, 0);
     cr_assert_eq(PLAN("--ram", cure_of(PLAN("--ram", "900T"), "--ram ").text).exit_status, 0);
 
+    refusal = PLAN("--ram", "9M", "--cache", "10%");
+    cr_assert_eq(PLAN("--ram", cure_of(refusal, "--ram ").text, "--cache", "10%").exit_status, 0);
+
     refusal = PLAN("--ram", "250M", "--cache", "100%");
     cr_assert_eq(PLAN("--ram", "250M", "--cache", cure_of(refusal, "--cache ").text).exit_status, 0);
     cr_assert_eq(json_field(PLAN("--ram", cure_of(refusal, "--ram ").text, "--cache", "100%"), "ram.cache_share"), 1);
+}
+
+Test(memory, a_long_prompt_is_refused_within_ram_and_with_flags_that_work)
+{
+    static char text[4 * MIB];
+    memset(text, 'a', sizeof text);
+    struct outcome refusal =
+        SLUICE("run", model.text, "--gpu", "off", "--ram", "60M", "-f", scratch_file("long", text, sizeof text).text);
+    ASSERT_SAYS(refusal.err, "raise --ram");
+    cr_assert_leq(refusal.peak_rss_bytes, 60 * MIB);
+
+    refusal = SLUICE("run", model.text, "--gpu", "off", "-t", "2", "--ram", "60M", "-f",
+                     scratch_file("digits", memset(text, '1', 9000), 9000).text);
+    cr_assert_gt(json_field(PLAN("--ram", cure_of(refusal, "--ram ").text, "-c", cure_of(refusal, "--ctx ").text),
+                            "context_tokens"),
+                 9000);
 }
 
 static uint64_t cached_bytes(void)

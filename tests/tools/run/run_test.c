@@ -1,7 +1,7 @@
 /* run, plan and bench as a user meets them, on good files and bad. */
 #include <criterion/criterion.h>
 #include <fcntl.h>
-#include <signal.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -68,7 +68,7 @@ Test(run, the_context_ends_an_answer_and_refuses_a_prompt)
     ASSERT_SAYS(outcome.err, "context of 16 tokens is full");
     outcome = RUN_ON("-p", "123456789", "-c", "8");
     cr_assert_eq(outcome.exit_status, 1);
-    ASSERT_SAYS(outcome.err, "Use --ctx 9");
+    ASSERT_SAYS(outcome.err, "Use --ctx 576, or");
     cr_assert_eq(RUN_ON("-p", "").exit_status, 2);
 }
 
@@ -80,20 +80,65 @@ Test(run, a_flag_that_cannot_act_is_reported)
     cr_assert_eq(outcome.exit_status, 1);
 }
 
-static void leave_an_interrupt_pending(void)
+/* Sends the run a Ctrl-C as soon as it has written some of its answer. */
+static struct outcome interrupt_answer(const char *before, const char *token_count)
 {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    raise(SIGINT);
+    static const char script[] = "import os, signal, subprocess, sys\n"
+                                 "exec(sys.argv[1])\n"
+                                 "run = subprocess.Popen(sys.argv[2:], stdout=subprocess.PIPE)\n"
+                                 "os.read(run.stdout.fileno(), 1)\n"
+                                 "run.send_signal(signal.SIGINT)\n"
+                                 "run.stdout.read()\n"
+                                 "sys.exit(run.wait())\n";
+    struct path sluice = build_path("sluice");
+    return run_program((const char *[]){"python3", "-c", script, before, sluice.text, "run", model.text, "--gpu", "off",
+                                        "-p", "a", "--ignore-eos", "-n", token_count, NULL},
+                       NULL);
 }
 
-Test(run, an_interrupt_stops_the_load)
+Test(run, ctrl_c_ends_an_answer_with_its_figures_unless_it_is_ignored)
 {
-    struct outcome outcome = RUN_WITH(leave_an_interrupt_pending, model.text, "--gpu", "off");
-    cr_assert_eq(outcome.exit_status, 130);
-    cr_assert_str_empty(outcome.out);
+    struct outcome outcome = interrupt_answer("signal.signal(signal.SIGINT, signal.SIG_DFL)", "8000");
+    cr_assert_eq(outcome.exit_status, 130, "%s", outcome.err);
+    ASSERT_SAYS(outcome.err, "hit rate");
+    cr_assert_eq(interrupt_answer("signal.signal(signal.SIGINT, signal.SIG_IGN)", "100").exit_status, 0);
+}
+
+static void write_to_a_full_disk(void)
+{
+    dup2(open("/dev/full", O_WRONLY), STDOUT_FILENO);
+}
+
+Test(run, a_failed_write_is_named)
+{
+    struct outcome outcome = RUN_WITH(write_to_a_full_disk, model.text, "--gpu", "off");
+    cr_assert_eq(outcome.exit_status, 1);
+    outcome =
+        SLUICE_WITH(write_to_a_full_disk, "run", model.text, "--gpu", "off", "-p", "a", "-n", "9", "--ignore-eos");
+    ASSERT_SAYS(outcome.err, "No space left");
+}
+
+static void type_into_a_socket(void)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && write(ends[1], "123", 3) == 3 && close(ends[1]) == 0)
+        dup2(ends[0], STDIN_FILENO);
+}
+
+Test(run, standard_input_may_be_a_socket)
+{
+    cr_assert_eq(json_field(SLUICE_WITH(type_into_a_socket, "run", model.text, "--gpu", "off", "-n", "1", "--json"),
+                            "prompt_tokens"),
+                 3);
+}
+
+Test(run, a_lost_tokenizer_comes_with_the_cure)
+{
+    struct path folder = synth_model("llama", NULL, "folder", 1);
+    cr_assert(unlink(scratch_path("folder/tokenizer.json").text) == 0);
+    struct outcome outcome = SLUICE("plan", folder.text);
+    ASSERT_SAYS(outcome.err, "tokenizer.json is absent");
+    ASSERT_SAYS(outcome.err, "sluice pull");
 }
 
 Test(run, an_unfinished_download_is_listed_whole_with_its_cure)

@@ -1,4 +1,4 @@
-#include "tools/pull/interrupt.h"
+#include "tools/interrupt.h"
 
 #include "io/clock.h"
 
@@ -32,7 +32,7 @@ status interrupt_check(struct error *error)
     sigset_t pending;
     if (sigpending(&pending) != 0 || !sigismember(&pending, SIGINT))
         return OK;
-    error_set(error, "Interrupted. What has arrived is kept: run the same command to go on.");
+    error_set(error, "Interrupted.");
     return CANCELLED;
 }
 

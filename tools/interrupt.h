@@ -5,7 +5,7 @@
 
 #include "io/error.h"
 
-/* Call before any thread starts. Returns what interrupt_release() needs. */
+/* Call before starting any thread that takes signals. Returns what interrupt_release() needs. */
 sigset_t interrupt_hold(void);
 void interrupt_release(const sigset_t *before);
 
