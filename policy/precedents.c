@@ -84,7 +84,7 @@ float precedents_vote(struct precedents *precedents, uint32_t layer, const uint3
     for (size_t t = token_count > SPAN ? token_count - SPAN : 0; t < token_count; t++)
         remember(ring, &choices[t * precedents->top_k], width);
 
-    uint32_t least = (uint32_t)(0.65f * compare(precedents, ring)); /* the rest would weigh little */
+    uint32_t least = (uint32_t)(0.55f * compare(precedents, ring)); /* the rest would weigh little */
     float total = 0, scale = 1.0f / (float)(width * MATCH << FADE);
     for (uint32_t age = 1; age < ring->count; age++) {
         if (precedents->likeness[age] <= least)
