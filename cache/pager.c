@@ -148,6 +148,7 @@ uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32
     slots_route(tier_slots(pager->ram), layer, choices, token_count);
     if (pager->vram)
         slots_route(tier_slots(pager->vram), layer, choices, token_count);
+    reader_set_bursts(pager->reader, token_count == 1);
     tier_start(pager->top);
     return missed_bytes;
 }

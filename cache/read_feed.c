@@ -33,7 +33,7 @@ static void fill(struct feed *feed, struct slot *const *slots, uint32_t count)
             const struct page *page = &self->table->pages[slots[i]->page];
             for (unsigned e = 0; e < page->extent_count; e++)
                 if (stage_of_extent(page, e) == stage)
-                    reader_add(self->reader, page->extents[e], slots[i]->data + page_room_offset(page, e),
+                    reader_add(self->reader, page->extents[e], stage, slots[i]->data + page_room_offset(page, e),
                                tag_of(slots[i], stage));
         }
     }

@@ -9,13 +9,17 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
+#include "io/clock.h"
 #include "io/thread.h"
 
 #define REQUEST_BYTES (2 * MIB)
 enum { QUEUE_DEPTH = 32 };
+/* Waking from sleep would be a good part of a wait this short. */
+#define SHORT_BURST_NS 5000000
 
 struct transfer {
     struct arrival arrival;
+    enum stage stage;
     uint8_t *buffer;           /* where the next read lands */
     uint64_t next, needed_end; /* in the file */
     uint32_t reads_in_flight;
@@ -37,10 +41,13 @@ struct reader {
     /* The leader's alone. */
     struct transfers unused, added;
     uint32_t unused_count;
+    uint64_t commit_ns;
 
     pthread_mutex_t lock; /* guards the drive and all below */
     struct transfers backlog, ended;
     struct read *idle_requests;
+    uint32_t reads_in_flight;
+    bool in_bursts, holds_late;
     uint64_t read_bytes;
     bool leader_waits, thread_listens, closing;
     int leader_bell, thread_bell;
@@ -69,6 +76,8 @@ static void start_read(struct reader *reader, struct transfer *transfer)
     transfer->next += bytes;
     transfer->buffer += bytes;
     transfer->reads_in_flight++;
+    if (reader->reads_in_flight++ == 0)
+        reader->holds_late = reader->in_bursts && transfer->stage == STAGE_EARLY;
     reader->drive->ops->queue(reader->drive, &request->read);
 }
 
@@ -104,10 +113,18 @@ static void finish_read(struct reader *reader, struct read *read)
         reader->drive->ops->commit(reader->drive);
         return;
     }
+    reader->reads_in_flight--;
+    reader->holds_late = false;
     read->next = reader->idle_requests;
     reader->idle_requests = read;
     if (--transfer->reads_in_flight == 0 && transfer->next >= transfer->needed_end)
         STAILQ_INSERT_TAIL(&reader->ended, transfer, link);
+}
+
+static struct transfer *next_to_start(const struct reader *reader)
+{
+    struct transfer *first = STAILQ_FIRST(&reader->backlog);
+    return reader->idle_requests && first && !(first->stage == STAGE_LATE && reader->holds_late) ? first : NULL;
 }
 
 /* Reaps and refills until the drive has no more to give and no room to take. */
@@ -116,9 +133,9 @@ static void pump(struct reader *reader)
     for (;;) {
         for (struct read *read; (read = reader->drive->ops->reap(reader->drive));)
             finish_read(reader, read);
-        if (!reader->idle_requests || STAILQ_EMPTY(&reader->backlog))
+        if (!next_to_start(reader))
             return;
-        for (struct transfer *first; reader->idle_requests && (first = STAILQ_FIRST(&reader->backlog));) {
+        for (struct transfer *first; (first = next_to_start(reader));) {
             start_read(reader, first);
             if (first->next >= first->needed_end)
                 STAILQ_REMOVE_HEAD(&reader->backlog, link);
@@ -127,12 +144,13 @@ static void pump(struct reader *reader)
     }
 }
 
-/* Sleeps, without the lock, until the bell rings or, if `on_drive`, a read lands. */
-static void doze(struct reader *reader, int bell, bool on_drive)
+/* Waits, without the lock, until the bell rings or, if `on_drive`, a read lands. It sleeps from `awake_until_ns` on. */
+static void doze(struct reader *reader, int bell, bool on_drive, uint64_t awake_until_ns)
 {
     struct pollfd watched[] = {{.fd = bell, .events = POLLIN}, {.fd = reader->drive->landed_fd, .events = POLLIN}};
     pthread_mutex_unlock(&reader->lock);
-    poll(watched, on_drive ? 2 : 1, -1);
+    while (poll(watched, on_drive ? 2 : 1, clock_ns() < awake_until_ns ? 0 : -1) == 0)
+        continue;
     if (watched[0].revents)
         bell_clear(bell);
     pthread_mutex_lock(&reader->lock);
@@ -147,7 +165,7 @@ static void *refill(void *argument)
         if (reader->leader_waits && !STAILQ_EMPTY(&reader->ended))
             bell_ring(reader->leader_bell);
         reader->thread_listens = !STAILQ_EMPTY(&reader->backlog);
-        doze(reader, reader->thread_bell, reader->thread_listens);
+        doze(reader, reader->thread_bell, reader->thread_listens, 0);
     }
     pthread_mutex_unlock(&reader->lock);
     return NULL;
@@ -210,7 +228,7 @@ void reader_destroy(struct reader *reader)
     close_and_free(reader);
 }
 
-void reader_add(struct reader *reader, struct extent extent, uint8_t *room, uint64_t tag)
+void reader_add(struct reader *reader, struct extent extent, enum stage stage, uint8_t *room, uint64_t tag)
 {
     assert(reader->unused_count > 0 && extent.bytes > 0);
     struct transfer *transfer = STAILQ_FIRST(&reader->unused);
@@ -218,6 +236,7 @@ void reader_add(struct reader *reader, struct extent extent, uint8_t *room, uint
     reader->unused_count--;
     *transfer = (struct transfer){
         .arrival = {.tag = tag, .file = &reader->files[extent.file], .offset = extent.offset},
+        .stage = stage,
         .buffer = room,
         .next = align_down(extent.offset, BLOCK_BYTES),
         .needed_end = extent.offset + extent.bytes,
@@ -225,12 +244,20 @@ void reader_add(struct reader *reader, struct extent extent, uint8_t *room, uint
     STAILQ_INSERT_TAIL(&reader->added, transfer, link);
 }
 
+void reader_set_bursts(struct reader *reader, bool in_bursts)
+{
+    pthread_mutex_lock(&reader->lock);
+    reader->in_bursts = in_bursts;
+    pthread_mutex_unlock(&reader->lock);
+}
+
 void reader_commit(struct reader *reader)
 {
+    reader->commit_ns = clock_ns();
     pthread_mutex_lock(&reader->lock);
     STAILQ_CONCAT(&reader->backlog, &reader->added);
     pump(reader);
-    bool hand_over = !STAILQ_EMPTY(&reader->backlog) && !reader->thread_listens;
+    bool hand_over = !STAILQ_EMPTY(&reader->backlog) && !reader->idle_requests && !reader->thread_listens;
     pthread_mutex_unlock(&reader->lock);
     if (hand_over)
         bell_ring(reader->thread_bell);
@@ -244,7 +271,7 @@ bool reader_take(struct reader *reader, bool wait, struct arrival *arrival)
     pthread_mutex_lock(&reader->lock);
     for (pump(reader); wait && STAILQ_EMPTY(&reader->ended); pump(reader)) {
         reader->leader_waits = true;
-        doze(reader, reader->leader_bell, true);
+        doze(reader, reader->leader_bell, true, reader->commit_ns + SHORT_BURST_NS);
         reader->leader_waits = false;
     }
     struct transfer *transfer = STAILQ_FIRST(&reader->ended);

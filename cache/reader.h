@@ -27,7 +27,12 @@ status reader_create(struct drive *drive, const struct weight_file *files, struc
 void reader_destroy(struct reader *reader);
 
 /* Queues the blocks that enclose `extent`, to land at `room` in the arena. */
-void reader_add(struct reader *reader, struct extent extent, uint8_t *room, uint64_t tag);
+void reader_add(struct reader *reader, struct extent extent, enum stage stage, uint8_t *room, uint64_t tag);
+
+/* Says whether reads come in a token's short bursts, between which the leader is never long away. Late transfers then
+ * start only once a read has landed. A drive that answers read by read is still busy at that point; one that answers
+ * for its whole queue at once, as virtual disks do, is thus made to deliver the early pieces early. */
+void reader_set_bursts(struct reader *reader, bool in_bursts);
 
 /* Starts what was added. */
 void reader_commit(struct reader *reader);
