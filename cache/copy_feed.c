@@ -17,18 +17,23 @@ static struct copy_feed *self_of(struct feed *feed)
     return CONTAINER_OF(feed, struct copy_feed, feed);
 }
 
-static uint32_t room(struct feed *feed)
+static bool attach(struct feed *feed, struct slot *all, uint32_t count)
 {
-    (void)feed;
-    return UINT32_MAX; /* pages wait in the RAM tier */
+    (void)feed, (void)all, (void)count;
+    return true;
 }
 
-static void fill(struct feed *feed, struct slot *const *slots, uint32_t count)
+/* A card's tier fills only on demand. */
+static void fill(struct feed *feed, struct slot *const *slots, uint32_t count, enum urgency urgency)
 {
-    struct tier *ram = self_of(feed)->ram;
+    (void)urgency;
     for (uint32_t i = 0; i < count; i++)
-        tier_want(ram, slots[i]->page);
-    tier_start(ram);
+        tier_want(self_of(feed)->ram, slots[i]->page);
+}
+
+static void commit(struct feed *feed)
+{
+    tier_start(self_of(feed)->ram);
 }
 
 static struct slot *slot_of(struct copy_feed *self, const struct piece *piece)
@@ -87,7 +92,7 @@ static void destroy(struct feed *feed)
 struct feed *copy_feed_create(const struct page_table *table, struct tier *ram, const struct arena *arena,
                               const struct device_memory *device)
 {
-    static const struct feed_ops ops = {room, fill, collect, abandon, destroy};
+    static const struct feed_ops ops = {attach, fill, NULL, NULL, commit, collect, abandon, destroy};
     struct copy_feed *self = malloc(sizeof *self);
     if (!self)
         return NULL;

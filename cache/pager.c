@@ -1,29 +1,17 @@
-#include "cache/pager.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "cache/feeds.h"
-
-struct pager {
-    struct pager_setup setup;
-    struct arena *arena;
-    struct reader *reader;
-    struct tier *ram, *vram, *top;
-    bool *flags; /* scratch, for each dense page or each expert of a layer */
-    struct pager_stats stats;
-};
+#include "cache/pager_parts.h"
 
 static status create_arena(struct pager *pager, struct error *error)
 {
     const struct pager_setup *setup = &pager->setup;
-    struct pinner pinners[ARENA_PINNER_LIMIT];
-    size_t count = 0;
-    if (setup->drive->ops->pin)
-        pinners[count++] = (struct pinner){.pin = setup->drive->ops->pin, .context = setup->drive};
+    struct pinner pinners[ARENA_PINNER_LIMIT] = {storage_pinner(setup->storage)};
+    size_t count = 1;
     if (setup->device && setup->device->pinner.pin)
         pinners[count++] = setup->device->pinner;
-    return arena_create(setup->ram->total_bytes, (struct numa_choice){0}, pinners, count, &pager->arena, error);
+    return arena_create(setup->ram->total_bytes, setup->numa, pinners, count, &pager->arena, error);
 }
 
 static status create_tiers(struct pager *pager, struct error *error)
@@ -31,8 +19,12 @@ static status create_tiers(struct pager *pager, struct error *error)
     const struct pager_setup *setup = &pager->setup;
     for (page_id page = 0; page < setup->table->sizes.dense_count; page++)
         pager->flags[page] = !setup->ram->pinned[page] && !(setup->vram && setup->vram->pinned[page]);
-    struct tier_setup ram = {setup->table, setup->ram, arena_base(pager->arena),
-                             read_feed_create(setup->table, pager->reader), pager->flags};
+    struct tier_setup ram = {setup->table,
+                             setup->ram,
+                             &setup->keeping,
+                             arena_base(pager->arena),
+                             read_feed_create(setup->table, pager->reader),
+                             pager->flags};
     if (!ram.feed)
         return FAIL_NO_MEMORY(error);
     TRY(tier_create(&ram, &pager->ram, error));
@@ -40,8 +32,12 @@ static status create_tiers(struct pager *pager, struct error *error)
     if (!setup->vram)
         return OK;
 
-    struct tier_setup vram = {setup->table, setup->vram, setup->device->base,
-                              copy_feed_create(setup->table, pager->ram, pager->arena, setup->device), NULL};
+    struct tier_setup vram = {setup->table,
+                              setup->vram,
+                              &setup->keeping,
+                              setup->device->base,
+                              copy_feed_create(setup->table, pager->ram, pager->arena, setup->device),
+                              NULL};
     if (!vram.feed)
         return FAIL_NO_MEMORY(error);
     TRY(tier_create(&vram, &pager->vram, error));
@@ -56,8 +52,9 @@ static status build(struct pager *pager, struct error *error)
     if (!pager->flags)
         return FAIL_NO_MEMORY(error);
     TRY(create_arena(pager, error));
-    TRY(reader_create(pager->setup.drive, pager->setup.files, pager->arena, &pager->reader, error));
-    return create_tiers(pager, error);
+    TRY(reader_create(pager->setup.storage, pager->arena, &pager->reader, error));
+    TRY(create_tiers(pager, error));
+    return foresight_create(pager, error);
 }
 
 status pager_create(const struct pager_setup *setup, struct pager **result, struct error *error)
@@ -82,6 +79,7 @@ void pager_destroy(struct pager *pager)
     tier_destroy(pager->ram);
     reader_destroy(pager->reader);
     arena_destroy(pager->arena);
+    foresight_destroy(pager);
     free(pager->flags);
     free(pager);
 }
@@ -109,6 +107,19 @@ status pager_load(struct pager *pager, bool (*on_progress)(void *context, uint64
             }
         } while (pieces.count > 0);
     }
+    foresight_stock(pager);
+    return OK;
+}
+
+status pager_restart(struct pager *pager, const struct keeping *keeping, struct error *error)
+{
+    foresight_suspend(pager);
+    pager->setup.keeping = *keeping;
+    TRY(slots_restart(tier_slots(pager->ram), keeping, error));
+    if (pager->vram)
+        TRY(slots_restart(tier_slots(pager->vram), keeping, error));
+    foresight_rank(pager);
+    foresight_stock(pager);
     return OK;
 }
 
@@ -118,44 +129,60 @@ void pager_request_dense(struct pager *pager, page_id first, uint32_t count)
         tier_want(pager->top, page);
 }
 
+static bool is_held(const struct slot *slot)
+{
+    return slot && slot->state == SLOT_READY && !slot->is_guest;
+}
+
 bool pager_holds_expert(struct pager *pager, uint32_t layer, uint32_t expert)
 {
     page_id page = expert_page(pager->setup.table, layer, expert);
-    return slots_find(tier_slots(pager->top), page) || slots_find(tier_slots(pager->ram), page);
+    return is_held(slots_find(tier_slots(pager->top), page)) || is_held(slots_find(tier_slots(pager->ram), page));
+}
+
+/* Returns the expert's bytes if it is a miss. */
+static uint64_t want_expert(struct pager *pager, uint32_t layer, uint32_t expert)
+{
+    page_id page = expert_page(pager->setup.table, layer, expert);
+    const struct slot *slot = slots_find(tier_slots(pager->ram), page);
+    bool is_hit = pager_holds_expert(pager, layer, expert);
+    pager->stats.expert_hits += is_hit;
+    pager->stats.expert_misses += !is_hit;
+    pager->stats.guessed_count += slot && slot->is_guest;
+    tier_want(pager->top, page);
+    return is_hit ? 0 : page_bytes(&pager->setup.table->pages[page]);
 }
 
 uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count)
 {
-    const struct page_table *table = pager->setup.table;
-    bool *chosen = memset(pager->flags, 0, table->sizes.expert_count * sizeof *chosen);
-    for (size_t i = 0; i < (size_t)token_count * table->sizes.top_k; i++)
+    const struct page_sizes *sizes = &pager->setup.table->sizes;
+    bool *chosen = memset(pager->flags, 0, sizes->expert_count * sizeof *chosen);
+    for (size_t i = 0; i < (size_t)token_count * sizes->top_k; i++)
         chosen[choices[i]] = true;
 
-    uint64_t missed_bytes = 0;
-    for (uint32_t expert = 0; expert < table->sizes.expert_count; expert++) {
-        if (!chosen[expert])
-            continue;
-        page_id page = expert_page(table, layer, expert);
-        if (pager_holds_expert(pager, layer, expert)) {
-            pager->stats.expert_hits++;
-        } else {
-            pager->stats.expert_misses++;
-            missed_bytes += page_bytes(&table->pages[page]);
-        }
-        tier_want(pager->top, page);
-    }
+    tier_dismiss_guests(pager->ram, layer, chosen);
+    uint64_t missed_bytes = 0, misses_before = pager->stats.expert_misses;
+    for (uint32_t expert = 0; expert < sizes->expert_count; expert++)
+        missed_bytes += chosen[expert] ? want_expert(pager, layer, expert) : 0;
     /* Only now, so that a hit which the policy drops is used before it goes. */
     slots_route(tier_slots(pager->ram), layer, choices, token_count);
     if (pager->vram)
         slots_route(tier_slots(pager->vram), layer, choices, token_count);
-    reader_set_bursts(pager->reader, token_count == 1);
     tier_start(pager->top);
+    prefetcher_score(pager->prefetcher, chosen, (uint32_t)(pager->stats.expert_misses - misses_before));
     return missed_bytes;
 }
 
 status pager_next(struct pager *pager, struct pieces *pieces, struct error *error)
 {
-    return tier_next(pager->top, true, pieces->items, PIECE_LIMIT, &pieces->count, error);
+    status result = tier_next(pager->top, true, pieces->items, PIECE_LIMIT, &pieces->count, error);
+    pager->may_have_room |= result != OK;
+    return result;
+}
+
+bool pager_peek(struct pager *pager, page_id page, struct piece *piece)
+{
+    return tier_peek(pager->top, page, piece);
 }
 
 status pager_visit(struct pager *pager, const struct extent *extents, uint32_t count,
@@ -177,18 +204,14 @@ status pager_visit(struct pager *pager, const struct extent *extents, uint32_t c
     return OK;
 }
 
-void *pager_lend(struct pager *pager, uint64_t bytes)
-{
-    return slots_lend(tier_slots(pager->top), bytes);
-}
-
-void pager_reclaim(struct pager *pager)
-{
-    slots_reclaim(tier_slots(pager->top));
-}
-
 struct pager_stats pager_stats(struct pager *pager)
 {
     pager->stats.read_bytes = reader_read_bytes(pager->reader);
+    pager->stats.wasted_bytes = tier_wasted_bytes(pager->ram);
     return pager->stats;
+}
+
+struct reader *pager_reader(struct pager *pager)
+{
+    return pager->reader;
 }

@@ -1,26 +1,28 @@
 /* Hands out weights, reading those that no tier holds. Call from the team's leader.
  *
  * Ask for pages, then call pager_next() until it yields nothing; there is one request at a time. With a card, pieces
- * point into its memory. Nothing here allocates after pager_create(). */
+ * point into its memory. Only pager_create() and pager_restart() allocate. */
 #pragma once
 
 #include "cache/device_memory.h"
-#include "cache/pages.h"
-#include "io/drive.h"
+#include "cache/dispatch.h"
+#include "cache/slots.h"
 
-/* All of this outlives the pager. */
+/* All that this points to outlives the pager. */
 struct pager_setup {
     struct page_table *table;
-    const struct weight_file *files;
-    struct drive *drive;
+    struct storage *storage;
     const struct tier_plan *ram;
     const struct tier_plan *vram; /* NULL without a card, and `device` with it */
     const struct device_memory *device;
+    struct keeping keeping;
+    struct numa_choice numa;
 };
 
 struct pager_stats {
-    uint64_t read_bytes;
-    uint64_t expert_hits, expert_misses; /* a hit is in any tier */
+    uint64_t read_bytes, wasted_bytes;
+    uint64_t expert_hits, expert_misses; /* a hit is in any tier; what was read on a guess is a miss */
+    uint64_t guessed_count;              /* the misses that a guess had started */
 };
 
 struct pager;
@@ -28,16 +30,35 @@ struct pager;
 status pager_create(const struct pager_setup *setup, struct pager **result, struct error *error);
 void pager_destroy(struct pager *pager);
 
-/* Reads the pinned pages. `on_progress` gets the bytes done, and may cancel by returning false. */
+/* Reads the pinned pages, and has idle drive time fill the cache, hottest first. `on_progress` gets the bytes done, and
+ * may cancel by returning false. */
 status pager_load(struct pager *pager, bool (*on_progress)(void *context, uint64_t done, uint64_t total), void *context,
                   struct error *error);
+
+/* Empties the expert caches, and goes on as if they had been created this way. */
+status pager_restart(struct pager *pager, const struct keeping *keeping, struct error *error);
+
+/* Requests belong between these two. The first pass has the drives to itself, and a large batch borrows slots from the
+ * cache to read ahead into. */
+void pager_begin_pass(struct pager *pager, uint32_t token_count);
+void pager_end_pass(struct pager *pager);
+
+/* For a caller with nothing to do, between passes: notes what has landed, and stocks any room that the cache has
+ * gained. Returns about how many bytes are still on their way. */
+uint64_t pager_idle(struct pager *pager);
 
 /* Adds a run of dense pages to the request. */
 void pager_request_dense(struct pager *pager, page_id first, uint32_t count);
 
-/* Adds the experts that `token_count` tokens chose, top_k each, and starts the reads that they need. Returns
- * the bytes of those that no tier holds. */
+/* Adds the experts that `token_count` tokens chose, top_k each, and starts the reads that they need. Returns the bytes
+ * of the misses. */
 uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count);
+
+/* Whether it would pay to guess at the next layer's choices. */
+bool pager_wants_guess(struct pager *pager, uint32_t token_count);
+
+/* Reads what is absent of those guesses while the drives are idle, unless guesses have been too often wrong. */
+void pager_guess(struct pager *pager, uint32_t layer, const uint32_t *guesses, uint32_t token_count);
 
 enum { PIECE_LIMIT = 64 };
 
@@ -51,13 +72,24 @@ struct pieces {
  * pager fit for another. */
 status pager_next(struct pager *pager, struct pieces *pieces, struct error *error);
 
+/* A dense page without a request, if the fastest tier has it pinned. */
+bool pager_peek(struct pager *pager, page_id page, struct piece *piece);
+
 /* Reads small extents that are not pages, outside any request, and shows each to `visit` in host memory. */
 status pager_visit(struct pager *pager, const struct extent *extents, uint32_t count,
                    void (*visit)(void *context, uint32_t index, const void *bytes), void *context, struct error *error);
 
-/* Lends memory of the fastest tier to the context, outside any request. See slots_lend(). */
-void *pager_lend(struct pager *pager, uint64_t bytes);
-void pager_reclaim(struct pager *pager);
+/* Lends memory of the fastest tier, outside any request. See slots_lend(). */
+bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes);
+void pager_repay(struct pager *pager, struct loan *loan);
+uint64_t pager_lendable_bytes(struct pager *pager);
+
+/* Gives cache memory back to a system that is short of it, or takes it again, and logs that. Call between passes, about
+ * once a second. `margin_bytes` is what the plan left to the system. */
+void pager_be_neighbourly(struct pager *pager, double seconds, uint64_t available_bytes, uint64_t margin_bytes);
 
 bool pager_holds_expert(struct pager *pager, uint32_t layer, uint32_t expert);
 struct pager_stats pager_stats(struct pager *pager);
+
+/* For reader_prefer(), reader_watch() and reader_drive_stats(). */
+struct reader *pager_reader(struct pager *pager);

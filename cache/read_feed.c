@@ -1,12 +1,22 @@
-#include <assert.h>
 #include <stdlib.h>
 
 #include "cache/feeds.h"
+
+/* The transfers that fill one slot. They belong to the slot, which stays out of circulation until all are back, so a
+ * late read can never be taken for another page's. */
+struct order {
+    struct transfer transfers[PAGE_EXTENT_LIMIT];
+    uint8_t outstanding; /* a bit for each */
+    uint8_t count;
+};
 
 struct read_feed {
     struct feed feed;
     const struct page_table *table;
     struct reader *reader;
+    struct slot *slots;
+    struct order *orders; /* for each slot */
+    uint32_t slot_count;
 };
 
 static struct read_feed *self_of(struct feed *feed)
@@ -14,63 +24,115 @@ static struct read_feed *self_of(struct feed *feed)
     return CONTAINER_OF(feed, struct read_feed, feed);
 }
 
-/* A transfer's tag: the slot's version, the page and the stage. */
-static uint64_t tag_of(const struct slot *slot, enum stage stage)
-{
-    return (uint64_t)slot->version << 32 | slot->page << 1 | stage;
-}
-
-static uint32_t room(struct feed *feed)
-{
-    return reader_room(self_of(feed)->reader) / PAGE_EXTENT_LIMIT;
-}
-
-static void fill(struct feed *feed, struct slot *const *slots, uint32_t count)
+static bool attach(struct feed *feed, struct slot *all, uint32_t count)
 {
     struct read_feed *self = self_of(feed);
-    for (enum stage stage = 0; stage < STAGE_COUNT; stage++) {
-        for (uint32_t i = 0; i < count; i++) {
-            const struct page *page = &self->table->pages[slots[i]->page];
-            for (unsigned e = 0; e < page->extent_count; e++)
-                if (stage_of_extent(page, e) == stage)
-                    reader_add(self->reader, page->extents[e], stage, slots[i]->data + page_room_offset(page, e),
-                               tag_of(slots[i], stage));
-        }
+    self->slots = all;
+    self->orders = calloc(count, sizeof *self->orders);
+    self->slot_count = self->orders ? count : 0;
+    return self->orders != NULL;
+}
+
+static void order_stage(struct read_feed *self, const struct slot *slot, enum stage stage, enum urgency urgency)
+{
+    const struct page *page = &self->table->pages[slot->page];
+    struct order *order = &self->orders[slot - self->slots];
+    order->count = page->extent_count;
+    for (unsigned e = 0; e < page->extent_count; e++) {
+        if (stage_of_extent(page, e) != stage)
+            continue;
+        order->transfers[e] = (struct transfer){.extent = page->extents[e],
+                                                .room = slot->data + page_room_offset(page, e),
+                                                .urgency = urgency,
+                                                .stage = stage};
+        order->outstanding |= 1u << e;
+        reader_add(self->reader, &order->transfers[e]);
     }
-    reader_commit(self->reader);
+}
+
+static void fill(struct feed *feed, struct slot *const *slots, uint32_t count, enum urgency urgency)
+{
+    for (enum stage stage = 0; stage < STAGE_COUNT; stage++)
+        for (uint32_t i = 0; i < count; i++)
+            order_stage(self_of(feed), slots[i], stage, urgency);
+}
+
+static void hurry(struct feed *feed, struct slot *slot)
+{
+    struct read_feed *self = self_of(feed);
+    struct order *order = &self->orders[slot - self->slots];
+    for (unsigned e = 0; e < order->count; e++)
+        if (order->outstanding & 1u << e)
+            reader_hurry(self->reader, &order->transfers[e]);
+}
+
+static bool cancel(struct feed *feed, struct slot *slot)
+{
+    struct read_feed *self = self_of(feed);
+    struct order *order = &self->orders[slot - self->slots];
+    for (unsigned e = 0; e < order->count; e++) {
+        if (order->outstanding & 1u << e && reader_cancel(self->reader, &order->transfers[e]))
+            order->outstanding &= ~(1u << e);
+        feed->wasted_bytes += slot->is_guest ? order->transfers[e].started_bytes : 0;
+    }
+    return order->outstanding == 0;
+}
+
+static void commit(struct feed *feed)
+{
+    reader_commit(self_of(feed)->reader);
+}
+
+/* Ticks the transfer off, and returns the number of its slot. */
+static size_t receive(struct read_feed *self, const struct transfer *transfer)
+{
+    size_t index = (size_t)((const char *)transfer - (const char *)self->orders) / sizeof(struct order);
+    self->orders[index].outstanding &= ~(1u << (transfer - self->orders[index].transfers));
+    return index;
 }
 
 static status collect(struct feed *feed, bool wait, struct error *error)
 {
-    for (struct arrival arrival; reader_take(self_of(feed)->reader, wait, &arrival); wait = false) {
-        if (arrival.failure)
-            return arrival_explain(&arrival, error);
-        enum stage stage = arrival.tag & 1;
-        struct slot *slot = slots_find(tier_slots(feed->tier), (uint32_t)arrival.tag >> 1);
-        assert(slot && tag_of(slot, stage) == arrival.tag); /* no slot changes hands while it is being read into */
-        tier_land(feed->tier, slot, stage);
+    struct read_feed *self = self_of(feed);
+    for (struct transfer *transfer; (transfer = reader_take(self->reader, wait)); wait = false) {
+        size_t index = receive(self, transfer);
+        struct slot *slot = &self->slots[index];
+        if (slot->state == SLOT_DRAINING) {
+            if (self->orders[index].outstanding == 0)
+                tier_drained(feed->tier, slot);
+        } else if (!transfer->failure) {
+            tier_land(feed->tier, slot, transfer->stage);
+        } else if (slot->in_use) {
+            return transfer_explain(transfer, error);
+        } else {
+            tier_discard(feed->tier, slot); /* if the page is ever wanted, that read will tell */
+        }
     }
     return OK;
 }
 
 static void abandon(struct feed *feed)
 {
-    struct arrival arrival;
-    while (reader_take(self_of(feed)->reader, true, &arrival))
-        continue;
+    struct read_feed *self = self_of(feed);
+    for (uint32_t i = 0; i < self->slot_count; i++)
+        if (self->slots[i].state == SLOT_FILLING)
+            cancel(feed, &self->slots[i]);
+    for (struct transfer *transfer; (transfer = reader_take(self->reader, true));)
+        receive(self, transfer);
 }
 
 static void destroy(struct feed *feed)
 {
+    free(self_of(feed)->orders);
     free(self_of(feed));
 }
 
 struct feed *read_feed_create(const struct page_table *table, struct reader *reader)
 {
-    static const struct feed_ops ops = {room, fill, collect, abandon, destroy};
+    static const struct feed_ops ops = {attach, fill, hurry, cancel, commit, collect, abandon, destroy};
     struct read_feed *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    *self = (struct read_feed){{.ops = &ops, .keeps_block_offset = true}, table, reader};
+    *self = (struct read_feed){.feed = {.ops = &ops, .keeps_block_offset = true}, .table = table, .reader = reader};
     return &self->feed;
 }

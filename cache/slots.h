@@ -3,31 +3,56 @@
  *
  *     | pinned dense pages | staging | a cache for each size of expert | spare |
  *
- * Each part is a run of slots without gaps. The context borrows from the spare room and then from the caches' ends. */
+ * Each part is a run of slots without gaps. A cache has a few more slots than its policy fills, for guests: experts
+ * that are read on a guess. Loans come from the spare room and then from the caches' ends. */
 #pragma once
 
 #include "cache/pages.h"
 
-enum slot_state { SLOT_FREE, SLOT_FILLING, SLOT_READY };
+enum slot_state {
+    SLOT_FREE,
+    SLOT_FILLING,
+    SLOT_READY,
+    SLOT_DRAINING, /* it has lost its page, but a read may still write to it */
+};
 
 struct slot {
     uint8_t *data;
     page_id page;
     enum slot_state state;
-    uint32_t version;                     /* counts the pages that it has held */
     bool in_use;                          /* by the current request */
+    bool is_guest;                        /* until it is wanted */
     uint8_t missing_extents[STAGE_COUNT]; /* while it fills */
     uint8_t offered_stages;               /* while in use */
     struct pool *pool;                    /* NULL for a pinned page's own slot */
     struct slot *next_free;
 };
 
+/* What the caches keep. */
+struct keeping {
+    const char *policy; /* see eviction_create() */
+    double share;       /* of the experts, within what the plan has room for */
+    double pin_share;
+    const float *prior; /* [layer][expert], or NULL */
+};
+
+struct slots_setup {
+    const struct page_table *table; /* it and the plan outlive the slots */
+    const struct tier_plan *plan;
+    uint8_t *memory; /* the plan's total_bytes */
+    /* Must free or orphan a slot that is not in use, whose page the policy has dropped. */
+    void (*evict)(void *context, struct slot *slot);
+    void *context;
+};
+
 struct slots;
 
-/* `memory` has the plan's total_bytes. The table and the plan outlive the slots. */
-status slots_create(const struct page_table *table, const struct tier_plan *plan, uint8_t *memory,
-                    struct slots **result, struct error *error);
+status slots_create(const struct slots_setup *setup, const struct keeping *keeping, struct slots **result,
+                    struct error *error);
 void slots_destroy(struct slots *slots);
+
+/* Empties the caches, and starts their policies afresh. No slot may be in use, filling or draining. */
+status slots_restart(struct slots *slots, const struct keeping *keeping, struct error *error);
 
 /* The slot that holds the page or is being filled with it, or NULL. */
 struct slot *slots_find(const struct slots *slots, page_id page);
@@ -35,13 +60,27 @@ struct slot *slots_find(const struct slots *slots, page_id page);
 /* Gives a page that has no slot a free one, now FILLING: in the cache if the policy keeps it, else in staging. */
 struct slot *slots_take(struct slots *slots, page_id page);
 
-void slots_free(struct slots *slots, struct slot *slot);
+/* The same for a guest, in the cache whatever the policy says. */
+struct slot *slots_take_guest(struct slots *slots, page_id page);
 
-/* Ends a slot's use. Its page stays if it is dense or the policy keeps it. */
+/* Whether the policy keeps the expert, or agrees to as it has room. */
+bool slots_adopt(struct slots *slots, page_id page);
+
+/* Starts a slot's use. */
+void slots_hold(struct slot *slot);
+
+/* Ends it. The page stays if it is dense or the policy keeps it. */
 void slots_release(struct slots *slots, struct slot *slot);
 
-/* Tells the policy of a layer's routing, and frees what it drops. A slot in use is freed on release. */
+/* Takes the page from a filling slot, which is DRAINING until it is freed. */
+void slots_orphan(struct slots *slots, struct slot *slot);
+void slots_free(struct slots *slots, struct slot *slot);
+
+/* Tells the policy of a layer's routing, and evicts what it drops. A slot in use is freed on release. */
 void slots_route(struct slots *slots, uint32_t layer, const uint32_t *choices, uint32_t token_count);
+
+/* Has each cache leave room for so many guests, or for those of the plan if that is more, within half of its slots. */
+void slots_host_guests(struct slots *slots, uint32_t guest_count);
 
 /* The staging slots of dense pages. */
 struct slot *slots_dense_staging(struct slots *slots, uint32_t *count);
@@ -49,9 +88,28 @@ struct slot *slots_dense_staging(struct slots *slots, uint32_t *count);
 /* All slots, as an array. */
 struct slot *slots_all(struct slots *slots, uint32_t *count);
 
-/* Takes `bytes`, a multiple of 256, from the spare room or else the fullest cache; NULL if none has that much. No
- * request may be under way. */
-void *slots_lend(struct slots *slots, uint64_t bytes);
+/* Memory that is lent. The borrower owns this record, zeroed at first, and keeps it as long as the slots. */
+struct loan {
+    uint8_t *data;
+    uint64_t bytes;
+    struct lender *lender;
+    struct loan *below;
+    bool is_repaid;
+};
 
-/* Gives the caches back all that was lent. */
-void slots_reclaim(struct slots *slots);
+/* The most that one loan can have. */
+uint64_t slots_lendable_bytes(const struct slots *slots);
+
+/* Whether a loan of `bytes` would leave the caches as they are. */
+bool slots_can_spare(const struct slots *slots, uint64_t bytes);
+
+/* Takes `bytes`, a multiple of 256, from the spare room or else the fullest cache, in which no slot may be in use,
+ * filling or draining. */
+bool slots_lend(struct slots *slots, struct loan *loan, uint64_t bytes);
+
+/* The same, but never from the spare room, which the system has not been asked for yet. */
+bool slots_give(struct slots *slots, struct loan *loan, uint64_t bytes);
+
+/* The memory returns to its cache once all that was lent from there later has. Until then the record can only be lent
+ * again for the same size. */
+void slots_repay(struct slots *slots, struct loan *loan);

@@ -20,7 +20,7 @@ struct tier {
     const struct page_table *table;
     struct slots *slots;
     struct feed *feed;
-    uint32_t filling_count;
+    uint32_t filling_count; /* and draining */
 
     /* A wanted page waits for a slot, is offered piece by piece, and is spent once its last piece is out. */
     uint32_t unspent_count;
@@ -35,7 +35,28 @@ struct tier {
     page_id *cycle;
     uint32_t *place_in_cycle; /* for each dense page */
     uint32_t cycle_length, next_place;
+
+    /* Experts that may be wanted next. Those before `hosted_count` have been given a slot, unless they had one. */
+    page_id *expected;
+    uint32_t expected_count, hosted_count;
+    enum urgency expected_urgency;
 };
+
+static void evict(void *tier, struct slot *slot)
+{
+    tier_discard(tier, slot);
+}
+
+static bool build(struct tier *tier, const struct tier_setup *setup, struct error *error)
+{
+    struct slots_setup slots = {setup->table, setup->plan, setup->memory, evict, tier};
+    if (!tier->waiting || !tier->offers || !tier->spent || !tier->cycle || !tier->place_in_cycle || !tier->expected ||
+        slots_create(&slots, setup->keeping, &tier->slots, error) != OK)
+        return false;
+    uint32_t count;
+    struct slot *all = slots_all(tier->slots, &count);
+    return tier->feed->ops->attach(tier->feed, all, count);
+}
 
 status tier_create(const struct tier_setup *setup, struct tier **result, struct error *error)
 {
@@ -55,10 +76,10 @@ status tier_create(const struct tier_setup *setup, struct tier **result, struct 
         .spent = calloc(want_limit, sizeof(struct slot *)),
         .cycle = calloc(dense_count + 1, sizeof *tier->cycle),
         .place_in_cycle = calloc(dense_count + 1, sizeof *tier->place_in_cycle),
+        .expected = calloc(setup->table->sizes.expert_count + 1, sizeof *tier->expected),
     };
     tier->feed->tier = tier;
-    if (!tier->waiting || !tier->offers || !tier->spent || !tier->cycle || !tier->place_in_cycle ||
-        slots_create(setup->table, setup->plan, setup->memory, &tier->slots, error) != OK) {
+    if (!build(tier, setup, error)) {
         tier_destroy(tier);
         return FAIL_NO_MEMORY(error);
     }
@@ -84,12 +105,18 @@ void tier_destroy(struct tier *tier)
     free(tier->spent);
     free(tier->cycle);
     free(tier->place_in_cycle);
+    free(tier->expected);
     free(tier);
 }
 
 struct slots *tier_slots(struct tier *tier)
 {
     return tier->slots;
+}
+
+uint64_t tier_wasted_bytes(const struct tier *tier)
+{
+    return tier->feed->wasted_bytes;
 }
 
 static void offer_what_is_whole(struct tier *tier, struct slot *slot)
@@ -109,9 +136,7 @@ static bool is_dense(const struct tier *tier, page_id page)
 
 static void use(struct tier *tier, struct slot *slot)
 {
-    assert(!slot->in_use);
-    slot->in_use = true;
-    slot->offered_stages = 0;
+    slots_hold(slot);
     offer_what_is_whole(tier, slot);
 }
 
@@ -121,6 +146,8 @@ void tier_want(struct tier *tier, page_id page)
     if (is_dense(tier, page) && tier->place_in_cycle[page] != NOT_IN_CYCLE)
         tier->next_place = (tier->place_in_cycle[page] + 1) % tier->cycle_length;
     struct slot *slot = slots_find(tier->slots, page);
+    if (slot && slot->state == SLOT_FILLING)
+        tier->feed->ops->hurry(tier->feed, slot);
     if (slot)
         use(tier, slot);
     else
@@ -137,6 +164,65 @@ void tier_land(struct tier *tier, struct slot *slot, enum stage stage)
     }
     if (slot->in_use)
         offer_what_is_whole(tier, slot);
+}
+
+void tier_drained(struct tier *tier, struct slot *slot)
+{
+    slots_free(tier->slots, slot);
+    tier->filling_count--;
+}
+
+void tier_discard(struct tier *tier, struct slot *slot)
+{
+    assert(!slot->in_use);
+    if (slot->state == SLOT_READY) {
+        tier->feed->wasted_bytes += slot->is_guest ? page_bytes(&tier->table->pages[slot->page]) : 0;
+        slots_free(tier->slots, slot);
+    } else if (tier->feed->ops->cancel(tier->feed, slot)) {
+        tier_drained(tier, slot);
+    } else {
+        slots_orphan(tier->slots, slot);
+    }
+}
+
+void tier_expect(struct tier *tier, uint32_t layer, const uint32_t *experts, uint32_t count, enum urgency urgency)
+{
+    tier_dismiss_guests(tier, 0, NULL);
+    for (uint32_t i = 0; i < count; i++)
+        tier->expected[i] = expert_page(tier->table, layer, experts[i]);
+    tier->expected_count = count;
+    tier->expected_urgency = urgency;
+}
+
+void tier_dismiss_guests(struct tier *tier, uint32_t layer, const bool *chosen)
+{
+    page_id first = expert_page(tier->table, layer, 0);
+    uint32_t kept_count = 0;
+    for (uint32_t i = 0; i < tier->hosted_count; i++) {
+        page_id page = tier->expected[i];
+        struct slot *slot = slots_find(tier->slots, page);
+        if (!slot || !slot->is_guest)
+            continue;
+        if (chosen && page - first < tier->table->sizes.expert_count && chosen[page - first])
+            tier->expected[kept_count++] = page;
+        else
+            tier_discard(tier, slot);
+    }
+    tier->expected_count = tier->hosted_count = kept_count;
+}
+
+static void fill(struct tier *tier, struct slot *const *group, uint32_t count, enum urgency urgency)
+{
+    tier->filling_count += count;
+    tier->feed->ops->fill(tier->feed, group, count, urgency);
+}
+
+void tier_stock(struct tier *tier, page_id page)
+{
+    struct slot *slot =
+        !slots_find(tier->slots, page) && slots_adopt(tier->slots, page) ? slots_take(tier->slots, page) : NULL;
+    if (slot)
+        fill(tier, &slot, 1, URGENCY_FILL);
 }
 
 /* How many pages of the cycle come before this one is needed. */
@@ -166,11 +252,13 @@ static struct slot *take_slot(struct tier *tier, page_id page, uint32_t least_di
     return slots_take(tier->slots, page);
 }
 
-static uint32_t place_waiting(struct tier *tier, struct slot **group, uint32_t capacity)
+/* Returns whether there may be more to start. */
+static bool start_waiting(struct tier *tier)
 {
+    struct slot *group[GROUP_PAGES];
     uint32_t count = 0, left = 0;
     for (uint32_t i = 0; i < tier->waiting_count; i++) {
-        struct slot *slot = count < capacity ? take_slot(tier, tier->waiting[i], 0) : NULL;
+        struct slot *slot = count < GROUP_PAGES ? take_slot(tier, tier->waiting[i], 0) : NULL;
         if (slot) {
             use(tier, slot);
             group[count++] = slot;
@@ -179,34 +267,44 @@ static uint32_t place_waiting(struct tier *tier, struct slot **group, uint32_t c
         }
     }
     tier->waiting_count = left;
-    return count;
+    fill(tier, group, count, URGENCY_DEMAND);
+    return count == GROUP_PAGES;
 }
 
-static uint32_t place_ahead(struct tier *tier, struct slot **group, uint32_t capacity)
+static void start_cycle(struct tier *tier)
 {
-    uint32_t count = 0;
-    for (uint32_t ahead = 0; ahead < tier->cycle_length && count < capacity; ahead++) {
+    for (uint32_t ahead = 0; ahead < tier->cycle_length; ahead++) {
         page_id page = tier->cycle[(tier->next_place + ahead) % tier->cycle_length];
         if (slots_find(tier->slots, page))
             continue;
-        if (!(group[count] = take_slot(tier, page, ahead + 1)))
-            break;
-        count++;
+        struct slot *slot = take_slot(tier, page, ahead + 1);
+        if (!slot)
+            return;
+        fill(tier, &slot, 1, URGENCY_SOON);
     }
-    return count;
+}
+
+static void start_guests(struct tier *tier)
+{
+    for (; tier->hosted_count < tier->expected_count; tier->hosted_count++) {
+        page_id page = tier->expected[tier->hosted_count];
+        if (slots_find(tier->slots, page))
+            continue;
+        struct slot *slot = slots_take_guest(tier->slots, page);
+        if (!slot)
+            return;
+        fill(tier, &slot, 1, tier->expected_urgency);
+    }
 }
 
 void tier_start(struct tier *tier)
 {
-    for (;;) {
-        struct slot *group[GROUP_PAGES];
-        uint32_t room = tier->feed->ops->room(tier->feed);
-        uint32_t count = (tier->waiting_count ? place_waiting : place_ahead)(tier, group, MIN(room, GROUP_PAGES));
-        if (count == 0)
-            return;
-        tier->filling_count += count;
-        tier->feed->ops->fill(tier->feed, group, count);
-    }
+    while (start_waiting(tier))
+        continue;
+    if (tier->waiting_count == 0)
+        start_cycle(tier);
+    start_guests(tier);
+    tier->feed->ops->commit(tier->feed);
 }
 
 void tier_release(struct tier *tier)
@@ -215,23 +313,37 @@ void tier_release(struct tier *tier)
         slots_release(tier->slots, tier->spent[--tier->spent_count]);
 }
 
+static struct piece piece_of(const struct tier *tier, const struct slot *slot, enum stage stage)
+{
+    const struct page *page = &tier->table->pages[slot->page];
+    struct piece piece = {.page = slot->page, .stage = stage};
+    for (unsigned e = 0; e < page->extent_count; e++) {
+        uint64_t inset = tier->feed->keeps_block_offset ? page->extents[e].offset % BLOCK_BYTES : 0;
+        piece.extents[e] = slot->data + page_room_offset(page, e) + inset;
+    }
+    return piece;
+}
+
+bool tier_peek(struct tier *tier, page_id page, struct piece *piece)
+{
+    const struct slot *slot = slots_find(tier->slots, page);
+    if (!slot || slot->pool || slot->state != SLOT_READY)
+        return false;
+    *piece = piece_of(tier, slot, last_stage(&tier->table->pages[page]));
+    return true;
+}
+
 static struct piece hand_out(struct tier *tier)
 {
     struct offer offer = tier->offers[tier->first_offer];
     tier->first_offer = (tier->first_offer + 1) % tier->offer_capacity;
     tier->offer_count--;
 
-    const struct page *page = &tier->table->pages[offer.slot->page];
-    struct piece piece = {.page = offer.slot->page, .stage = offer.stage};
-    for (unsigned e = 0; e < page->extent_count; e++) {
-        uint64_t inset = tier->feed->keeps_block_offset ? page->extents[e].offset % BLOCK_BYTES : 0;
-        piece.extents[e] = offer.slot->data + page_room_offset(page, e) + inset;
-    }
-    if (offer.stage == last_stage(page)) {
+    if (offer.stage == last_stage(&tier->table->pages[offer.slot->page])) {
         tier->spent[tier->spent_count++] = offer.slot;
         tier->unspent_count--;
     }
-    return piece;
+    return piece_of(tier, offer.slot, offer.stage);
 }
 
 static bool is_starved(const struct tier *tier)
@@ -252,11 +364,20 @@ status tier_next(struct tier *tier, bool wait, struct piece *pieces, uint32_t ca
             return FAILED;
         }
     } while (wait && is_starved(tier));
+    tier_start(tier); /* with the slots that have drained */
     if (tier->waiting_count > 0)
         capacity = MIN(capacity, SCARCE_PIECE_LIMIT);
     while (*count < capacity && tier->offer_count > 0)
         pieces[(*count)++] = hand_out(tier);
     return OK;
+}
+
+uint32_t tier_collect(struct tier *tier)
+{
+    struct error none; /* no slot is in use */
+    if (tier->filling_count > 0)
+        tier->feed->ops->collect(tier->feed, false, &none);
+    return tier->filling_count;
 }
 
 void tier_abandon(struct tier *tier)
@@ -265,10 +386,11 @@ void tier_abandon(struct tier *tier)
     uint32_t count;
     struct slot *all = slots_all(tier->slots, &count);
     for (struct slot *slot = all; slot < all + count; slot++) {
-        if (slot->state == SLOT_FILLING)
+        if (slot->state == SLOT_FILLING || slot->state == SLOT_DRAINING)
             slots_free(tier->slots, slot);
         else if (slot->in_use)
             slots_release(tier->slots, slot);
     }
     tier->filling_count = tier->unspent_count = tier->waiting_count = tier->offer_count = tier->spent_count = 0;
+    tier_dismiss_guests(tier, 0, NULL);
 }

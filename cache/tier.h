@@ -2,6 +2,7 @@
  * this; they differ in their feed. Only the leader calls it. */
 #pragma once
 
+#include "cache/dispatch.h"
 #include "cache/slots.h"
 
 struct tier;
@@ -9,10 +10,16 @@ struct feed;
 
 /* What fills a tier's slots: the drives, or the tier below. */
 struct feed_ops {
-    /* How many more pages it can start on. */
-    uint32_t (*room)(struct feed *feed);
-    void (*fill)(struct feed *feed, struct slot *const *slots, uint32_t count);
-    /* Calls tier_land() for what has landed; with `wait`, for at least one extent. */
+    /* Called once, with all of the tier's slots. False if memory is short. */
+    bool (*attach)(struct feed *feed, struct slot *all, uint32_t count);
+    void (*fill)(struct feed *feed, struct slot *const *slots, uint32_t count, enum urgency urgency);
+    /* These two are for slots that were filled without demand. The second says whether the slot can be freed at once;
+     * if not, collect() calls tier_drained() later. */
+    void (*hurry)(struct feed *feed, struct slot *slot);
+    bool (*cancel)(struct feed *feed, struct slot *slot);
+    /* Sets going what the three above asked for. */
+    void (*commit)(struct feed *feed);
+    /* Reports what has ended; with `wait`, at least one thing. It fails only for a slot in use. */
     status (*collect)(struct feed *feed, bool wait, struct error *error);
     /* Returns once nothing writes to any slot, without reporting what lands meanwhile. */
     void (*abandon)(struct feed *feed);
@@ -24,11 +31,13 @@ struct feed {
     struct tier *tier; /* set by tier_create() */
     /* Whether an extent lies as far into its room as it does into a block of its file, and not at the start. */
     bool keeps_block_offset;
+    uint64_t wasted_bytes; /* read for guests that were not wanted */
 };
 
 struct tier_setup {
     const struct page_table *table;
     const struct tier_plan *plan;
+    const struct keeping *keeping;
     uint8_t *memory;
     struct feed *feed;      /* the tier takes it over, even on failure */
     const bool *read_ahead; /* the dense pages that every pass reads again; may be NULL */
@@ -38,9 +47,19 @@ status tier_create(const struct tier_setup *setup, struct tier **result, struct 
 void tier_destroy(struct tier *tier);
 
 struct slots *tier_slots(struct tier *tier);
+uint64_t tier_wasted_bytes(const struct tier *tier);
 
 /* Adds a page that is not wanted already. If it is here, it stays until it has been handed out. */
 void tier_want(struct tier *tier, page_id page);
+
+/* Has a layer's experts read as guests, in that order, as slots come free. It replaces the last such list. */
+void tier_expect(struct tier *tier, uint32_t layer, const uint32_t *experts, uint32_t count, enum urgency urgency);
+
+/* Expects no more, and drops all guests but those that `chosen`, which may be NULL, flags in this layer. */
+void tier_dismiss_guests(struct tier *tier, uint32_t layer, const bool *chosen);
+
+/* Has an expert read into the cache in idle time, if it is absent and the policy has room for it. */
+void tier_stock(struct tier *tier, page_id page);
 
 /* Starts filling as many slots as are free. */
 void tier_start(struct tier *tier);
@@ -52,8 +71,17 @@ status tier_next(struct tier *tier, bool wait, struct piece *pieces, uint32_t ca
 
 void tier_release(struct tier *tier);
 
-/* Forgets all that is wanted, and frees every slot that is not whole. */
+/* Notes what has landed, outside any request. Returns how many slots are still filling. */
+uint32_t tier_collect(struct tier *tier);
+
+/* A pinned page that is ready, outside any request or beside one. */
+bool tier_peek(struct tier *tier, page_id page, struct piece *piece);
+
+/* Forgets all that is wanted or expected, and frees every slot that is not whole. */
 void tier_abandon(struct tier *tier);
 
-/* For the feed: one extent of that stage is in the slot. */
+/* For the feed: one extent of that stage is in the slot; nothing writes to a draining slot any more; a slot that is not
+ * in use could not be filled. */
 void tier_land(struct tier *tier, struct slot *slot, enum stage stage);
+void tier_drained(struct tier *tier, struct slot *slot);
+void tier_discard(struct tier *tier, struct slot *slot);

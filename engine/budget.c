@@ -1,7 +1,11 @@
 #include "engine/budget.h"
 
+#include <string.h>
+
+#include "engine/census.h"
 #include "engine/kv.h"
 #include "io/units.h"
+#include "policy/eviction.h"
 
 /* Code not yet touched, stacks, the prompt, and rounding to huge pages. */
 #define SLACK_BYTES (16 * MIB)
@@ -9,7 +13,7 @@
 #define CARD_MARGIN_BYTES (128 * MIB)
 
 enum {
-    BOOKKEEPING_BYTES_PER_PAGE = 256, /* slots and policy state in both tiers */
+    BOOKKEEPING_BYTES_PER_PAGE = 512, /* slots and transfers */
     BOOKKEEPING_BYTES_PER_LOGIT = 24, /* a caller's logits and the sampler */
     BATCH_ROW_LIMIT = 2048,
     MODEST_CONTEXT_TOKENS = 4096,
@@ -172,6 +176,22 @@ static status check_cache(const struct weights *weights, const struct claim *cla
                 enough(claim->fixed_bytes + needs.full_bytes).text);
 }
 
+static status choose_pins(const struct weights *weights, const sluice_options *options, struct budget *budget,
+                          struct error *error)
+{
+    double all_bytes = (double)expert_bytes(weights),
+           cache_share = MAX(budget->ram.cache_share, budget->vram.cache_share);
+    budget->pin_share =
+        options->pin_bytes && all_bytes > 0 ? MIN(1, (double)options->pin_bytes / all_bytes) : options->pin_share;
+    double one_expert = 1 / (1.0 + weights->pages.page_count - weights->pages.sizes.dense_count - LOOSE_PAGE_COUNT);
+    if (budget->pin_share <= cache_share + (1 + budget->ram.cache_count) * one_expert)
+        return OK;
+    return MISUSE(error, "--pin asks for %s, but the whole cache has %s. Use --pin %s or less, or a larger cache.",
+                  size_text((uint64_t)(budget->pin_share * all_bytes)).text,
+                  size_text((uint64_t)(cache_share * all_bytes)).text,
+                  size_flag_below((uint64_t)(cache_share * all_bytes)).text);
+}
+
 status budget_make(const struct weights *weights, const sluice_options *options, const struct means *means,
                    struct budget *budget, struct error *error)
 {
@@ -184,8 +204,12 @@ status budget_make(const struct weights *weights, const sluice_options *options,
 
     bool on_card = means->card_bytes > 0;
     uint64_t vector_bytes = weights->vector_floats * sizeof(float);
-    budget->program_bytes = means->resident_bytes + means->backend_host_bytes + SLACK_BYTES + 2 * vector_bytes +
-                            (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE +
+    const struct page_sizes *sizes = &weights->pages.sizes;
+    uint64_t routing_bytes = census_bytes(sizes->layer_count, sizes->expert_count) +
+                             (1 + on_card) * eviction_bytes(sizes->layer_count, sizes->expert_count);
+    budget->margin_bytes = means->available_bytes - budget->ram_bytes;
+    budget->program_bytes = routing_bytes + means->resident_bytes + means->backend_host_bytes + SLACK_BYTES +
+                            2 * vector_bytes + (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE +
                             (uint64_t)shape->vocabulary_size * BOOKKEEPING_BYTES_PER_LOGIT;
     choose_batch(weights, options, on_card ? budget->vram_bytes : less(budget->ram_bytes, budget->program_bytes),
                  budget);
@@ -195,6 +219,7 @@ status budget_make(const struct weights *weights, const sluice_options *options,
     struct claim ram = {"--ram", "RAM", budget->ram_bytes, budget->program_bytes + budget->work_size.host_bytes, limits,
                         true,    0};
     struct claim vram = {"--vram", "VRAM", budget->vram_bytes, vector_bytes, limits, false, 0};
+    ram.limits.has_guests = !options->prefetch || strcmp(options->prefetch, "off") != 0;
     struct claim *top = on_card ? &vram : &ram;
     top->fixed_bytes += budget->work_size.backend_bytes;
     budget->context_tokens = options->context_tokens ? options->context_tokens : choose_context(weights, top);
@@ -212,7 +237,9 @@ status budget_make(const struct weights *weights, const sluice_options *options,
             error, "%s of RAM is too little: reading the model's headers and tokenizer takes %s. Use --ram %s or more.",
             size_text(budget->ram_bytes).text, size_text(means->opening_peak_bytes).text,
             enough(means->opening_peak_bytes).text);
-    return options->cache_limit == SLUICE_CACHE_AUTO ? OK : check_cache(weights, &ram, &budget->ram, error);
+    if (options->cache_limit != SLUICE_CACHE_AUTO)
+        TRY(check_cache(weights, &ram, &budget->ram, error));
+    return choose_pins(weights, options, budget, error);
 }
 
 status budget_check_length(const struct budget *budget, const struct shape *shape, size_t token_count,

@@ -17,6 +17,8 @@ struct means {
 struct budget {
     uint64_t ram_bytes, vram_bytes;
     uint64_t program_bytes; /* RAM for all but the work buffers and the tier */
+    uint64_t margin_bytes;  /* left to the system */
+    double pin_share;
     uint32_t context_tokens;
     uint64_t context_room_bytes; /* how much larger a context could have been planned */
     struct workspace_limits work_limits;

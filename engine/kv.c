@@ -22,17 +22,24 @@ void kv_store_free(struct kv_store *store)
     *store = (struct kv_store){0};
 }
 
+/* Borrows until that many blocks are free. */
+static bool reserve(struct kv_store *store, uint32_t count)
+{
+    while (store->borrowed_count - store->used_count < count) {
+        struct kv_block *block = &store->blocks[store->borrowed_count];
+        if (store->borrowed_count == store->block_limit || !pager_lend(store->pager, &block->loan, store->block_bytes))
+            return false;
+        store->borrowed_count++;
+        block->next_free = store->free;
+        store->free = block;
+    }
+    return true;
+}
+
 static struct kv_block *take_block(struct kv_store *store)
 {
-    assert(store->used_count < store->block_limit);
     struct kv_block *block = store->free;
-    if (block) {
-        store->free = block->next_free;
-    } else {
-        block = &store->blocks[store->borrowed_count++];
-        block->data = pager_lend(store->pager, store->block_bytes);
-        assert(block->data);
-    }
+    store->free = block->next_free;
     store->used_count++;
     block->owner_count = 1;
     return block;
@@ -46,7 +53,8 @@ static void drop_block(struct kv_store *store, struct kv_block *block)
     store->free = block;
     if (--store->used_count > 0)
         return;
-    pager_reclaim(store->pager);
+    for (uint32_t b = 0; b < store->borrowed_count; b++)
+        pager_repay(store->pager, &store->blocks[b].loan);
     store->free = NULL;
     store->borrowed_count = 0;
 }
@@ -79,12 +87,13 @@ bool kv_table_extend(struct kv_table *table, uint32_t count)
     struct kv_store *store = table->store;
     uint32_t had = kv_blocks_for(table->length), needs = kv_blocks_for(table->length + count);
     bool last_is_shared = table->length % KV_BLOCK_POSITIONS != 0 && table->blocks[had - 1]->owner_count > 1;
-    if (needs - had + last_is_shared > store->block_limit - store->used_count)
+    if (!reserve(store, needs - had + last_is_shared))
         return false;
     if (last_is_shared) {
         struct kv_block *shared = table->blocks[had - 1];
         table->blocks[had - 1] = take_block(store);
-        store->backend->ops->copy(store->backend, table->blocks[had - 1]->data, shared->data, store->block_bytes);
+        store->backend->ops->copy(store->backend, table->blocks[had - 1]->loan.data, shared->loan.data,
+                                  store->block_bytes);
         drop_block(store, shared);
     }
     for (uint32_t b = had; b < needs; b++)

@@ -14,7 +14,7 @@ struct kv_store {
 };
 
 struct kv_block {
-    uint8_t *data;
+    struct loan loan;
     uint32_t owner_count;
     struct kv_block *next_free;
 };

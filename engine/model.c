@@ -4,55 +4,95 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/drives.h"
+#include "engine/identity.h"
 #include "engine/rope.h"
 #include "io/host.h"
 #include "io/log.h"
 #include "io/units.h"
+#include "policy/eviction.h"
 
 void sluice_set_log(void (*sink)(void *context, const char *line), void *context)
 {
     log_redirect(sink, context);
 }
 
-static status check_options(const sluice_options *options, enum io_mode *io, struct error *error)
+/* The options that are text, read. */
+struct wishes {
+    enum io_mode io;
+    struct drive_spec drives[DRIVE_LIMIT];
+    const char *folders[DRIVE_LIMIT + 1]; /* of those, and then NULL */
+};
+
+static status read_policy(const char *name, struct keeping *keeping, struct error *error)
 {
-    static const char *const io_names[] = {[IO_AUTO] = "auto", [IO_URING] = "uring", [IO_THREADS] = "threads"};
-    for (*io = IO_AUTO; options->io && strcmp(options->io, io_names[*io]) != 0; ++*io)
-        if (*io + 1 == COUNT_OF(io_names))
-            return MISUSE(error, "--io takes auto, uring or threads, but got \"%s\".", options->io);
-    if (options->cache_limit == SLUICE_CACHE_SHARE && !(options->cache_share >= 0 && options->cache_share <= 1))
-        return MISUSE(error, "--cache takes a share from 0%% to 100%%, but got %g%%.", 100 * options->cache_share);
-    return OK;
+    for (size_t i = 0; (keeping->policy = eviction_name(i)); i++)
+        if (!name || strcmp(name, keeping->policy) == 0)
+            return OK;
+    return MISUSE(error, "There is no policy \"%s\". Use %s, or see --help.", name, eviction_name(0));
 }
 
-static status open_files(sluice_model *model, struct error *error)
+static status read_options(sluice_model *model, const sluice_options *options, struct wishes *wishes,
+                           struct error *error)
 {
-    const struct checkpoint *checkpoint = model->checkpoint;
-    struct weight_file *files = calloc(checkpoint->file_count, sizeof *files);
-    if (!files)
-        return FAIL_NO_MEMORY(error);
-    for (size_t i = 0; i < checkpoint->file_count; i++)
-        files[i] = (struct weight_file){.path = checkpoint->files[i].path, .bytes = checkpoint->files[i].bytes};
-    if (weight_files_open(files, checkpoint->file_count, error) != OK) {
-        free(files);
-        return FAILED;
+    static const char *const io_names[] = {[IO_AUTO] = "auto", [IO_URING] = "uring", [IO_THREADS] = "threads"};
+    for (wishes->io = IO_AUTO; options->io && strcmp(options->io, io_names[wishes->io]) != 0; wishes->io++)
+        if (wishes->io + 1 == COUNT_OF(io_names))
+            return MISUSE(error, "--io takes auto, uring or threads, but got \"%s\".", options->io);
+    if (options->prefetch && strcmp(options->prefetch, "auto") != 0 && strcmp(options->prefetch, "off") != 0)
+        return MISUSE(error, "--prefetch takes auto or off, but got \"%s\".", options->prefetch);
+    if (!(options->cache_share >= 0 && options->cache_share <= 1 && options->pin_share >= 0 && options->pin_share <= 1))
+        return MISUSE(error, "--cache and --pin take a share from 0%% to 100%%.");
+    if (options->drive_count > DRIVE_LIMIT)
+        return MISUSE(error, "sluice takes up to %d drives. Give fewer --drive flags.", DRIVE_LIMIT);
+    for (size_t d = 0; d < options->drive_count; d++) {
+        TRY(drive_spec_parse(options->drives[d], &wishes->drives[d], error));
+        wishes->folders[d] = wishes->drives[d].folder;
     }
-    model->files = files;
+    model->state_folder = state_folder(options->state_folder);
+    TRY(read_policy(options->policy, &model->keeping, error));
+    return numa_choice_parse(options->numa, numa_allowed_nodes(), &model->numa, error);
+}
+
+static status open_census(sluice_model *model, const sluice_options *options, struct error *error)
+{
+    const struct page_sizes *sizes = &model->weights.pages.sizes;
+    struct census_setup setup = {
+        .state_folder = model->state_folder.text,
+        .identity = model->identity,
+        .layer_count = sizes->layer_count,
+        .expert_count = sizes->expert_count,
+        .top_k = sizes->top_k,
+        .read_only = options->census == SLUICE_CENSUS_READ,
+    };
+    if (options->census != SLUICE_CENSUS_IGNORE) {
+        TRY(census_open(&setup, &model->census, error));
+        model->keeping.prior = census_frequencies(model->census);
+    }
+    model->keeping.share = 1;
+    model->keeping.pin_share = model->budget.pin_share;
+    if (model->keeping.pin_share > 0 && !model->keeping.prior)
+        log_line("--pin is skipped: there is no census yet to tell which experts are the favourites.");
     return OK;
 }
 
 static status open_model(sluice_model *model, const char *path, const sluice_options *options, struct error *error)
 {
     uint64_t peak_before_bytes = process_peak_resident_bytes();
-    enum io_mode io;
-    TRY(check_options(options, &io, error));
-    TRY(checkpoint_open(path, &model->checkpoint, error));
+    struct wishes wishes = {0};
+    TRY(read_options(model, options, &wishes, error));
+    TRY(checkpoint_open_spread(path, wishes.folders, &model->checkpoint, error));
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
-    TRY(drive_open(io, RING_PLAIN, &model->drive, error));
-    return open_files(model, error);
+    model->sizes_its_batches = options->batch_rows == 0 && model->backend->device_bytes == 0;
+
+    TRY(model_identity(model->checkpoint, &model->blueprint, &model->identity, error));
+    struct drives_setup drives = {model->checkpoint, wishes.drives, options->drive_count, model->state_folder.text,
+                                  wishes.io};
+    TRY(drives_open(&drives, &model->storage, error));
+    return open_census(model, options, error);
 }
 
 sluice_status sluice_open(const char *path, const sluice_options *options, sluice_model **model, sluice_error *error)
@@ -89,16 +129,23 @@ static bool pin_for_card(void *context, uint32_t slab, void *base, size_t bytes)
     return false;
 }
 
-static void unpin_for_card(void *context, void *base)
+static void unpin_for_card(void *context, uint32_t slab, void *base)
 {
     struct backend *backend = context;
+    (void)slab;
     backend->ops->unpin_host(backend, base);
 }
 
 static status create_pager(sluice_model *model, struct error *error)
 {
     struct backend *backend = model->backend;
-    struct pager_setup setup = {&model->weights.pages, model->files, model->drive, &model->budget.ram, NULL, NULL};
+    struct pager_setup setup = {
+        .table = &model->weights.pages,
+        .storage = &model->storage,
+        .ram = &model->budget.ram,
+        .keeping = model->keeping,
+        .numa = model->numa,
+    };
     if (backend->device_bytes > 0) {
         model->device = (struct device_memory){
             .base = backend->ops->allocate(backend, model->budget.vram.total_bytes),
@@ -151,7 +198,8 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     model->pass = (struct pass){
         .shape = shape,
         .weights = &model->weights,
-        .files = model->files,
+        .storage = &model->storage,
+        .census = model->census,
         .frequencies = model->frequencies,
         .backend = model->backend,
         .pager = model->pager,
@@ -171,16 +219,13 @@ void sluice_close(sluice_model *model)
     if (!model)
         return;
     struct backend *backend = model->backend;
-    kv_store_free(&model->kv);
     pager_destroy(model->pager);
+    census_close(model->census);
+    kv_store_free(&model->kv);
     if (backend && model->device.base)
         backend->ops->release(backend, model->device.base);
     workspace_free(&model->work, backend);
-    if (model->files)
-        weight_files_close(model->files, model->checkpoint->file_count);
-    free(model->files);
-    if (model->drive)
-        model->drive->ops->close(model->drive);
+    drives_close(&model->storage);
     budget_free(&model->budget);
     weights_free(&model->weights, backend);
     if (backend)
@@ -199,11 +244,4 @@ uint32_t sluice_vocabulary_size(const sluice_model *model)
 uint32_t sluice_context_tokens(const sluice_model *model)
 {
     return model->budget.context_tokens;
-}
-
-sluice_stats sluice_get_stats(const sluice_model *model)
-{
-    struct pager_stats stats = model->pager ? pager_stats(model->pager) : (struct pager_stats){0};
-    return (sluice_stats){stats.read_bytes, stats.expert_hits, stats.expert_misses, process_peak_resident_bytes(),
-                          model->budget.ram_bytes};
 }

@@ -6,6 +6,7 @@
 #include "engine/budget.h"
 #include "engine/pass.h"
 #include "engine/text/tokenizer.h"
+#include "io/state.h"
 
 struct sluice_model {
     /* From sluice_open(). */
@@ -15,8 +16,13 @@ struct sluice_model {
     struct weights weights;
     struct backend *backend;
     struct budget budget;
-    struct drive *drive;
-    struct weight_file *files;
+    struct storage storage;
+    struct state_path state_folder;
+    uint64_t identity;
+    struct numa_choice numa;
+    struct keeping keeping;
+    bool sizes_its_batches; /* a long prompt may borrow from the cache for a larger one */
+    struct census *census;  /* NULL if it is ignored */
 
     /* From sluice_load(). */
     struct device_memory device;
@@ -25,6 +31,8 @@ struct sluice_model {
     struct kv_store kv;
     float frequencies[HEAD_SIZE_LIMIT / 2];
     struct pass pass;
+    struct loan batch_loan;
+    uint64_t tended_ns; /* when the system's memory was last looked at */
     enum { MODEL_OPEN, MODEL_LOADED, MODEL_BROKEN } state;
 };
 

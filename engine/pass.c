@@ -5,6 +5,8 @@
 #include "io/clock.h"
 #include "kernels/formulas.h"
 
+enum { NOTABLE_WAIT_NS = 20000 };
+
 static const struct stored_matrix *embedding_of(const struct pass *pass)
 {
     return blueprint_matrix(pass->weights->blueprint, ROLE_EMBEDDING, 0, 0);
@@ -25,7 +27,7 @@ static uint32_t describe_rows(struct pass *pass)
                        work->host.turns + (size_t)row * shape->rope.dimensions);
         }
         for (uint32_t b = 0; b < kv_blocks_for(segment->table->length); b++)
-            work->host.blocks[block_count++] = segment->table->blocks[b]->data;
+            work->host.blocks[block_count++] = segment->table->blocks[b]->loan.data;
     }
     return block_count;
 }
@@ -63,7 +65,9 @@ status pass_begin(struct pass *pass, const struct segment *segments, uint32_t se
 
 status pass_run_layer(struct pass *pass, struct error *error)
 {
+    uint64_t start_ns = clock_ns();
     TRY(pass->weights->blueprint->run_layer(pass, pass->next_layer, error));
+    pass_note_span(pass, "layer", start_ns);
     pass->next_layer++;
     return OK;
 }
@@ -101,11 +105,21 @@ status pass_finish(struct pass *pass, struct error *error)
     return backend->ops->wait(backend, error);
 }
 
+void pass_note_span(const struct pass *pass, const char *name, uint64_t start_ns)
+{
+    if (pass->observer.span)
+        pass->observer.span(pass->observer.context,
+                            &(sluice_span){name, -1, pass->next_layer, 0, start_ns, clock_ns()});
+}
+
 status pass_next_pieces(struct pass *pass, struct pieces *pieces, struct error *error)
 {
     uint64_t start_ns = clock_ns();
     status result = pager_next(pass->pager, pieces, error);
-    pass->wait_ns += clock_ns() - start_ns;
+    uint64_t wait_ns = clock_ns() - start_ns;
+    pass->wait_ns += wait_ns;
+    if (wait_ns > NOTABLE_WAIT_NS)
+        pass_note_span(pass, "wait", start_ns);
     return result;
 }
 
@@ -139,9 +153,9 @@ static status blame_expert(struct pass *pass, struct error *error)
             const struct extent *extents = table->pages[expert_page(table, layer, expert)].extents;
             uint32_t first = extents[EXTENT_GATE].file, last = extents[EXTENT_DOWN].file;
             error_set(error, "Expert %u of layer %u gives values that are not finite, so %s", expert, layer,
-                      pass->files[first].path);
+                      storage_original(pass->storage, first)->path);
             if (first != last)
-                error_append(error, " or %s", pass->files[last].path);
+                error_append(error, " or %s", storage_original(pass->storage, last)->path);
             error_append(error, " is damaged. Delete %s again.",
                          first == last ? "it and fetch it" : "both and fetch them");
             return FAILED;

@@ -2,7 +2,9 @@
  * more or fewer rows. Between layers the caller may pause, or give the pass up. */
 #pragma once
 
+#include "engine/census.h"
 #include "engine/kv.h"
+#include "engine/sluice.h"
 #include "engine/weights.h"
 #include "engine/workspace.h"
 
@@ -14,10 +16,13 @@ struct segment {
     float *logits; /* receives those after its last token; NULL if they are not wanted */
 };
 
-/* Lets a benchmark look into the mixture of experts. Either function may be NULL. */
+/* Lets a benchmark look into the mixture of experts. Any function may be NULL. */
 struct probe {
-    /* May replace the router's choices, top_k distinct experts for each row. */
+    /* May replace the router's choices, top_k distinct experts for each row. Every row then goes through every layer.
+     */
     void (*steer)(void *context, uint32_t layer, uint32_t *choices, uint32_t row_count);
+    /* The same for the guesses at them, made a layer earlier. With `steer` and without this there are none. */
+    void (*guess)(void *context, uint32_t layer, uint32_t *guesses, uint32_t row_count);
     /* `busy_ns` is the time spent on the layer's experts, less that spent waiting for them. */
     void (*observe)(void *context, uint32_t layer, uint64_t missed_bytes, uint64_t busy_ns);
     void *context;
@@ -27,12 +32,14 @@ struct pass {
     /* The model's, set once. */
     const struct shape *shape;
     const struct weights *weights;
-    const struct weight_file *files;
+    const struct storage *storage;
     const float *frequencies; /* of each rotary pair */
     struct backend *backend;
     struct pager *pager;
     struct workspace *work;
+    struct census *census;
     struct probe probe;
+    sluice_observer observer;
     uint64_t wait_ns; /* in the pager, over all passes */
 
     const struct segment *segments;
@@ -55,6 +62,15 @@ status pass_run_layer(struct pass *pass, struct error *error);
 status pass_finish(struct pass *pass, struct error *error);
 
 /* ---- For blocks ---- */
+
+/* Tells the observer of the time since `start_ns`. */
+void pass_note_span(const struct pass *pass, const char *name, uint64_t start_ns);
+
+/* Whether someone needs the last layer's routing of rows whose logits are not wanted. */
+static inline bool pass_routes_all_rows(const struct pass *pass)
+{
+    return pass->observer.route || pass->probe.steer;
+}
 
 /* pager_next(), timed. */
 status pass_next_pieces(struct pass *pass, struct pieces *pieces, struct error *error);

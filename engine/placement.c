@@ -84,7 +84,7 @@ status model_place(sluice_model *model, const sluice_options *options, uint64_t 
         TRY(place_on_card(model, options, (unsigned)strtoul(gpu, NULL, 10), peak_before_bytes, error));
     } else if (!automatic || !card_is_worth_trying(options) || !try_card(model, options, peak_before_bytes)) {
         unsigned thread_count = options->thread_count ? options->thread_count : host_core_count("");
-        TRY(cpu_backend_open(options->isa, thread_count, &model->backend, error));
+        TRY(cpu_backend_open(options->isa, thread_count, model->numa, &model->backend, error));
         TRY(plan_on_backend(model, options, peak_before_bytes, error));
     }
     report_skipped(model, options);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/batches.h"
 #include "kernels/formulas.h"
 
 static status create(sluice_model *model, sluice_sequence **result, struct error *error)
@@ -99,11 +100,13 @@ static status feed(sluice_sequence *sequence, const int32_t *tokens, size_t coun
     TRY(check_length(model, sequence->table.length + count, error));
 
     for (size_t done = 0; done < count;) {
-        uint32_t length = sequence->table.length,
-                 rows = (uint32_t)MIN(count - done, model->budget.work_limits.row_count);
+        uint32_t length = sequence->table.length, rows = batch_size(model, length, count - done);
         struct segment segment = {&sequence->table, tokens + done, rows, done + rows == count ? logits : NULL};
         TRY(extend(sequence, rows, error));
+        struct workspace borrowed;
+        batch_begin(model, rows, &borrowed);
         status result = run_pass(&model->pass, &segment, watcher, done, count, error);
+        batch_end(model);
         if (result != OK) {
             kv_table_truncate(&sequence->table, length);
             return result;
@@ -134,7 +137,7 @@ status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *
     uint64_t block_bytes = sequence->model->kv.block_bytes;
     for (uint32_t b = 0; b < kv_blocks_for(length); b++)
         for (uint64_t done = 0; done < block_bytes; done += sizeof halves)
-            backend->ops->upload(backend, sequence->table.blocks[b]->data + done, halves,
+            backend->ops->upload(backend, sequence->table.blocks[b]->loan.data + done, halves,
                                  MIN(sizeof halves, block_bytes - done));
     return backend->ops->wait(backend, error);
 }

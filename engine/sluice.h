@@ -45,16 +45,27 @@ void sluice_set_log(void (*sink)(void *context, const char *line), void *context
 
 typedef enum sluice_cache_limit { SLUICE_CACHE_AUTO, SLUICE_CACHE_BYTES, SLUICE_CACHE_SHARE } sluice_cache_limit;
 
-/* The command line's flags of the same names; docs/memory.md explains them. */
+typedef enum sluice_census_use { SLUICE_CENSUS_KEEP, SLUICE_CENSUS_READ, SLUICE_CENSUS_IGNORE } sluice_census_use;
+
+/* The command line's flags of the same names; docs/memory.md, cache.md and drives.md explain them. */
 typedef struct sluice_options {
     uint64_t ram_bytes, vram_bytes;
     sluice_cache_limit cache_limit;
     uint64_t cache_bytes;
     double cache_share; /* of the routed experts' bytes, 0 to 1 */
     uint32_t context_tokens, batch_rows, thread_count;
-    const char *gpu; /* "auto", "off" or a card's number */
-    const char *io;  /* "auto", "uring" or "threads" */
-    const char *isa; /* "auto", "avx512", "avx2" or "ref" */
+    const char *gpu;      /* "auto", "off" or a card's number */
+    const char *io;       /* "auto", "uring" or "threads" */
+    const char *isa;      /* "auto", "avx512", "avx2" or "ref" */
+    const char *policy;   /* "reuse", "layer-lru" or "lru" */
+    const char *prefetch; /* "auto" or "off" */
+    const char *numa;     /* "auto", "off" or a node's number */
+    uint64_t pin_bytes;   /* or else: */
+    double pin_share;
+    const char *const *drives; /* each DIR or DIR@RATE */
+    size_t drive_count;
+    const char *state_folder;
+    sluice_census_use census;
 } sluice_options;
 
 /* Counts since sluice_load() began. */
@@ -62,6 +73,9 @@ typedef struct sluice_stats {
     uint64_t read_bytes;
     uint64_t expert_hits, expert_misses; /* an expert counts once for each pass that uses it */
     uint64_t peak_rss_bytes, ram_bytes;  /* of the whole process: the most it has held, and may hold */
+    uint64_t prefetched_misses;          /* those whose read a guess had started */
+    uint64_t wasted_bytes;               /* read on wrong guesses */
+    uint64_t wait_ns;                    /* for weights */
 } sluice_stats;
 
 /* `path` is a GGUF file (any shard), a folder, or the name of a downloaded repository. No weight is read yet, but a
@@ -81,6 +95,47 @@ uint32_t sluice_context_tokens(const sluice_model *model);
 /* Fails, saying what would help, if a sequence of that many tokens would not fit. */
 sluice_status sluice_check_length(const sluice_model *model, size_t token_count, sluice_error *error);
 sluice_stats sluice_get_stats(const sluice_model *model);
+
+/* ---- Watching ---- */
+
+typedef struct sluice_layout {
+    const char *name;
+    uint32_t layer_count, expert_count, top_k; /* of the layers that have experts */
+    uint32_t drive_count;
+} sluice_layout;
+
+typedef struct sluice_drive_stats {
+    const char *folder;
+    double cap_bytes_per_s, bytes_per_s; /* the second lately, while it was busy; each is 0 if there is none */
+    uint64_t read_bytes;
+    uint64_t latency_p50_ns, latency_p90_ns, latency_p99_ns;
+    bool dropped; /* after a failed read */
+} sluice_drive_stats;
+
+sluice_layout sluice_get_layout(const sluice_model *model);
+sluice_drive_stats sluice_get_drive_stats(const sluice_model *model, uint32_t drive);
+
+/* A stretch of time on CLOCK_MONOTONIC. */
+typedef struct sluice_span {
+    const char
+        *name; /* a constant: "layer", "experts" or "wait"; on a drive "demand", "read-ahead", "prefetch" or "fill" */
+    int32_t drive;  /* -1 for computing */
+    uint32_t layer; /* of computing */
+    uint64_t bytes; /* of a read */
+    uint64_t start_ns, end_ns;
+} sluice_span;
+
+/* Either function may be NULL. Neither may call the library. */
+typedef struct sluice_observer {
+    /* The top_k experts of each token of a pass, layer by layer. */
+    void (*route)(void *context, uint32_t layer, const uint32_t *choices, uint32_t token_count);
+    /* Called on any thread, and on two at once. */
+    void (*span)(void *context, const sluice_span *span);
+    void *context;
+} sluice_observer;
+
+/* Starts observing a loaded model, or with NULL stops. Latencies are exact only meanwhile. */
+void sluice_observe(sluice_model *model, const sluice_observer *observer);
 
 /* ---- Text ---- */
 

@@ -36,6 +36,7 @@ static void lay_out(const struct shape *shape, const struct workspace_limits *li
     CARVE(backend, work->residual, rows * shape->width);
     CARVE(backend, work->update, rows * shape->width);
     work->normed = carve_input(backend, rows, shape->width, limits->forms);
+    work->foreseen = carve_input(backend, shape->expert_count ? rows : 0, shape->width, limits->forms);
     work->heads = carve_input(backend, rows, heads_width, limits->forms);
     CARVE(backend, work->queries, rows * heads_width);
     CARVE(backend, work->keys, rows * kv_width);
@@ -57,6 +58,7 @@ static void lay_out(const struct shape *shape, const struct workspace_limits *li
     CARVE(host, work->host.blocks, limits->block_count);
     CARVE(host, work->host.router_logits, rows * shape->expert_count);
     CARVE(host, work->host.choices, choices);
+    CARVE(host, work->host.guesses, choices);
     CARVE(host, work->host.group_starts, shape->expert_count + 1);
     CARVE(host, work->host.picks, choices);
     CARVE(host, work->host.shares, choices);
@@ -82,6 +84,14 @@ status workspace_create(const struct shape *shape, const struct workspace_limits
                     limits->row_count);
     lay_out(shape, limits, &(struct carver){work->backend_memory, 0}, &(struct carver){work->host_memory, 0}, work);
     return OK;
+}
+
+void workspace_place(const struct shape *shape, const struct workspace_limits *limits, uint8_t *memory,
+                     struct workspace *work)
+{
+    struct carver both = {memory, 0};
+    *work = (struct workspace){0};
+    lay_out(shape, limits, &both, &both, work);
 }
 
 void workspace_free(struct workspace *work, struct backend *backend)

@@ -14,6 +14,7 @@ struct workspace {
     /* In the back end. */
     float *residual, *update;
     struct input normed, heads;
+    struct input foreseen; /* as `normed`, for the next layer's router */
     float *queries, *keys, *values, *turns;
     struct row_place *places;
     uint8_t **blocks;
@@ -31,7 +32,7 @@ struct workspace {
         struct row_place *places;
         uint8_t **blocks;
         float *router_logits;
-        uint32_t *choices;
+        uint32_t *choices, *guesses;
         uint32_t *group_starts; /* for each expert and one more */
         uint32_t *picks;
         struct share *shares;
@@ -48,6 +49,10 @@ struct workspace_size workspace_size(const struct shape *shape, const struct wor
 
 status workspace_create(const struct shape *shape, const struct workspace_limits *limits, struct backend *backend,
                         struct workspace *work, struct error *error);
+/* The same in the caller's memory, aligned to 256 bytes, for a back end that computes in the host's. It is not freed.
+ */
+void workspace_place(const struct shape *shape, const struct workspace_limits *limits, uint8_t *memory,
+                     struct workspace *work);
 void workspace_free(struct workspace *work, struct backend *backend);
 
 /* Some rows of an input, in F32 and those other forms that have their bit set. */

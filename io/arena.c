@@ -17,6 +17,7 @@
 struct slab {
     atomic_bool used;
     bool warm, pinned[ARENA_PINNER_LIMIT];
+    uint32_t vacancy_count;
 };
 
 struct arena {
@@ -27,6 +28,7 @@ struct arena {
     size_t pinner_count;
     pthread_t warmer;
     sem_t work;
+    pthread_mutex_t lock; /* guards the slabs, but for `used` */
     atomic_bool closing;
     uint32_t slab_count;
     struct slab slabs[ARENA_SLAB_LIMIT];
@@ -46,14 +48,28 @@ static void warm_slab(struct arena *arena, uint32_t index)
     slab->warm = true;
 }
 
+static void cool_slab(struct arena *arena, uint32_t index)
+{
+    struct slab *slab = &arena->slabs[index];
+    for (size_t p = 0; p < MIN(arena->pinner_count, ARENA_PINNER_LIMIT); p++) {
+        if (slab->pinned[p])
+            arena->pinners[p].unpin(arena->pinners[p].context, index, arena->base + index * arena->slab_bytes);
+        slab->pinned[p] = false;
+    }
+    slab->warm = false;
+}
+
 static void *warm_slabs(void *argument)
 {
     struct arena *arena = argument;
     while (!arena->closing) {
         sem_wait(&arena->work);
-        for (uint32_t s = 0; s < arena->slab_count && !arena->closing; s++)
-            if (arena->slabs[s].used && !arena->slabs[s].warm)
+        for (uint32_t s = 0; s < arena->slab_count && !arena->closing; s++) {
+            pthread_mutex_lock(&arena->lock);
+            if (arena->slabs[s].used && !arena->slabs[s].warm && arena->slabs[s].vacancy_count == 0)
                 warm_slab(arena, s);
+            pthread_mutex_unlock(&arena->lock);
+        }
     }
     return NULL;
 }
@@ -96,6 +112,7 @@ status arena_create(size_t bytes, struct numa_choice numa, const struct pinner *
     for (; arena->pinner_count < pinner_count; arena->pinner_count++)
         arena->pinners[arena->pinner_count] = pinners[arena->pinner_count];
     sem_init(&arena->work, 0, 0);
+    pthread_mutex_init(&arena->lock, NULL);
     if (map(arena, numa, error) != OK || thread_start(&arena->warmer, "sluice-warm", warm_slabs, arena, error) != OK) {
         unmap_and_free(arena);
         return FAILED;
@@ -112,9 +129,7 @@ void arena_destroy(struct arena *arena)
     sem_post(&arena->work);
     pthread_join(arena->warmer, NULL);
     for (uint32_t s = 0; s < arena->slab_count; s++)
-        for (size_t p = 0; p < arena->pinner_count; p++)
-            if (arena->slabs[s].pinned[p] && arena->pinners[p].unpin)
-                arena->pinners[p].unpin(arena->pinners[p].context, arena->base + s * arena->slab_bytes);
+        cool_slab(arena, s);
     unmap_and_free(arena);
 }
 
@@ -140,4 +155,27 @@ void arena_warm(struct arena *arena, const void *address)
 {
     if (!atomic_exchange(&arena->slabs[arena_slab_of(arena, address)].used, true))
         sem_post(&arena->work);
+}
+
+void arena_vacate(struct arena *arena, void *address, size_t bytes)
+{
+    pthread_mutex_lock(&arena->lock);
+    for (uint32_t s = arena_slab_of(arena, address); s <= arena_slab_of(arena, (uint8_t *)address + bytes - 1); s++) {
+        cool_slab(arena, s);
+        arena->slabs[s].vacancy_count++;
+    }
+    madvise(address, bytes, MADV_NOHUGEPAGE); /* or a neighbour's page would draw the edges back in */
+    madvise(address, bytes, MADV_DONTNEED);
+    pthread_mutex_unlock(&arena->lock);
+}
+
+void arena_reoccupy(struct arena *arena, void *address, size_t bytes)
+{
+    pthread_mutex_lock(&arena->lock);
+    madvise(address, bytes, MADV_HUGEPAGE);
+    for (uint32_t s = arena_slab_of(arena, address); s <= arena_slab_of(arena, (uint8_t *)address + bytes - 1); s++) {
+        arena->slabs[s].vacancy_count--;
+        arena->slabs[s].used = false;
+    }
+    pthread_mutex_unlock(&arena->lock);
 }

@@ -11,7 +11,7 @@ enum { ARENA_PINNER_LIMIT = 2, ARENA_SLAB_LIMIT = 4096 };
 /* Pins slab number `slab`, on the background thread. Once it returns false it is not asked again. */
 struct pinner {
     bool (*pin)(void *context, uint32_t slab, void *base, size_t bytes);
-    void (*unpin)(void *context, void *base); /* NULL if closing the context does that */
+    void (*unpin)(void *context, uint32_t slab, void *base);
     void *context;
 };
 
@@ -30,3 +30,8 @@ size_t arena_run_bytes(const struct arena *arena, const void *address, size_t by
 
 /* Says that the slab at `address` is in use. Any thread may call it. */
 void arena_warm(struct arena *arena, const void *address);
+
+/* Gives whole pages, which no transfer may touch meanwhile, back to the system, and takes them again. The slabs that
+ * they lie in are not pinned in between. No transfer may be under way. */
+void arena_vacate(struct arena *arena, void *address, size_t bytes);
+void arena_reoccupy(struct arena *arena, void *address, size_t bytes);

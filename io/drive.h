@@ -28,7 +28,7 @@ struct drive_ops {
     void (*commit)(struct drive *drive);
     /* A finished read, or NULL. It does not wait. */
     struct read *(*reap)(struct drive *drive);
-    /* A pinner of io/arena.h, with the drive as its context; NULL if pinning gains nothing. */
+    /* A pinner of io/arena.h, with the drive as its context; NULL if pinning gains nothing. A NULL base unpins. */
     bool (*pin)(void *drive, uint32_t slab, void *base, size_t bytes);
     /* No read may be in flight. */
     void (*close)(struct drive *drive);

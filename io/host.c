@@ -1,6 +1,7 @@
 #include "io/host.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -10,27 +11,38 @@
 
 #define ABSENT UINT64_MAX
 
+struct small_file {
+    char text[8192];
+};
+
+/* Without stdio, which allocates: memory is watched while decoding. Empty if the file cannot be read. */
+static void read_small_file(const char *folder, const char *name, struct small_file *file)
+{
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    size_t size = 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    for (ssize_t got; fd >= 0 && (got = read(fd, file->text + size, sizeof file->text - 1 - size)) > 0;)
+        size += (size_t)got;
+    if (fd >= 0)
+        close(fd);
+    file->text[size] = '\0';
+}
+
 /* The number in column `column` of the first line of folder/name that starts with `key`; ABSENT for "max" or -1 too. */
 static uint64_t read_field(const char *folder, const char *name, const char *key, unsigned column)
 {
-    char path[2 * PATH_MAX], line[256];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return ABSENT;
-    uint64_t value = ABSENT;
-    while (fgets(line, sizeof line, file)) {
+    struct small_file file;
+    read_small_file(folder, name, &file);
+    for (char *lines = file.text, *line; (line = strsep(&lines, "\n"));) {
         if (strncmp(line, key, strlen(key)) != 0)
             continue;
-        char *rest, *word = strtok_r(line, " \t\n", &rest);
+        char *rest, *word = strtok_r(line, " \t", &rest);
         for (unsigned i = 0; word && i < column; i++)
-            word = strtok_r(NULL, " \t\n", &rest);
-        if (word && isdigit((unsigned char)*word))
-            value = strtoull(word, NULL, 10);
-        break;
+            word = strtok_r(NULL, " \t", &rest);
+        return word && isdigit((unsigned char)*word) ? strtoull(word, NULL, 10) : ABSENT;
     }
-    fclose(file);
-    return value;
+    return ABSENT;
 }
 
 static uint64_t read_number(const char *folder, const char *name)
@@ -61,12 +73,11 @@ static bool lists_controller(const char *list, const char *controller)
  * its own group at the top, where the walk ends. */
 static uint64_t tightest_cgroup(const char *root, const char *controller, uint64_t (*limit_of)(const char *folder))
 {
-    char folder[2 * PATH_MAX], line[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s/proc/self/cgroup", root);
-    FILE *file = fopen(folder, "re");
+    char folder[2 * PATH_MAX];
+    struct small_file file;
+    read_small_file(root, "proc/self/cgroup", &file);
     uint64_t tightest = ABSENT;
-    while (file && fgets(line, sizeof line, file)) {
-        char *rest = line;
+    for (char *lines = file.text, *rest; (rest = strsep(&lines, "\n"));) {
         strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
         if (!group || (*controllers && !lists_controller(controllers, controller)))
@@ -79,8 +90,6 @@ static uint64_t tightest_cgroup(const char *root, const char *controller, uint64
             tightest = MIN(tightest, limit);
         }
     }
-    if (file)
-        fclose(file);
     return tightest;
 }
 

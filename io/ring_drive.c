@@ -93,6 +93,8 @@ static bool pin(void *drive, uint32_t slab, void *base, size_t bytes)
     struct iovec range = {base, bytes};
     __u64 tag = 0;
     uint64_t start_ns = thread_cpu_ns();
+    if (!base && !atomic_exchange(&self->registered[slab], false))
+        return true;
     int result = self->table_refusal ? self->table_refusal
                                      : io_uring_register_buffers_update_tag(&self->ring, slab, &range, &tag, 1);
     if (result < 0) {
@@ -100,9 +102,11 @@ static bool pin(void *drive, uint32_t slab, void *base, size_t bytes)
                  strerror(-result), result == -ENOMEM ? " Raising the memlock limit (ulimit -l) avoids that." : "");
         return false;
     }
-    self->registered[slab] = true;
-    if (thread_cpu_ns() - start_ns < SLOW_REGISTRATION_NS)
+    if (!base || thread_cpu_ns() - start_ns < SLOW_REGISTRATION_NS) {
+        self->registered[slab] = base != NULL;
         return true;
+    }
+    io_uring_register_buffers_update_tag(&self->ring, slab, &(struct iovec){0}, &tag, 1);
     log_line("This kernel is slow to register read buffers: using unregistered ones for the rest of the cache.");
     return false;
 }

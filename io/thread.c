@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *error)
@@ -22,6 +23,21 @@ status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), v
         return FAIL(error, "Cannot start a thread: %s. Raise the limit on processes (ulimit -u).", strerror(failure));
     pthread_setname_np(*thread, name);
     return OK;
+}
+
+void thread_ask_for_short_turns(void)
+{
+    struct { /* struct sched_attr, which older C libraries lack */
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime_ns = 100000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 status bell_open(int *bell, struct error *error)

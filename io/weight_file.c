@@ -23,10 +23,10 @@ static int open_direct(struct weight_file *file)
     return reason;
 }
 
-static status open_one(struct weight_file *file, int *refusal, struct error *error)
+status weight_file_open(struct weight_file *file, bool *logged, struct error *error)
 {
-    *refusal = open_direct(file);
-    file->direct = *refusal == 0;
+    int refusal = open_direct(file);
+    file->direct = refusal == 0;
     if (!file->direct) {
         file->fd = open(file->path, O_RDONLY | O_CLOEXEC);
         if (file->fd < 0)
@@ -34,6 +34,10 @@ static status open_one(struct weight_file *file, int *refusal, struct error *err
                         errno == EMFILE ? "Raise the limit on open files (ulimit -n)."
                                         : "Check that it is still there, and its permissions.");
         posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
+        if (!*logged)
+            log_line("Direct I/O is refused for %s (%s): using buffered reads, which are slower.", file->path,
+                     strerror(refusal));
+        *logged = true;
     }
     struct stat info;
     if (fstat(file->fd, &info) == 0 && (uint64_t)info.st_size == file->bytes)
@@ -47,15 +51,10 @@ status weight_files_open(struct weight_file *files, size_t count, struct error *
 {
     bool logged = false;
     for (size_t i = 0; i < count; i++) {
-        int refusal;
-        if (open_one(&files[i], &refusal, error) != OK) {
+        if (weight_file_open(&files[i], &logged, error) != OK) {
             weight_files_close(files, i);
             return FAILED;
         }
-        if (refusal && !logged)
-            log_line("Direct I/O is refused for %s (%s): using buffered reads, which are slower.", files[i].path,
-                     strerror(refusal));
-        logged |= refusal != 0;
     }
     return OK;
 }

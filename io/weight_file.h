@@ -16,6 +16,8 @@ struct weight_file {
 /* Opens files whose `path` and `bytes` are set, trying a direct read on each. Where that is refused it falls back on
  * buffered reads, and logs so once. On failure none is left open. */
 status weight_files_open(struct weight_file *files, size_t count, struct error *error);
+/* One of them. `*logged` says whether the fallback has been logged. */
+status weight_file_open(struct weight_file *file, bool *logged, struct error *error);
 void weight_files_close(struct weight_file *files, size_t count);
 
 /* Drops what a buffered read has left in the page cache. */

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "io/error.h"
+#include "io/numa.h"
 #include "kernels/types.h"
 
 /* Rows of weights, as they lie in the file. On the CPU they may start at any address; elsewhere the first is aligned
@@ -137,7 +138,8 @@ struct backend {
 
 /* `isa` is "avx512", "avx2" or "ref"; NULL takes the best that this processor runs, and one that it cannot run is an
  * error. The calling thread is one of the `thread_count`. */
-status cpu_backend_open(const char *isa, unsigned thread_count, struct backend **backend, struct error *error);
+status cpu_backend_open(const char *isa, unsigned thread_count, struct numa_choice numa, struct backend **backend,
+                        struct error *error);
 
 /* Fails, saying why, if this build has no CUDA or the machine has no such card or no driver for it. */
 status cuda_backend_open(unsigned card, struct backend **backend, struct error *error);

@@ -45,7 +45,8 @@ struct team {
     struct bell job_finished;
 
     alignas(APART_BYTES) struct bell job_posted;
-    unsigned worker_count;
+    struct numa_choice numa;
+    unsigned size, worker_count;
     struct worker workers[];
 };
 
@@ -115,6 +116,7 @@ static void *work(void *argument)
 {
     struct worker *worker = argument;
     struct team *team = worker->team;
+    numa_place_thread(team->numa, (unsigned)(worker - team->workers) + 1, team->size);
     while (!team->stopping) {
         if (!spin_until(is_needed, team)) {
             sleep_unless(is_needed, team, &team->job_posted);
@@ -173,7 +175,7 @@ static int start_workers(struct team *team, unsigned count)
     return failure;
 }
 
-status team_create(unsigned size, struct team **team, struct error *error)
+status team_create(unsigned size, struct numa_choice numa, struct team **team, struct error *error)
 {
     if (size == 0)
         return MISUSE(error, "The number of threads must be at least 1.");
@@ -182,6 +184,8 @@ status team_create(unsigned size, struct team **team, struct error *error)
     if (!made)
         return FAIL_NO_MEMORY(error);
     memset(made, 0, bytes);
+    made->numa = numa;
+    made->size = size;
 
     int failure = start_workers(made, size - 1);
     if (failure) {
@@ -190,6 +194,8 @@ status team_create(unsigned size, struct team **team, struct error *error)
         team_destroy(made);
         return FAILED;
     }
+    if (numa.kind == NUMA_NODE) /* otherwise the caller's thread stays free to move */
+        numa_place_thread(numa, 0, size);
     *team = made;
     return OK;
 }

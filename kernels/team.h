@@ -2,7 +2,7 @@
  * them too. It waits only for pieces that another member has begun, so a member that is slow to wake costs nothing. */
 #pragma once
 
-#include "io/error.h"
+#include "io/numa.h"
 
 struct team;
 
@@ -12,8 +12,8 @@ typedef void team_task(void *context, uint32_t piece, unsigned member);
 /* The most memory that a worker's stack and thread descriptor can take. Tasks keep their large arrays elsewhere. */
 enum { TEAM_STACK_BYTES = 256 * 1024 };
 
-/* Starts `size` - 1 workers, which take no signals. Nothing is allocated after this. */
-status team_create(unsigned size, struct team **team, struct error *error);
+/* Starts `size` - 1 workers, which take no signals and keep to their NUMA nodes. Nothing is allocated after this. */
+status team_create(unsigned size, struct numa_choice numa, struct team **team, struct error *error);
 
 /* Takes NULL too. */
 void team_destroy(struct team *team);

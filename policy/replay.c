@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "policy/policies.h"
+#include "policy/stocking.h"
 
 uint32_t replay_capacity(const struct routing *routing, double share)
 {
@@ -78,11 +79,28 @@ static struct eviction *create_policy(const struct routing *routing, const struc
     return policy;
 }
 
+static bool stock(struct eviction *policy, const struct routing *routing, const float *prior)
+{
+    size_t count = (size_t)routing->layer_count * routing->expert_count;
+    struct stock_item *items = calloc(count + 1, sizeof *items);
+    if (!items)
+        return false;
+    rank_for_stocking(prior, routing->layer_count, routing->expert_count, items);
+    for (size_t i = 0; i < count; i++)
+        policy->ops->adopt(policy, items[i].layer, items[i].expert);
+    free(items);
+    return true;
+}
+
 bool replay(const struct routing *routing, const struct replay_setup *setup, struct replay_score *score)
 {
     struct eviction *policy = create_policy(routing, setup);
     if (!policy)
         return false;
+    if (setup->stocked && !stock(policy, routing, setup->prior)) {
+        policy->ops->destroy(policy);
+        return false;
+    }
     *score = (struct replay_score){0};
     uint32_t first_scored = end_of_history(routing, setup->history_count);
     for (uint32_t t = 0; t < routing->token_count; t++) {

@@ -12,6 +12,7 @@ struct replay_setup {
     uint32_t pin_count;     /* of those */
     uint32_t history_count; /* requests, which also form the prior */
     const float *prior;     /* [layer][expert]: if given, it serves in place of the history's */
+    bool stocked;           /* the cache starts full, as the engine's does after some idle time */
     uint16_t *misses;       /* if given, filled as [scored token][layer] */
 };
 

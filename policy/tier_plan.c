@@ -31,7 +31,7 @@ static uint32_t layers_led_by(const struct page_sizes *sizes, uint32_t layer)
     return count;
 }
 
-static uint32_t slots_for_share(const struct page_sizes *sizes, uint32_t layer_count, double share)
+uint32_t slots_for_share(const struct page_sizes *sizes, uint32_t layer_count, double share)
 {
     return (uint32_t)(share * layer_count * sizes->expert_count + 1e-6);
 }
@@ -88,11 +88,26 @@ static uint64_t plan_staging(const struct page_sizes *sizes, uint64_t extra_byte
     return total;
 }
 
+/* A token's worth, in a tier that has room for its whole trunk. */
+static uint32_t guest_count(const struct page_sizes *sizes, const struct tier_limits *limits)
+{
+    return limits->has_guests ? sizes->top_k : 0;
+}
+
+static uint64_t guest_bytes(const struct page_sizes *sizes, const struct tier_limits *limits)
+{
+    uint64_t bytes = 0;
+    for (uint32_t layer = 0; layer < sizes->layer_count; layer++)
+        bytes += layers_led_by(sizes, layer) ? guest_count(sizes, limits) * sizes->expert_bytes[layer] : 0;
+    return bytes;
+}
+
 struct tier_needs tier_needs(const struct page_sizes *sizes, const struct tier_limits *limits)
 {
     struct pool_plan staging[STAGING_COUNT];
     uint64_t context = context_bytes(sizes, limits), cache = cache_bytes_for_share(sizes, limits->cache_share);
-    uint64_t settled = plan_staging(sizes, UINT64_MAX, staging) + our_trunk_bytes(sizes, limits);
+    uint64_t settled =
+        plan_staging(sizes, UINT64_MAX, staging) + guest_bytes(sizes, limits) + our_trunk_bytes(sizes, limits);
     return (struct tier_needs){
         .least_bytes = plan_staging(sizes, 0, staging) + context,
         .trunk_bytes = settled + context,
@@ -146,6 +161,10 @@ bool tier_plan_make(const struct page_sizes *sizes, const struct tier_limits *li
     assert(limits->bytes >= needs.least_bytes);
     uint64_t extra_bytes = limits->bytes >= needs.trunk_bytes ? UINT64_MAX : (limits->bytes - needs.least_bytes) / 2;
     plan->staging_bytes = plan_staging(sizes, extra_bytes, plan->staging);
+    if (limits->bytes >= needs.trunk_bytes) {
+        plan->guest_count = guest_count(sizes, limits);
+        plan->staging_bytes += guest_bytes(sizes, limits);
+    }
 
     uint64_t room_bytes = limits->bytes - plan->staging_bytes;
     pin_trunk(sizes, limits, room_bytes - context_bytes(sizes, limits), plan);

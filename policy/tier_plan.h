@@ -20,6 +20,7 @@ struct tier_limits {
     double cache_share; /* the most of the experts to keep, 0 to 1 */
     uint64_t kv_block_bytes;
     uint32_t kv_block_count;  /* 0 in a tier that holds no context */
+    bool has_guests;          /* experts are read into it on a guess */
     const bool *pinned_above; /* the dense pages that a faster tier holds; NULL if there is none */
 };
 
@@ -43,6 +44,7 @@ struct tier_plan {
     struct pool_plan staging[STAGING_COUNT];
     struct cache_plan *caches;
     uint32_t cache_count;
+    uint32_t guest_count; /* further slots in each cache, which count as staging */
     uint64_t staging_bytes, cache_bytes;
     double cache_share;
     uint64_t spare_bytes; /* for the context, before it takes from the cache */
@@ -54,6 +56,9 @@ struct tier_needs {
     uint64_t least_bytes, trunk_bytes, full_bytes;
     uint64_t cache_bytes; /* that share alone */
 };
+
+/* How many experts of so many layers make up that share. */
+uint32_t slots_for_share(const struct page_sizes *sizes, uint32_t layer_count, double share);
 
 struct tier_needs tier_needs(const struct page_sizes *sizes, const struct tier_limits *limits);
 

@@ -1,114 +1,32 @@
 /* sluice bench: one measured point, beside the bounds that the drive and the processor set. */
-#include <ctype.h>
-#include <inttypes.h>
-#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "io/clock.h"
-#include "io/drive_probe.h"
 #include "io/units.h"
 #include "tools/bench/trial.h"
-#include "tools/load.h"
 #include "tools/report.h"
+#include "tools/watch.h"
 
 /* With the drive's probes, these add up to about ten seconds. */
-#define PROBE_SECONDS_EACH 0.25
 #define WARMUP_SECONDS 1.5
 #define DECODE_SECONDS 3.0
 #define RESIDENT_SECONDS 1.0
 #define PREFILL_SECONDS 3.0
 
-enum { WORKLOAD_TOKEN_LIMIT = 1 << 18 };
+enum { REPEAT_MOST = 100 };
 
 struct bench {
     const struct arguments *arguments;
-    sluice_model *model;
-    int32_t *tokens;
-    size_t token_count;
     struct trial trial;
+    struct watch watch;
 
-    double load_s, drive_bytes_per_s, prefill_s;
+    double prefill_s;
     uint32_t prefill_count;
-    struct decoding warmup, decode, resident;
+    uint64_t prefill_read_bytes;
+    struct decoding warmup, repeats[REPEAT_MOST], resident; /* the repeats are sorted by speed */
+    const struct decoding *decode;                          /* the median */
     struct bounds bounds;
 };
-
-static status parse_ids(struct bench *bench, const char *text, size_t size, struct error *error)
-{
-    const char *path = bench->arguments->tokens_file;
-    bench->tokens = calloc(size / 2 + 1, sizeof *bench->tokens);
-    if (!bench->tokens)
-        return FAIL_NO_MEMORY(error);
-    for (const char *at = text; (at += strspn(at, " \t\r\n")) < text + size;) {
-        char *end;
-        unsigned long id = strtoul(at, &end, 10);
-        if (!isdigit((unsigned char)*at) || id >= sluice_vocabulary_size(bench->model))
-            return FAIL(error,
-                        "Item %zu of %s is no token of this model. Give numbers below %u, separated by white space.",
-                        bench->token_count + 1, path, sluice_vocabulary_size(bench->model));
-        bench->tokens[bench->token_count++] = (int32_t)id;
-        at = end;
-    }
-    return bench->token_count ? OK
-                              : FAIL(error, "%s is empty. Give token ids, as `sluice tokenize` prints them.", path);
-}
-
-static status read_workload(struct bench *bench, struct error *error)
-{
-    const struct arguments *arguments = bench->arguments;
-    if (arguments->file)
-        return read_prompt(bench->model, NULL, arguments->file, &bench->tokens, &bench->token_count, error);
-    if (!arguments->tokens_file)
-        return OK;
-    char *text;
-    size_t size;
-    TRY(read_text_within_ram(bench->model, arguments->tokens_file, &text, &size, error));
-    status result = parse_ids(bench, text, size, error);
-    free(text);
-    return result;
-}
-
-/* The plan has room for a prompt, not for a library. */
-static void trim_workload(struct bench *bench)
-{
-    bench->token_count = MIN(bench->token_count, WORKLOAD_TOKEN_LIMIT);
-    int32_t *trimmed = bench->token_count ? realloc(bench->tokens, bench->token_count * sizeof *trimmed) : NULL;
-    bench->tokens = trimmed ? trimmed : bench->tokens;
-    malloc_trim(0);
-}
-
-static status prepare(struct bench *bench, struct error *error)
-{
-    const struct arguments *arguments = bench->arguments;
-    uint64_t start_ns = clock_ns();
-    TRY(open_model(arguments, &bench->model, error));
-    sluice_model *model = bench->model;
-    TRY(read_workload(bench, error));
-    trim_workload(bench);
-    int64_t longest = MAX(MAX(arguments->token_count, arguments->warmup), MAX(arguments->prefill, 1));
-    if (arguments->depth + longest > sluice_context_tokens(model))
-        return FAIL(error,
-                    "The benchmark would reach %" PRId64 " tokens, and the context has %u. Lower --depth, -n, --warmup "
-                    "or --prefill, or raise --ctx.",
-                    arguments->depth + longest, sluice_context_tokens(model));
-    bench->load_s = seconds_since(start_ns);
-
-    /* Before the cache takes the memory. */
-    struct drive_rate best;
-    TRY(drive_best_rate(model->drive, model->files, model->checkpoint->file_count, model->budget.ram.total_bytes / 2,
-                        3 * PROBE_SECONDS_EACH, &best, error));
-    bench->drive_bytes_per_s = best.bytes_per_s;
-
-    start_ns = clock_ns();
-    TRY(load_model(model, error));
-    bench->load_s += seconds_since(start_ns);
-    struct workload workload = {bench->tokens, bench->token_count, (uint64_t)arguments->seed};
-    TRY(trial_begin(&bench->trial, model, workload, (uint32_t)arguments->depth, error));
-    bool holds_all = MAX(model->budget.ram.cache_share, model->budget.vram.cache_share) == 1;
-    return holds_all ? trial_fill_cache(&bench->trial, error) : OK;
-}
 
 /* 512 tokens, or fewer where that would take long. A batch computes several times as fast as single tokens. */
 static uint32_t choose_prefill(const struct bench *bench, const struct decoding *compute)
@@ -119,95 +37,144 @@ static uint32_t choose_prefill(const struct bench *bench, const struct decoding 
     uint32_t count = 512;
     while (count > 8 && count * token_s > PREFILL_SECONDS)
         count /= 2;
-    return MIN(count, sluice_context_tokens(bench->model) - bench->trial.depth);
+    return MIN(count, sluice_context_tokens(bench->trial.model) - bench->trial.depth);
 }
 
-static status measure(struct bench *bench, struct error *error)
+static int slowest_first(const void *left, const void *right)
+{
+    double a = decoding_tok_s(left), b = decoding_tok_s(right);
+    return (a > b) - (a < b);
+}
+
+static status measure_decoding(struct bench *bench, struct error *error)
 {
     const struct arguments *arguments = bench->arguments;
     struct trial *trial = &bench->trial;
     TRY(trial_decode(trial, (struct stint){"Warming up", arguments->warmup, WARMUP_SECONDS}, false, &bench->warmup,
                      error));
-    TRY(trial_decode(trial, (struct stint){"Decoding", arguments->token_count, DECODE_SECONDS}, false, &bench->decode,
-                     error));
-    if (bench->decode.hit_rate < 1)
-        TRY(trial_decode(trial, (struct stint){"", UNSET, RESIDENT_SECONDS}, true, &bench->resident, error));
-    const struct decoding *compute = bench->resident.step_count ? &bench->resident : &bench->decode;
-    bench->bounds = trial_bounds(trial, &bench->decode, compute, bench->drive_bytes_per_s);
-
-    bench->prefill_count = choose_prefill(bench, compute);
-    return bench->prefill_count ? trial_prefill(trial, bench->prefill_count, &bench->prefill_s, error) : OK;
+    for (int64_t r = 0; r < arguments->repeat; r++)
+        TRY(trial_decode(trial, (struct stint){"Decoding", arguments->token_count, DECODE_SECONDS}, false,
+                         &bench->repeats[r], error));
+    qsort(bench->repeats, (size_t)arguments->repeat, sizeof *bench->repeats, slowest_first);
+    bench->decode = &bench->repeats[(arguments->repeat - 1) / 2];
+    watch_log_stats(&bench->watch, bench->decode->before, bench->decode->after, bench->decode->step_count,
+                    bench->decode->seconds);
+    return OK;
 }
 
-static uint64_t read_bytes_per_token(const struct decoding *decoding)
+static status measure(struct bench *bench, struct error *error)
 {
-    return decoding->read_bytes / MAX(decoding->step_count, 1);
+    struct trial *trial = &bench->trial;
+    TRY(trial_open(trial, bench->arguments, error));
+    TRY(watch_open(&bench->watch, bench->arguments, trial->model, error));
+    TRY(trial_load(trial, error));
+    TRY(trial_stock_cache(trial, error));
+    watch_start(&bench->watch);
+    TRY(measure_decoding(bench, error));
+
+    sluice_observe(trial->model, NULL); /* made-up routing is nothing to record */
+    if (decoding_hit_rate(bench->decode) < 1)
+        TRY(trial_decode(trial, (struct stint){"", UNSET, RESIDENT_SECONDS}, true, &bench->resident, error));
+    const struct decoding *compute = bench->resident.step_count ? &bench->resident : bench->decode;
+    bench->bounds = trial_bounds(trial, bench->decode, compute, trial_drive_rate(trial, UINT32_MAX));
+
+    watch_start(&bench->watch);
+    bench->watch.is_prompt = true;
+    bench->prefill_count = choose_prefill(bench, compute);
+    uint64_t read_bytes = sluice_get_stats(trial->model).read_bytes;
+    if (bench->prefill_count)
+        TRY(trial_prefill(trial, bench->prefill_count, &bench->prefill_s, error));
+    bench->prefill_read_bytes = sluice_get_stats(trial->model).read_bytes - read_bytes;
+    return OK;
+}
+
+static bool is_emulated(const sluice_model *model)
+{
+    for (uint32_t d = 0; d < model->storage.mount_count; d++)
+        if (model->storage.mounts[d].cap_bytes_per_s > 0)
+            return true;
+    return false;
+}
+
+static const char *workload_name(const struct workload *workload)
+{
+    if (workload->routing.token_count)
+        return workload->precision > 0 ? "replayed routing, simulated predictor" : "replayed routing, no prefetch";
+    return workload->token_count ? "your tokens" : "random tokens";
 }
 
 static void print_text(const struct bench *bench)
 {
-    const struct decoding *decode = &bench->decode;
-    double decode_tok_s = rate_of(decode->step_count, decode->seconds);
-    printf("Setup     %s; %s reads; cache of %.1f%% of the experts; %s\n", bench->model->backend->name,
-           bench->model->drive->name, 100 * bench->model->budget.ram.cache_share,
-           bench->token_count ? "your tokens" : "random tokens");
-    printf("Load      %.2f s; peak memory %s\n", bench->load_s,
-           size_text(sluice_get_stats(bench->model).peak_rss_bytes).text);
-    printf("Drive     %.2f GB/s at best\n", bench->drive_bytes_per_s * 1e-9);
+    const sluice_model *model = bench->trial.model;
+    const struct decoding *decode = bench->decode;
+    double tok_s = decoding_tok_s(decode);
+    printf("Setup     %s; %s reads; %s cache of %.1f%% of the experts; %s\n", model->backend->name,
+           model->storage.mounts[0].drive->name, model->keeping.policy, 100 * model->budget.ram.cache_share,
+           workload_name(&bench->trial.workload));
+    printf("Load      %.2f s; peak memory %s\n", bench->trial.load_s,
+           size_text(sluice_get_stats(model).peak_rss_bytes).text);
+    printf("Drives    %u, giving %.2f GB/s at best%s\n", model->storage.mount_count,
+           trial_drive_rate(&bench->trial, UINT32_MAX) * 1e-9, is_emulated(model) ? " (emulated by rate caps)" : "");
     if (bench->prefill_count)
-        printf("Prefill   %.1f tok/s over %u tokens\n", rate_of(bench->prefill_count, bench->prefill_s),
-               bench->prefill_count);
+        printf("Prefill   %.1f tok/s over %u tokens; %s read\n", rate_of(bench->prefill_count, bench->prefill_s),
+               bench->prefill_count, size_text(bench->prefill_read_bytes).text);
     if (decode->step_count == 0)
         return;
-    printf("Decode    %.2f tok/s over %u tokens; hit rate %.1f%%; %s read for each\n", decode_tok_s, decode->step_count,
-           100 * decode->hit_rate, size_text(read_bytes_per_token(decode)).text);
+    printf("Decode    %.2f tok/s over %u tokens; hit rate %.1f%%; %s read for each\n", tok_s, decode->step_count,
+           100 * decoding_hit_rate(decode), size_text(decoding_bytes_per_token(decode)).text);
+    if (bench->arguments->repeat > 1)
+        printf("          (the median of %.2f to %.2f)\n", decoding_tok_s(bench->repeats),
+               decoding_tok_s(&bench->repeats[bench->arguments->repeat - 1]));
     printf("Bounds    %.0f%% of the unaided bound (%.2f tok/s); %.0f%% of the ceiling (%.2f tok/s)\n",
-           100 * decode_tok_s / bench->bounds.unaided_tok_s, bench->bounds.unaided_tok_s,
-           100 * decode_tok_s / bench->bounds.ceiling_tok_s, bench->bounds.ceiling_tok_s);
-    if (decode->hit_rate < 1 && bench->resident.step_count == 0)
+           100 * tok_s / bench->bounds.unaided_tok_s, bench->bounds.unaided_tok_s,
+           100 * tok_s / bench->bounds.ceiling_tok_s, bench->bounds.ceiling_tok_s);
+    if (decoding_hit_rate(decode) < 1 && bench->resident.step_count == 0)
         printf("          (the cache is too small to time computing alone, so it was timed between the reads)\n");
 }
 
 static json_t *describe(const struct bench *bench)
 {
-    const struct decoding *decode = &bench->decode;
-    sluice_stats stats = sluice_get_stats(bench->model);
+    const sluice_model *model = bench->trial.model;
+    const struct decoding *decode = bench->decode;
+    sluice_stats stats = sluice_get_stats(model);
+    uint64_t wasted_bytes = (decode->after.wasted_bytes - decode->before.wasted_bytes) / MAX(decode->step_count, 1);
     /* clang-format off */
-    return json_pack("{sf si sf si sf sI sf sf sb sf sf sI sI sf ss ss}",
+    return json_pack("{sf si sI sf si sf sI sI sf sf sb sf sb sf sI sI sf ss ss ss}",
         "prefill_tok_s", rate_of(bench->prefill_count, bench->prefill_s),
         "prefill_tokens", bench->prefill_count,
-        "decode_tok_s", rate_of(decode->step_count, decode->seconds),
+        "prefill_read_bytes", (json_int_t)bench->prefill_read_bytes,
+        "decode_tok_s", decoding_tok_s(decode),
         "decode_tokens", decode->step_count,
-        "hit_rate", decode->hit_rate,
-        "read_bytes_per_token", (json_int_t)read_bytes_per_token(decode),
+        "hit_rate", decoding_hit_rate(decode),
+        "read_bytes_per_token", (json_int_t)decoding_bytes_per_token(decode),
+        "wasted_bytes_per_token", (json_int_t)wasted_bytes,
         "ceiling_tok_s", bench->bounds.ceiling_tok_s,
         "unaided_tok_s", bench->bounds.unaided_tok_s,
-        "compute_timed_alone", decode->hit_rate == 1 || bench->resident.step_count > 0,
-        "drive_bytes_s", bench->drive_bytes_per_s,
-        "load_s", bench->load_s,
+        "compute_timed_alone", decoding_hit_rate(decode) == 1 || bench->resident.step_count > 0,
+        "drive_bytes_s", trial_drive_rate(&bench->trial, UINT32_MAX),
+        "emulated", is_emulated(model),
+        "load_s", bench->trial.load_s,
         "read_bytes", (json_int_t)stats.read_bytes,
         "peak_rss_bytes", (json_int_t)stats.peak_rss_bytes,
-        "cache_share", bench->model->budget.ram.cache_share,
-        "backend", bench->model->backend->name,
-        "io", bench->model->drive->name);
+        "cache_share", model->budget.ram.cache_share,
+        "policy", model->keeping.policy,
+        "backend", model->backend->name,
+        "io", model->storage.mounts[0].drive->name);
     /* clang-format on */
 }
 
 status bench_command(const struct arguments *arguments, struct error *error)
 {
     struct bench bench = {.arguments = arguments};
-    status result = prepare(&bench, error);
-    if (result == OK)
-        result = measure(&bench, error);
+    status result = watch_close(&bench.watch, measure(&bench, error), error);
     if (result == OK && arguments->json)
         result = print_json(describe(&bench), error);
     else if (result == OK)
         print_text(&bench);
-    free(bench.warmup.missed_bytes);
-    free(bench.decode.missed_bytes);
-    free(bench.resident.missed_bytes);
-    free(bench.tokens);
+    decoding_free(&bench.warmup);
+    for (size_t r = 0; r < REPEAT_MOST; r++)
+        decoding_free(&bench.repeats[r]);
+    decoding_free(&bench.resident);
     trial_end(&bench.trial);
-    sluice_close(bench.model);
     return result;
 }

@@ -13,7 +13,8 @@ static uint32_t or_default(int64_t value)
     return value == UNSET ? 0 : (uint32_t)value;
 }
 
-status open_model(const struct arguments *arguments, sluice_model **model, struct error *error)
+status open_model(const struct arguments *arguments, sluice_census_use census, sluice_model **model,
+                  struct error *error)
 {
     static const sluice_cache_limit limits[] = {
         [AMOUNT_UNSET] = SLUICE_CACHE_AUTO, [AMOUNT_BYTES] = SLUICE_CACHE_BYTES, [AMOUNT_SHARE] = SLUICE_CACHE_SHARE};
@@ -29,6 +30,15 @@ status open_model(const struct arguments *arguments, sluice_model **model, struc
         .gpu = arguments->gpu,
         .io = arguments->io,
         .isa = arguments->isa,
+        .policy = arguments->policy,
+        .prefetch = arguments->prefetch,
+        .numa = arguments->numa,
+        .pin_bytes = arguments->pin.bytes,
+        .pin_share = arguments->pin.share,
+        .drives = arguments->drives.items,
+        .drive_count = arguments->drives.count,
+        .state_folder = arguments->state_dir,
+        .census = census,
     };
     return API(sluice_open(arguments->operand, &options, model, OUTER(error)));
 }

@@ -9,7 +9,8 @@
 #define OUTER(error) ((sluice_error *)(void *)(error))
 #define API(call) ((status)(call))
 
-status open_model(const struct arguments *arguments, sluice_model **model, struct error *error);
+status open_model(const struct arguments *arguments, sluice_census_use census, sluice_model **model,
+                  struct error *error);
 
 /* Shows progress, and stops on Ctrl-C. */
 status load_model(sluice_model *model, struct error *error);

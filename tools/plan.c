@@ -129,7 +129,8 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
            size_text(file_bytes(model)).text, file_count, file_count == 1 ? "" : "s",
            size_text(trunk_bytes(&model->weights)).text, size_text(expert_bytes(&model->weights)).text);
     printf("Compute   %s; batches of up to %u tokens\n", model->backend->name, budget->work_limits.row_count);
-    printf("Reads     %s, %s\n", model->drive->name, model->files[0].direct ? "direct" : "buffered");
+    printf("Reads     %s, %s\n", model->storage.mounts[0].drive->name,
+           storage_original(&model->storage, 0)->direct ? "direct" : "buffered");
     const struct tier_plan *top = model->backend->device_bytes ? &budget->vram : &budget->ram;
     printf("Context   %u tokens, of the model's %u: %s when full%s\n", budget->context_tokens, shape->context_length,
            size_text(context_bytes(model)).text,
@@ -184,7 +185,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
         "trunk_bytes", (json_int_t)trunk_bytes(&model->weights),
         "expert_bytes", (json_int_t)expert_bytes(&model->weights),
         "backend", model->backend->name,
-        "io", model->drive->name,
+        "io", model->storage.mounts[0].drive->name,
         "batch", budget->work_limits.row_count,
         "context_tokens", budget->context_tokens,
         "context_bytes", (json_int_t)context_bytes(model),
@@ -200,7 +201,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
 status plan_command(const struct arguments *arguments, struct error *error)
 {
     sluice_model *model;
-    TRY(open_model(arguments, &model, error));
+    TRY(open_model(arguments, SLUICE_CENSUS_READ, &model, error));
     struct forecast forecast;
     status result = predict(model, &forecast, error);
     if (result == OK && arguments->json)

@@ -11,10 +11,12 @@
 #include "io/log.h"
 #include "tools/load.h"
 #include "tools/report.h"
+#include "tools/watch.h"
 
 struct run {
     const struct arguments *arguments;
     sluice_model *model;
+    struct watch watch;
     sluice_sampler *sampler;
     sluice_sequence *sequence;
     float *logits;
@@ -53,10 +55,11 @@ static status prepare(struct run *run, struct error *error)
     const struct arguments *arguments = run->arguments;
     if (!arguments->prompt && !arguments->file && isatty(STDIN_FILENO))
         return MISUSE(error, "run needs a prompt. Give -p TEXT or -f FILE, or pipe the text in.");
-    TRY(open_model(arguments, &run->model, error));
+    TRY(open_model(arguments, SLUICE_CENSUS_KEEP, &run->model, error));
     TRY(read_prompt(run->model, arguments->prompt, arguments->file ? arguments->file : "-", &run->prompt,
                     &run->prompt_count, error));
     TRY(API(sluice_check_length(run->model, run->prompt_count, OUTER(error))));
+    TRY(watch_open(&run->watch, arguments, run->model, error));
     run->logits = calloc(sluice_vocabulary_size(run->model), sizeof *run->logits);
     run->answer = calloc((size_t)sluice_context_tokens(run->model) + 1, sizeof *run->answer);
     return run->logits && run->answer ? create_sampler(run, error) : FAIL_NO_MEMORY(error);
@@ -122,10 +125,13 @@ static status generate(struct run *run, struct error *error)
     TRY(load_model(run->model, error));
     TRY(API(sluice_sequence_create(run->model, &run->sequence, OUTER(error))));
     run->load_s = seconds_since(run->start_ns);
+    watch_start(&run->watch);
+    run->watch.is_prompt = true;
     TRY(feed_prompt(run->sequence, run->prompt, run->prompt_count, run->logits, error));
     run->first_token_s = seconds_since(run->start_ns);
     run->prefill_s = run->first_token_s - run->load_s;
     run->after_prefill = sluice_get_stats(run->model);
+    run->watch.is_prompt = false;
     return decode(run, error);
 }
 
@@ -175,6 +181,7 @@ static status report(const struct run *run, struct error *error)
     fflush(stdout);
     if (sluice_sequence_length(run->sequence) == sluice_context_tokens(run->model))
         log_line("The context of %u tokens is full; --ctx sets its size.", sluice_context_tokens(run->model));
+    watch_log_stats(&run->watch, run->after_prefill, stats, run->step_count, run->decode_s);
     log_line("prompt %zu tokens at %.1f tok/s; answer %zu tokens at %.2f tok/s; hit rate %.1f%%; %.2f GB read",
              run->prompt_count, rate_of((double)run->prompt_count, run->prefill_s), run->answer_count,
              rate_of((double)run->step_count, run->decode_s), 100 * hit_rate(run, stats),
@@ -190,6 +197,7 @@ status run_command(const struct arguments *arguments, struct error *error)
         result = generate(&run, error);
     if (result != FAILED && run.stop && report(&run, error) != OK)
         result = FAILED;
+    result = watch_close(&run.watch, result, error);
     free(run.prompt);
     free(run.answer);
     free(run.logits);

@@ -21,7 +21,8 @@ status ordinary_layer(struct pass *pass, uint32_t layer, struct error *error)
     TRY(attention_block(pass, layer, error));
     add_update(pass);
 
-    if (layer + 1 == pass->shape->layer_count)
+    bool is_last = layer + 1 == pass->shape->layer_count;
+    if (is_last && !pass_routes_all_rows(pass))
         pass_drop_unwanted_rows(pass);
     if (pass->row_count == 0)
         return OK;
@@ -29,6 +30,8 @@ status ordinary_layer(struct pass *pass, uint32_t layer, struct error *error)
     normalize(pass, ROLE_FFN_NORM, layer, 0, pass->row_count);
     TRY((pass->shape->expert_count ? moe_block : ffn_block)(pass, layer, error));
     add_update(pass);
+    if (is_last && pass_routes_all_rows(pass))
+        pass_drop_unwanted_rows(pass);
     return OK;
 }
 

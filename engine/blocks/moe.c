@@ -25,6 +25,33 @@ static status choose_experts(struct pass *pass, uint32_t layer, struct error *er
     return OK;
 }
 
+/* Runs the next layer's router early, on a residual that lacks two more updates, and has the pager read what it picks.
+ */
+static status guess_next_layer(struct pass *pass, uint32_t layer, struct error *error)
+{
+    const struct shape *shape = pass->shape;
+    struct workspace *work = pass->work;
+    uint32_t next = layer + 1, rows = pass->row_count;
+    bool has_few_rows = next + 1 == shape->layer_count && rows > 1 && !pass_routes_all_rows(pass);
+    if (next == shape->layer_count || has_few_rows || (pass->probe.steer && !pass->probe.guess) ||
+        !pager_wants_guess(pass->pager, rows))
+        return OK;
+    pass->backend->ops->norm(pass->backend, work->foreseen.rows[FORM_F32], work->residual,
+                             weights_vector(pass->weights, ROLE_FFN_NORM, next), rows, shape->width,
+                             shape->norm_epsilon);
+    if (!project_pinned(pass, next, &work->foreseen, rows, (struct projection){ROLE_ROUTER, work->router_logits}))
+        return OK;
+    TRY(pass->backend->ops->download(pass->backend, work->host.router_logits, work->router_logits,
+                                     (size_t)rows * shape->expert_count * sizeof(float), error));
+    for (size_t row = 0; row < rows; row++)
+        choose_best(work->host.router_logits + row * shape->expert_count, shape->expert_count, shape->top_k,
+                    work->host.guesses + row * shape->top_k);
+    if (pass->probe.guess)
+        pass->probe.guess(pass->probe.context, next, work->host.guesses, rows);
+    pager_guess(pass->pager, next, work->host.guesses, rows);
+    return OK;
+}
+
 /* A counting sort of the choices by expert. */
 static void group_by_expert(struct pass *pass)
 {
@@ -122,7 +149,9 @@ static status compute_experts(struct pass *pass, uint32_t layer, struct error *e
         TRY(pass_next_pieces(pass, &pieces, error));
         if (pieces.count == 0)
             return OK;
+        uint64_t start_ns = clock_ns();
         compute_pieces(pass, layer, &tokens, &pieces);
+        pass_note_span(pass, "experts", start_ns);
     }
 }
 
@@ -133,7 +162,13 @@ status moe_block(struct pass *pass, uint32_t layer, struct error *error)
     uint64_t missed_bytes = pager_request_experts(pass->pager, layer, work->host.choices, pass->row_count);
 
     uint64_t start_ns = clock_ns() - pass->wait_ns;
-    TRY(compute_experts(pass, layer, error));
+    if (pass->census)
+        census_count(pass->census, layer, work->host.choices, pass->row_count);
+    if (pass->observer.route)
+        pass->observer.route(pass->observer.context, layer, work->host.choices, pass->row_count);
+    status guessed = guess_next_layer(pass, layer, error);
+    TRY(compute_experts(pass, layer, error)); /* even so, to end the request */
+    TRY(guessed);
     if (pass->probe.observe)
         pass->probe.observe(pass->probe.context, layer, missed_bytes, clock_ns() - pass->wait_ns - start_ns);
 

@@ -45,3 +45,20 @@ status project(struct pass *pass, uint32_t layer, const struct input *input, uin
         backend->ops->multiply(backend, products, pieces.count);
     }
 }
+
+bool project_pinned(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
+                    struct projection target)
+{
+    const struct dense *dense = weights_dense(pass->weights, target.role, layer);
+    struct input rows = input_rows(input, 0, row_count, form_bit(dense->matrix));
+    struct product products[PIECE_LIMIT];
+    for (uint32_t p = 0; p < dense->page_count; p++) {
+        struct piece piece;
+        if (p == PIECE_LIMIT || !pager_peek(pass->pager, dense->first_page + p, &piece))
+            return false;
+        products[p] = product_of(pass, layer, &rows, &target, &piece);
+    }
+    pass->backend->ops->quantize(pass->backend, &rows, 1);
+    pass->backend->ops->multiply(pass->backend, products, dense->page_count);
+    return true;
+}

@@ -20,3 +20,7 @@ struct projections {
 /* Multiplies the first `row_count` rows of values in `input` by each matrix, quantizing them as those need. */
 status project(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
                struct projections targets, struct error *error);
+
+/* The same for one matrix while another request is under way. Does nothing, and returns false, unless it is pinned. */
+bool project_pinned(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
+                    struct projection target);

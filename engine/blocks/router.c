@@ -2,7 +2,7 @@
 
 #include "kernels/formulas.h"
 
-static void choose_best(const float *scores, uint32_t count, uint32_t top_k, uint32_t *choices)
+void choose_best(const float *scores, uint32_t count, uint32_t top_k, uint32_t *choices)
 {
     for (uint32_t expert = 0; expert < count; expert++) {
         uint32_t rank = MIN(expert, top_k);

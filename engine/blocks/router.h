@@ -3,5 +3,8 @@
 
 #include "engine/models/shape.h"
 
-/* Writes one token's top_k experts, best first and the lower number on a tie, and the weight of each. */
+/* Writes the top_k of `count` scores, best first and the lower number on a tie. */
+void choose_best(const float *scores, uint32_t count, uint32_t top_k, uint32_t *choices);
+
+/* Writes one token's experts in that order, and the weight of each. */
 void route_softmax(const struct shape *shape, const float *logits, uint32_t *choices, struct share *shares);

@@ -188,3 +188,13 @@ const double *checkpoint_numbers(const struct checkpoint *checkpoint, const char
     *count = setting.is_list && setting.numbers ? setting.count : 0;
     return setting.is_list ? setting.numbers : NULL;
 }
+
+struct file_path catalog_find_file(const struct catalog *catalog, const char *path)
+{
+    for (const char *const *folder = catalog->other_folders; folder && *folder && !path_exists(path); folder++) {
+        struct file_path elsewhere = path_join(*folder, path_name(path));
+        if (path_exists(elsewhere.text))
+            return elsewhere;
+    }
+    return path_format("%s", path);
+}

@@ -3,6 +3,7 @@
 
 #include "engine/format/checkpoint.h"
 #include "engine/format/header.h"
+#include "engine/format/paths.h"
 #include "engine/format/pool.h"
 
 /* Far above any real file, and low enough that sums of a few sizes cannot overflow. */
@@ -25,7 +26,8 @@ struct catalog {
     size_t setting_count;
     uint32_t *tensor_slots; /* a hash table of tensor numbers, counted from 1 */
     size_t slot_count;
-    struct pool pool; /* all names and values */
+    const char *const *other_folders; /* while it is read */
+    struct pool pool;                 /* all names and values */
 };
 
 /* How a type is stored. A `block_weights` of 0 says that this is unknown. */
@@ -39,6 +41,9 @@ status catalog_add_setting(struct catalog *catalog, const struct setting *settin
 /* Takes the name, shape and offset from `tensor`, its bytes too if the type is unknown, and works out the rest. */
 status catalog_add_tensor(struct catalog *catalog, const struct tensor *tensor, struct stored_type type,
                           struct fault *fault);
+
+/* Where the weight file that belongs at `path` is: there, or else in the first other folder that has its name. */
+struct file_path catalog_find_file(const struct catalog *catalog, const char *path);
 
 /* Ends a file whose header was read. Its tensors start at number `first_tensor`, and their offsets count from the next
  * multiple of `alignment`. Fails if they overlap or the file is too short for them. */

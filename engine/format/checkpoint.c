@@ -30,12 +30,19 @@ static status read_model(struct catalog *catalog, const struct location *locatio
 
 status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct error *error)
 {
+    return checkpoint_open_spread(model, (const char *[]){NULL}, checkpoint, error);
+}
+
+status checkpoint_open_spread(const char *model, const char *const *folders, struct checkpoint **checkpoint,
+                              struct error *error)
+{
     *checkpoint = NULL;
     struct location location;
     TRY(locate(model, &location, error));
     struct catalog *catalog = calloc(1, sizeof *catalog);
     if (!catalog)
         return FAIL_NO_MEMORY(error);
+    catalog->other_folders = folders;
     status result = read_model(catalog, &location, error);
     if (result == OK)
         *checkpoint = &catalog->checkpoint;

@@ -37,6 +37,9 @@ struct checkpoint {
 /* `model` is what a user types: any shard, a folder, or the name of something that a download tool fetched. Absent and
  * short files, and whatever else a failed download leaves, are all reported in one message. */
 status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct error *error);
+/* The same, but a shard that is not beside the others may lie in one of `folders`, which ends with NULL. */
+status checkpoint_open_spread(const char *model, const char *const *folders, struct checkpoint **checkpoint,
+                              struct error *error);
 void checkpoint_close(struct checkpoint *checkpoint);
 
 /* NULL if there is none. */

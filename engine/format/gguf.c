@@ -222,7 +222,8 @@ void gguf_read(struct catalog *catalog, const char *path, struct faults *faults)
     size_t model_setting_count = 0;
     struct fault fault;
     for (uint32_t number = 1; number <= count; number++) {
-        struct file_path shard = is_split ? shard_path(&name, number) : path_format("%s", path);
+        struct file_path shard =
+            is_split ? catalog_find_file(catalog, shard_path(&name, number).text) : path_format("%s", path);
         struct header header;
         if (header_open(&header, shard.text, &fault) != OK ||
             read_shard(&header, catalog, shard.text, number, count) != OK)

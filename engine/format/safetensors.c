@@ -123,7 +123,7 @@ static status read_weights(struct catalog *catalog, const char *folder, struct r
         names[count++] = json_object_iter_key(at);
     qsort(names, count, sizeof *names, by_name);
     for (size_t i = 0; i < count; i++) {
-        struct file_path path = path_join(folder, names[i]);
+        struct file_path path = catalog_find_file(catalog, path_join(folder, names[i]).text);
         struct fault fault;
         if (safetensors_read_file(catalog, path.text, &fault) != OK)
             faults_add(faults, path.text, &fault);

@@ -51,10 +51,10 @@ static const struct backend_ops cpu_ops = {
     .add = cpu_add,
 };
 
-static status equip(struct cpu *cpu, struct error *error)
+static status equip(struct cpu *cpu, struct numa_choice numa, struct error *error)
 {
     size_t threads = cpu->thread_count;
-    TRY(team_create(cpu->thread_count, &cpu->team, error));
+    TRY(team_create(cpu->thread_count, numa, &cpu->team, error));
     size_t workspace_bytes = threads * sizeof(struct workspace);
     size_t cut_bytes = (threads * PIECES_PER_THREAD + 1) * sizeof(struct cut);
     cpu->workspaces = cpu_allocate(&cpu->backend, workspace_bytes);
@@ -65,7 +65,8 @@ static status equip(struct cpu *cpu, struct error *error)
     return OK;
 }
 
-status cpu_backend_open(const char *isa, unsigned thread_count, struct backend **backend, struct error *error)
+status cpu_backend_open(const char *isa, unsigned thread_count, struct numa_choice numa, struct backend **backend,
+                        struct error *error)
 {
     const struct isa *set;
     TRY(isa_choose(isa, isa_detect(), &set, error));
@@ -77,7 +78,7 @@ status cpu_backend_open(const char *isa, unsigned thread_count, struct backend *
     snprintf(cpu->backend.name, sizeof cpu->backend.name, "%s, %u thread%s", set->title, thread_count,
              thread_count == 1 ? "" : "s");
 
-    status result = equip(cpu, error);
+    status result = equip(cpu, numa, error);
     if (result == OK)
         *backend = &cpu->backend;
     else

@@ -163,9 +163,9 @@ static bool pin_but_slab_2(void *context, uint32_t slab, void *base, size_t byte
     return slab != 2;
 }
 
-static void count_unpin(void *context, void *base)
+static void count_unpin(void *context, uint32_t slab, void *base)
 {
-    (void)context, (void)base;
+    (void)context, (void)slab, (void)base;
     unpin_count++;
 }
 

@@ -14,7 +14,7 @@ static struct backend *open_backend(const char *isa, unsigned thread_count)
 {
     struct error error;
     struct backend *backend;
-    ASSERT_OK(cpu_backend_open(isa, thread_count, &backend, &error));
+    ASSERT_OK(cpu_backend_open(isa, thread_count, (struct numa_choice){0}, &backend, &error));
     return backend;
 }
 
@@ -174,7 +174,7 @@ Test(isa, unknown_name_lists_the_known_ones)
 {
     struct error error;
     struct backend *backend;
-    cr_assert_eq(cpu_backend_open("sse9", 1, &backend, &error), MISUSED);
+    cr_assert_eq(cpu_backend_open("sse9", 1, (struct numa_choice){0}, &backend, &error), MISUSED);
     ASSERT_SAYS(error.message, "\"sse9\"");
     ASSERT_SAYS(error.message, "ref");
 }

@@ -14,7 +14,7 @@ static struct team *create(unsigned size)
 {
     struct error error;
     struct team *team;
-    ASSERT_OK(team_create(size, &team, &error));
+    ASSERT_OK(team_create(size, (struct numa_choice){0}, &team, &error));
     return team;
 }
 
@@ -159,6 +159,6 @@ Test(team, no_threads_is_refused)
 {
     struct error error;
     struct team *team;
-    cr_assert_eq(team_create(0, &team, &error), MISUSED);
+    cr_assert_eq(team_create(0, (struct numa_choice){0}, &team, &error), MISUSED);
     ASSERT_SAYS(error.message, "at least 1");
 }

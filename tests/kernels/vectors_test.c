@@ -116,7 +116,7 @@ Test(vectors, emulated_avx512_gives_the_reference_bits)
 
     struct error error;
     struct backend *backend;
-    ASSERT_OK(cpu_backend_open("ref", 1, &backend, &error));
+    ASSERT_OK(cpu_backend_open("ref", 1, (struct numa_choice){0}, &backend, &error));
     cpu_of(backend)->vectors = &emulated_avx512_vectors;
     check_backend_attention(backend);
     check_backend_vectors(backend);

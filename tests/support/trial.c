@@ -111,7 +111,7 @@ void trial_compare(struct backend *backend, scenario *play, const void *paramete
 
     struct error error;
     struct backend *reference;
-    ASSERT_OK(cpu_backend_open("ref", 1, &reference, &error));
+    ASSERT_OK(cpu_backend_open("ref", 1, (struct numa_choice){0}, &reference, &error));
     struct trial expected = played(reference, play, parameters), got = played(backend, play, parameters);
     reference->ops->destroy(reference);
 

@@ -1,8 +1,12 @@
 #include "tools/bench/trial.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/clock.h"
+#include "io/drive_probe.h"
+#include "io/log.h"
 #include "policy/predict.h"
 #include "tools/interrupt.h"
 #include "tools/load.h"
@@ -10,58 +14,141 @@
 /* A stint that goes by the clock ends here all the same, or the growing context would set its speed. */
 enum { TIMED_STEP_LIMIT = 256 };
 
-status trial_begin(struct trial *trial, sluice_model *model, struct workload workload, uint32_t depth,
-                   struct error *error)
+#define PROBE_SECONDS 0.75
+
+status trial_open(struct trial *trial, const struct arguments *arguments, struct error *error)
 {
-    *trial = (struct trial){.model = model, .workload = workload, .depth = depth};
+    *trial = (struct trial){.depth = (uint32_t)arguments->depth};
+    uint64_t start_ns = clock_ns();
+    bool is_warm = strcmp(arguments->census, "warm") == 0;
+    TRY(open_model(arguments, is_warm ? SLUICE_CENSUS_READ : SLUICE_CENSUS_IGNORE, &trial->model, error));
+    trial->load_s = seconds_since(start_ns);
+    int64_t longest = MAX(MAX(arguments->token_count, arguments->warmup), MAX(arguments->prefill, 1));
+    if (arguments->depth + longest > sluice_context_tokens(trial->model))
+        return FAIL(error,
+                    "The benchmark would reach %" PRId64 " tokens, and the context has %u. Lower --depth, -n, --warmup "
+                    "or --prefill, or raise --ctx.",
+                    arguments->depth + longest, sluice_context_tokens(trial->model));
+    return workload_read(&trial->workload, arguments, trial->model, error);
+}
+
+static status time_drive(struct trial *trial, uint32_t drive, struct error *error)
+{
+    const struct storage *storage = &trial->model->storage;
+    const struct mount *mount = &storage->mounts[drive];
+    struct weight_file *files = calloc(storage->copy_count, sizeof *files);
+    if (!files)
+        return FAIL_NO_MEMORY(error);
+    size_t file_count = 0;
+    for (uint32_t c = 0; c < storage->copy_count; c++)
+        if (storage->copies[c].mount == drive)
+            files[file_count++] = storage->copies[c].file;
+    struct drive_rate best = {0};
+    bool is_capped = mount->cap_bytes_per_s > 0;
+    status result = drive_best_rate(mount->drive, files, file_count, trial->model->budget.ram.total_bytes / 2,
+                                    is_capped ? PROBE_SECONDS / 3 : PROBE_SECONDS, &best, error);
+    free(files);
+    if (best.cached && !is_capped)
+        log_line("Reads from %s were answered by a cache, not by its drive: the figures flatter it.", mount->folder);
+    /* A drive that nearly reaches its cap in so short a test will hold it. */
+    trial->drive_rates[drive] =
+        is_capped && best.bytes_per_s > 0.8 * mount->cap_bytes_per_s ? mount->cap_bytes_per_s : best.bytes_per_s;
+    return result;
+}
+
+double trial_drive_rate(const struct trial *trial, uint32_t drives)
+{
+    double rate = 0;
+    for (uint32_t d = 0; d < trial->model->storage.mount_count; d++)
+        rate += drives >> d & 1 ? trial->drive_rates[d] : 0;
+    return rate;
+}
+
+status trial_load(struct trial *trial, struct error *error)
+{
+    sluice_model *model = trial->model;
+    for (uint32_t d = 0; d < model->storage.mount_count; d++) /* before the cache takes the memory */
+        TRY(time_drive(trial, d, error));
+    uint64_t start_ns = clock_ns();
+    TRY(load_model(model, error));
+    trial->load_s += seconds_since(start_ns);
     trial->logits = calloc(sluice_vocabulary_size(model), sizeof *trial->logits);
     if (!trial->logits)
         return FAIL_NO_MEMORY(error);
     TRY(API(sluice_sequence_create(model, &trial->sequence, OUTER(error))));
-    return sequence_feign(trial->sequence, depth, error);
+    return sequence_feign(trial->sequence, trial->depth, error);
 }
 
 void trial_end(struct trial *trial)
 {
     sluice_sequence_free(trial->sequence);
+    sluice_close(trial->model);
+    workload_free(&trial->workload);
     free(trial->logits);
     *trial = (struct trial){0};
 }
 
-static int32_t next_token(struct trial *trial)
-{
-    const struct workload *workload = &trial->workload;
-    uint64_t index = trial->fed_count++;
-    if (workload->count > 0)
-        return workload->tokens[index % workload->count];
-    return (int32_t)(scramble(scramble(workload->seed) + index) % sluice_vocabulary_size(trial->model));
-}
-
-status trial_fill_cache(struct trial *trial, struct error *error)
+/* A card's cache is filled on demand alone. */
+static status demand_all_experts(struct trial *trial, struct error *error)
 {
     const struct page_sizes *sizes = &trial->model->weights.pages.sizes;
-    uint32_t token_count = (uint32_t)divide_up(sizes->expert_count, MAX(sizes->top_k, 1));
-    uint32_t *choices = calloc((size_t)token_count * sizes->top_k + 1, sizeof *choices);
-    if (!choices)
-        return FAIL_NO_MEMORY(error);
-    for (uint32_t i = 0; i < token_count * sizes->top_k; i++)
-        choices[i] = i % sizes->expert_count;
+    uint32_t choices[TOP_K_LIMIT];
+    for (uint32_t layer = 0; layer < sizes->layer_count; layer++) {
+        for (uint32_t first = 0; first < sizes->expert_count; first += sizes->top_k) {
+            for (uint32_t rank = 0; rank < sizes->top_k; rank++)
+                choices[rank] = (first + rank) % sizes->expert_count;
+            pager_request_experts(trial->model->pager, layer, choices, 1);
+            struct pieces pieces;
+            do
+                TRY(pager_next(trial->model->pager, &pieces, error));
+            while (pieces.count > 0);
+        }
+        TRY(interrupt_check(error));
+    }
+    return OK;
+}
 
+status trial_stock_cache(struct trial *trial, struct error *error)
+{
+    struct pager *pager = trial->model->pager;
     struct progress progress = progress_begin("Filling the cache", PROGRESS_BYTES, 0);
-    uint64_t done = 0, total = expert_bytes(&trial->model->weights);
     status result = OK;
-    for (uint32_t layer = 0; layer < sizes->layer_count && result == OK; layer++) {
-        done += pager_request_experts(trial->model->pager, layer, choices, token_count);
-        struct pieces pieces;
-        do
-            result = pager_next(trial->model->pager, &pieces, error);
-        while (result == OK && pieces.count > 0);
-        progress_update(&progress, done, total);
-        result = result == OK ? interrupt_check(error) : result;
+    for (uint64_t left, total = 0; result == OK && (left = pager_idle(pager)) > 0;) {
+        total = MAX(total, left);
+        progress_update(&progress, total - left, total);
+        result = interrupt_sleep(0.02, error);
     }
     progress_end(&progress);
-    free(choices);
-    return result;
+    return result == OK && trial->model->budget.vram.cache_share == 1 ? demand_all_experts(trial, error) : result;
+}
+
+struct lookout {
+    struct trial *trial;
+    struct decoding *decoding;
+};
+
+static void steer_by_trace(void *context, uint32_t layer, uint32_t *choices, uint32_t row_count)
+{
+    const struct trial *trial = ((struct lookout *)context)->trial;
+    uint32_t done = trial->sequence->table.length - row_count - trial->feed_start;
+    workload_route(&trial->workload, trial->fed_count + done, row_count, layer, choices);
+}
+
+static void guess_by_trace(void *context, uint32_t layer, uint32_t *guesses, uint32_t row_count)
+{
+    const struct trial *trial = ((struct lookout *)context)->trial;
+    uint32_t done = trial->sequence->table.length - row_count - trial->feed_start;
+    workload_guess(&trial->workload, trial->fed_count + done, row_count, layer, guesses);
+}
+
+static struct probe probe_for(struct lookout *lookout)
+{
+    const struct workload *workload = &lookout->trial->workload;
+    return (struct probe){
+        .steer = workload->routing.token_count ? steer_by_trace : NULL,
+        .guess = workload->precision > 0 ? guess_by_trace : NULL,
+        .context = lookout,
+    };
 }
 
 status trial_prefill(struct trial *trial, uint32_t token_count, double *seconds, struct error *error)
@@ -70,11 +157,16 @@ status trial_prefill(struct trial *trial, uint32_t token_count, double *seconds,
     if (!tokens)
         return FAIL_NO_MEMORY(error);
     for (uint32_t i = 0; i < token_count; i++)
-        tokens[i] = next_token(trial);
+        tokens[i] = workload_token(&trial->workload, trial->fed_count + i);
     sluice_sequence_truncate(trial->sequence, trial->depth);
+    trial->feed_start = trial->depth;
+    struct lookout lookout = {trial, NULL};
+    trial->model->pass.probe = probe_for(&lookout);
     uint64_t start_ns = clock_ns();
     status result = feed_prompt(trial->sequence, tokens, token_count, trial->logits, error);
     *seconds = seconds_since(start_ns);
+    trial->model->pass.probe = (struct probe){0};
+    trial->fed_count += token_count;
     free(tokens);
     return result;
 }
@@ -93,15 +185,10 @@ static bool can_stay_resident(const struct trial *trial)
     return true;
 }
 
-struct watch {
-    struct trial *trial;
-    struct decoding *decoding;
-};
-
 /* Starts somewhere else each time, so that the processor's cache does not hold the experts. */
 static void steer_to_residents(void *context, uint32_t layer, uint32_t *choices, uint32_t row_count)
 {
-    const struct trial *trial = ((struct watch *)context)->trial;
+    const struct trial *trial = ((struct lookout *)context)->trial;
     const struct shape *shape = &trial->model->blueprint.shape;
     uint32_t residents[TOP_K_LIMIT], found = 0;
     for (uint32_t i = 0; i < shape->expert_count && found < shape->top_k; i++) {
@@ -115,10 +202,13 @@ static void steer_to_residents(void *context, uint32_t layer, uint32_t *choices,
 
 static void observe_layer(void *context, uint32_t layer, uint64_t missed_bytes, uint64_t busy_ns)
 {
-    const struct watch *watch = context;
-    size_t layer_count = watch->trial->model->blueprint.shape.layer_count;
-    watch->decoding->missed_bytes[watch->decoding->step_count * layer_count + layer] = missed_bytes;
-    watch->decoding->experts_s += (double)busy_ns * 1e-9;
+    const struct lookout *lookout = context;
+    const struct pass *pass = &lookout->trial->model->pass;
+    struct decoding *decoding = lookout->decoding;
+    size_t index = (size_t)decoding->step_count * pass->shape->layer_count + layer, top_k = pass->shape->top_k;
+    decoding->missed_bytes[index] = missed_bytes;
+    memcpy(decoding->choices + index * top_k, pass->work->host.choices, top_k * sizeof *decoding->choices);
+    decoding->experts_s += (double)busy_ns * 1e-9;
 }
 
 static status run_steps(struct trial *trial, struct stint stint, uint32_t step_limit, struct decoding *decoding,
@@ -129,7 +219,9 @@ static status run_steps(struct trial *trial, struct stint stint, uint32_t step_l
     status result = OK;
     while (result == OK && decoding->step_count < step_limit &&
            (stint.step_count >= 0 || decoding->seconds < stint.seconds)) {
-        result = feed_token(trial->sequence, next_token(trial), trial->logits, error);
+        trial->feed_start = trial->sequence->table.length;
+        result = feed_token(trial->sequence, workload_token(&trial->workload, trial->fed_count), trial->logits, error);
+        trial->fed_count++;
         decoding->step_count++;
         decoding->seconds = seconds_since(start_ns);
         if (stint.step_count >= 0)
@@ -145,9 +237,12 @@ status trial_decode(struct trial *trial, struct stint stint, bool resident, stru
     sluice_model *model = trial->model;
     uint32_t room = sluice_context_tokens(model) - trial->depth;
     uint32_t step_limit = stint.step_count >= 0 ? (uint32_t)stint.step_count : MIN(room, TIMED_STEP_LIMIT);
+    size_t cell_count = (size_t)step_limit * model->blueprint.shape.layer_count + 1;
     *decoding = (struct decoding){
-        .missed_bytes = calloc((size_t)step_limit * model->blueprint.shape.layer_count + 1, sizeof(uint64_t))};
-    if (!decoding->missed_bytes)
+        .missed_bytes = calloc(cell_count, sizeof *decoding->missed_bytes),
+        .choices = calloc(cell_count * model->blueprint.shape.top_k + 1, sizeof *decoding->choices),
+    };
+    if (!decoding->missed_bytes || !decoding->choices)
         return FAIL_NO_MEMORY(error);
     if (resident) {
         /* No further than the last stint: a longer context would take experts out of the cache. */
@@ -155,18 +250,34 @@ status trial_decode(struct trial *trial, struct stint stint, bool resident, stru
     }
     sluice_sequence_truncate(trial->sequence, trial->depth);
 
-    sluice_stats before = sluice_get_stats(model);
-    uint64_t waited_ns = model->pass.wait_ns;
-    struct watch watch = {trial, decoding};
-    model->pass.probe = (struct probe){resident ? steer_to_residents : NULL, observe_layer, &watch};
+    struct lookout lookout = {trial, decoding};
+    model->pass.probe =
+        resident ? (struct probe){.steer = steer_to_residents, .context = &lookout} : probe_for(&lookout);
+    model->pass.probe.observe = observe_layer;
+    decoding->before = sluice_get_stats(model);
     status result = run_steps(trial, stint, step_limit, decoding, error);
+    decoding->after = sluice_get_stats(model);
     model->pass.probe = (struct probe){0};
-
-    sluice_stats after = sluice_get_stats(model);
-    decoding->hit_rate = hit_rate_between(before, after);
-    decoding->read_bytes = after.read_bytes - before.read_bytes;
-    decoding->trunk_s = decoding->seconds - decoding->experts_s - (double)(model->pass.wait_ns - waited_ns) * 1e-9;
+    decoding->trunk_s =
+        decoding->seconds - decoding->experts_s - (double)(decoding->after.wait_ns - decoding->before.wait_ns) * 1e-9;
     return result;
+}
+
+void decoding_free(struct decoding *decoding)
+{
+    free(decoding->missed_bytes);
+    free(decoding->choices);
+    *decoding = (struct decoding){0};
+}
+
+double decoding_hit_rate(const struct decoding *decoding)
+{
+    return hit_rate_between(decoding->before, decoding->after);
+}
+
+uint64_t decoding_bytes_per_token(const struct decoding *decoding)
+{
+    return (decoding->after.read_bytes - decoding->before.read_bytes) / MAX(decoding->step_count, 1);
 }
 
 struct bounds trial_bounds(const struct trial *trial, const struct decoding *run, const struct decoding *compute,

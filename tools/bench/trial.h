@@ -1,21 +1,19 @@
-/* Timed work on a loaded model: the parts that a benchmark is made of. */
+/* Timed work on a model: the parts that bench and sweep are made of. */
 #pragma once
 
 #include "engine/sequence.h"
-
-/* The tokens that are fed: a list that repeats, or without one, ids drawn from the seed. */
-struct workload {
-    const int32_t *tokens;
-    size_t count;
-    uint64_t seed;
-};
+#include "tools/bench/workload.h"
 
 struct trial {
     sluice_model *model;
-    sluice_sequence *sequence;
     struct workload workload;
-    uint64_t fed_count;
-    uint32_t depth; /* every measurement starts from this much synthetic context */
+    double load_s;
+    double drive_rates[DRIVE_LIMIT]; /* each one's best, in bytes a second */
+
+    sluice_sequence *sequence;
+    uint64_t fed_count;  /* the place in the workload; set it to 0 to feed the same again */
+    uint32_t feed_start; /* the sequence's length when it was there */
+    uint32_t depth;      /* every measurement starts from this much synthetic context */
     float *logits;
 };
 
@@ -28,26 +26,42 @@ struct stint {
 
 struct decoding {
     uint32_t step_count;
-    double seconds, hit_rate;
-    uint64_t read_bytes;
+    double seconds;
+    sluice_stats before, after;
     /* Computing alone, without the waits for weights. */
     double trunk_s, experts_s;
     uint64_t *missed_bytes; /* [step][layer] */
+    uint32_t *choices;      /* [step][layer][top_k] */
 };
 
-status trial_begin(struct trial *trial, sluice_model *model, struct workload workload, uint32_t depth,
-                   struct error *error);
+/* Opens the model and reads the workload; nothing is loaded yet. End the trial after a failure too. */
+status trial_open(struct trial *trial, const struct arguments *arguments, struct error *error);
+
+/* Times the drives, loads the model, and fills the synthetic context. */
+status trial_load(struct trial *trial, struct error *error);
 void trial_end(struct trial *trial);
 
-/* Reads every expert, for a cache that holds them all. */
-status trial_fill_cache(struct trial *trial, struct error *error);
+/* The sum of those drives' best rates. */
+double trial_drive_rate(const struct trial *trial, uint32_t drives);
+
+/* Waits until idle drive time has filled the cache. */
+status trial_stock_cache(struct trial *trial, struct error *error);
 
 status trial_prefill(struct trial *trial, uint32_t token_count, double *seconds, struct error *error);
 
 /* With `resident`, every token is routed to experts that are in memory, for no more steps than the last stint had; for
- * none if a layer holds too few. The caller frees `missed_bytes`. */
+ * none if a layer holds too few. Free the decoding after a failure too. */
 status trial_decode(struct trial *trial, struct stint stint, bool resident, struct decoding *decoding,
                     struct error *error);
+void decoding_free(struct decoding *decoding);
+
+static inline double decoding_tok_s(const struct decoding *decoding)
+{
+    return decoding->step_count ? decoding->step_count / decoding->seconds : 0;
+}
+
+double decoding_hit_rate(const struct decoding *decoding);
+uint64_t decoding_bytes_per_token(const struct decoding *decoding);
 
 /* The bounds of docs/benchmarks.md, in tokens a second, for the misses of `run` at the computing speed of `compute`. */
 struct bounds {

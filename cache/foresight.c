@@ -1,0 +1,99 @@
+/* Reads that nobody waits for yet: stocking an empty cache, and guesses at the next layer. */
+#include <stdlib.h>
+
+#include "cache/pager_parts.h"
+
+static size_t total_expert_count(const struct pager *pager)
+{
+    return (size_t)pager->setup.table->sizes.layer_count * pager->setup.table->sizes.expert_count;
+}
+
+status foresight_create(struct pager *pager, struct error *error)
+{
+    const struct page_sizes *sizes = &pager->setup.table->sizes;
+    pager->prefetcher = prefetcher_create(sizes->expert_count, sizes->top_k);
+    pager->ranking = calloc(total_expert_count(pager) + 1, sizeof *pager->ranking);
+    if (!pager->prefetcher || !pager->ranking)
+        return FAIL_NO_MEMORY(error);
+    foresight_rank(pager);
+    return OK;
+}
+
+void foresight_destroy(struct pager *pager)
+{
+    prefetcher_destroy(pager->prefetcher);
+    free(pager->ranking);
+}
+
+void foresight_rank(struct pager *pager)
+{
+    const struct page_sizes *sizes = &pager->setup.table->sizes;
+    rank_for_stocking(pager->setup.keeping.prior, sizes->layer_count, sizes->expert_count, pager->ranking);
+}
+
+void foresight_stock(struct pager *pager)
+{
+    for (size_t i = 0; i < total_expert_count(pager); i++)
+        tier_stock(pager->ram, expert_page(pager->setup.table, pager->ranking[i].layer, pager->ranking[i].expert));
+    tier_start(pager->ram);
+    pager->may_have_room = false;
+}
+
+void foresight_suspend(struct pager *pager)
+{
+    tier_collect(pager->ram);
+    tier_abandon(pager->ram);
+    pager->may_have_room = true;
+}
+
+/* Then most experts are used, and computing a layer's attention takes as long as reading a good part of them. */
+static bool is_large_batch(const struct page_sizes *sizes, uint32_t token_count)
+{
+    return (uint64_t)token_count * sizes->top_k >= 8 * (uint64_t)sizes->expert_count;
+}
+
+void pager_begin_pass(struct pager *pager, uint32_t token_count)
+{
+    const struct page_sizes *sizes = &pager->setup.table->sizes;
+    /* A batch reads most experts anyway, and would evict what was stocked meanwhile. */
+    reader_set_pace(pager->reader, pager->has_passed && token_count == 1 ? FILL_IN_GAPS : FILL_SHUT, token_count == 1);
+    tier_collect(pager->ram);
+    if (pager->setup.ram->guest_count > 0 && is_large_batch(sizes, token_count)) {
+        slots_host_guests(tier_slots(pager->ram), sizes->expert_count / 2);
+        pager->may_have_room = true;
+    }
+}
+
+void pager_end_pass(struct pager *pager)
+{
+    tier_dismiss_guests(pager->ram, 0, NULL);
+    slots_host_guests(tier_slots(pager->ram), 0);
+    pager->has_passed = true;
+    reader_set_pace(pager->reader, FILL_IN_GAPS, false);
+    if (pager->may_have_room)
+        foresight_stock(pager);
+}
+
+uint64_t pager_idle(struct pager *pager)
+{
+    if (pager->may_have_room)
+        foresight_stock(pager);
+    const struct tier_plan *plan = pager->setup.ram;
+    return tier_collect(pager->ram) * MAX(plan->staging[STAGING_EXPERT].slot_bytes, 1);
+}
+
+bool pager_wants_guess(struct pager *pager, uint32_t token_count)
+{
+    return pager->setup.ram->guest_count > 0 && prefetcher_is_due(pager->prefetcher, token_count);
+}
+
+void pager_guess(struct pager *pager, uint32_t layer, const uint32_t *guesses, uint32_t token_count)
+{
+    const struct page_sizes *sizes = &pager->setup.table->sizes;
+    for (uint32_t expert = 0; expert < sizes->expert_count; expert++)
+        pager->flags[expert] = pager_holds_expert(pager, layer, expert);
+    uint32_t count;
+    const uint32_t *picks = prefetcher_pick(pager->prefetcher, guesses, token_count, pager->flags, &count);
+    tier_expect(pager->ram, layer, picks, count, is_large_batch(sizes, token_count) ? URGENCY_SOON : URGENCY_GUESS);
+    tier_start(pager->ram);
+}

@@ -1,0 +1,82 @@
+/* Memory that the cache does without: lent to the context and to long prompts, or given back to the system. */
+#include "cache/pager_parts.h"
+#include "io/log.h"
+#include "io/units.h"
+
+static bool lend(struct pager *pager, struct tier *tier, struct loan *loan, uint64_t bytes)
+{
+    if (tier == pager->ram && !loan->lender && !slots_can_spare(tier_slots(tier), bytes))
+        foresight_suspend(pager);
+    return slots_lend(tier_slots(tier), loan, bytes);
+}
+
+static void repay(struct pager *pager, struct tier *tier, struct loan *loan)
+{
+    slots_repay(tier_slots(tier), loan);
+    pager->may_have_room = true;
+}
+
+static void take_gift_back(struct pager *pager)
+{
+    struct loan *gift = &pager->gifts[--pager->gift_count];
+    arena_reoccupy(pager->arena, gift->data, gift->bytes);
+    repay(pager, pager->ram, gift);
+}
+
+bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes)
+{
+    /* The plan has promised this memory, so it comes before being a good neighbour. */
+    while (!lend(pager, pager->top, loan, bytes)) {
+        if (pager->gift_count == 0)
+            return false;
+        take_gift_back(pager);
+    }
+    return true;
+}
+
+void pager_repay(struct pager *pager, struct loan *loan)
+{
+    repay(pager, pager->top, loan);
+}
+
+uint64_t pager_lendable_bytes(struct pager *pager)
+{
+    return slots_lendable_bytes(tier_slots(pager->top));
+}
+
+static bool give(struct pager *pager, uint64_t bytes)
+{
+    struct loan *gift = &pager->gifts[pager->gift_count];
+    foresight_suspend(pager);
+    if (pager->gift_count == GIFT_LIMIT || !slots_give(tier_slots(pager->ram), gift, bytes))
+        return false;
+    arena_vacate(pager->arena, gift->data, gift->bytes);
+    pager->gift_count++;
+    return true;
+}
+
+void pager_be_neighbourly(struct pager *pager, double seconds, uint64_t available_bytes, uint64_t margin_bytes)
+{
+    uint64_t cache_bytes = pager->setup.ram->cache_bytes;
+    uint64_t step_bytes = align_up(cache_bytes / GIFT_LIMIT + 1, BLOCK_BYTES);
+    if (pager->pressure.step_bytes == 0)
+        pager->pressure = pressure_start(margin_bytes, step_bytes);
+    uint32_t before = pager->gift_count;
+    struct pressure_reading reading = {
+        .seconds = seconds,
+        .available_bytes = available_bytes,
+        .givable_bytes = align_down(cache_bytes, step_bytes) - before * step_bytes,
+        .given_bytes = before * step_bytes,
+    };
+    struct pressure_advice advice = pressure_advise(&pager->pressure, reading);
+    for (uint64_t done = 0; done < advice.give_bytes && give(pager, step_bytes); done += step_bytes)
+        continue;
+    for (uint64_t done = 0; done < advice.take_bytes && pager->gift_count > 0; done += step_bytes)
+        take_gift_back(pager);
+
+    if (pager->gift_count > before)
+        log_line("The system is short of memory (%s available): the expert cache gives back %s.",
+                 size_text(available_bytes).text, size_text((pager->gift_count - before) * step_bytes).text);
+    else if (pager->gift_count == 0 && before > 0)
+        log_line("Memory is no longer short: the expert cache has its full size again.");
+}

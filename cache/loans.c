@@ -1,0 +1,111 @@
+#include <assert.h>
+
+#include "cache/pools.h"
+
+static void vacate(struct cache *cache, struct slot *slot)
+{
+    if (slot->state == SLOT_FREE)
+        return;
+    assert(slot->state == SLOT_READY && !slot->in_use);
+    struct tenant tenant = tenant_of(cache->owner, slot->page);
+    cache->policy->ops->forget(cache->policy, tenant.layer, tenant.expert);
+    slots_free(cache->owner, slot);
+}
+
+void cache_fit(struct cache *cache)
+{
+    const struct slots *slots = cache->owner;
+    struct pool *pool = &cache->pool;
+    uint32_t slot_count = (uint32_t)(cache->lender.unlent_bytes / pool->slot_bytes);
+    for (uint32_t i = slot_count; i < pool->slot_count; i++)
+        vacate(cache, &pool->slots[i]);
+
+    uint32_t expert_count = cache->layer_count * slots->setup.table->sizes.expert_count;
+    uint32_t guest_count = MAX(slots->setup.plan->guest_count, MIN(slots->wanted_guest_count, slot_count / 2));
+    bool holds_all = MIN(slot_count, cache->limit) == expert_count;
+    cache->guest_limit = holds_all ? 0 : MIN(guest_count, slot_count);
+    cache->policy->ops->resize(cache->policy, MIN(cache->limit, slot_count - cache->guest_limit));
+    pool->slot_count = slot_count;
+    pool_list_free_slots(pool);
+}
+
+void slots_host_guests(struct slots *slots, uint32_t guest_count)
+{
+    if (guest_count == slots->wanted_guest_count)
+        return;
+    slots->wanted_guest_count = guest_count;
+    for (uint32_t c = 0; c < slots->cache_count; c++)
+        cache_fit(&slots->caches[c]);
+}
+
+uint64_t slots_lendable_bytes(const struct slots *slots)
+{
+    uint64_t bytes = slots->spare.unlent_bytes;
+    for (uint32_t c = 0; c < slots->cache_count; c++)
+        bytes = MAX(bytes, slots->caches[c].lender.unlent_bytes);
+    return bytes;
+}
+
+bool slots_can_spare(const struct slots *slots, uint64_t bytes)
+{
+    return slots->spare.unlent_bytes >= bytes;
+}
+
+static double slots_per_layer(const struct cache *cache)
+{
+    return (double)cache->pool.slot_count / cache->layer_count;
+}
+
+static struct lender *fullest_cache(struct slots *slots, uint64_t bytes)
+{
+    struct cache *fullest = NULL;
+    for (struct cache *cache = slots->caches; cache < slots->caches + slots->cache_count; cache++)
+        if (cache->lender.unlent_bytes >= bytes && (!fullest || slots_per_layer(cache) > slots_per_layer(fullest)))
+            fullest = cache;
+    return fullest ? &fullest->lender : NULL;
+}
+
+static void settle(struct slots *slots, struct lender *lender)
+{
+    if (lender != &slots->spare)
+        cache_fit(CONTAINER_OF(lender, struct cache, lender));
+}
+
+static bool lend_from(struct slots *slots, struct lender *lender, struct loan *loan, uint64_t bytes)
+{
+    if (loan->lender) {
+        assert(loan->is_repaid && loan->bytes == bytes);
+        loan->is_repaid = false;
+        return true;
+    }
+    if (!lender)
+        return false;
+    lender->unlent_bytes -= bytes;
+    *loan = (struct loan){lender->base + lender->unlent_bytes, bytes, lender, lender->top, false};
+    lender->top = loan;
+    settle(slots, lender);
+    return true;
+}
+
+bool slots_lend(struct slots *slots, struct loan *loan, uint64_t bytes)
+{
+    return lend_from(slots, slots_can_spare(slots, bytes) ? &slots->spare : fullest_cache(slots, bytes), loan, bytes);
+}
+
+bool slots_give(struct slots *slots, struct loan *loan, uint64_t bytes)
+{
+    return lend_from(slots, fullest_cache(slots, bytes), loan, bytes);
+}
+
+void slots_repay(struct slots *slots, struct loan *loan)
+{
+    struct lender *lender = loan->lender;
+    loan->is_repaid = true;
+    if (lender->top != loan)
+        return;
+    for (; (loan = lender->top) && loan->is_repaid; loan->lender = NULL) {
+        lender->unlent_bytes += loan->bytes;
+        lender->top = loan->below;
+    }
+    settle(slots, lender);
+}

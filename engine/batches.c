@@ -1,0 +1,71 @@
+#include "engine/batches.h"
+
+#include "io/clock.h"
+#include "io/host.h"
+
+#define TENDING_PERIOD_NS 1000000000
+
+static uint64_t workspace_bytes(const sluice_model *model, uint32_t row_count, struct workspace_limits *limits)
+{
+    *limits = model->budget.work_limits;
+    limits->row_count = row_count;
+    struct workspace_size size = workspace_size(&model->blueprint.shape, limits);
+    return align_up(size.backend_bytes + size.host_bytes, BLOCK_BYTES);
+}
+
+/* A quarter of the cache stays, to read ahead into. */
+static uint32_t borrowable_rows(sluice_model *model, uint32_t length, uint32_t token_count)
+{
+    uint64_t room_bytes = pager_lendable_bytes(model->pager) / 4 * 3;
+    uint32_t fitting = 0, too_many = token_count + 1;
+    while (too_many - fitting > 1) {
+        struct workspace_limits limits;
+        uint32_t rows = fitting + (too_many - fitting) / 2;
+        uint64_t kv_bytes = (kv_blocks_for(length + rows) - kv_blocks_for(length) + 1) * model->kv.block_bytes;
+        *(workspace_bytes(model, rows, &limits) + kv_bytes <= room_bytes ? &fitting : &too_many) = rows;
+    }
+    return fitting;
+}
+
+/* Before the batch is sized, as it changes what can be lent. */
+static void tend(sluice_model *model)
+{
+    uint64_t now_ns = clock_ns();
+    if (now_ns - model->tended_ns < TENDING_PERIOD_NS)
+        return;
+    model->tended_ns = now_ns;
+    pager_be_neighbourly(model->pager, (double)now_ns * 1e-9, host_available_bytes(""), model->budget.margin_bytes);
+}
+
+uint32_t batch_size(sluice_model *model, uint32_t length, size_t token_count)
+{
+    tend(model);
+    uint32_t planned = model->budget.work_limits.row_count;
+    if (token_count <= planned)
+        return (uint32_t)token_count;
+    bool streams = model->budget.ram.cache_count > 0 && model->budget.ram.cache_share < 1;
+    uint32_t most = model->sizes_its_batches && streams ? borrowable_rows(model, length, (uint32_t)token_count) : 0;
+    uint64_t pass_count = divide_up(token_count, MAX(most, planned));
+    return pass_count < divide_up(token_count, planned) ? (uint32_t)divide_up(token_count, pass_count) : planned;
+}
+
+void batch_begin(sluice_model *model, uint32_t row_count, struct workspace *borrowed)
+{
+    if (row_count > model->budget.work_limits.row_count) {
+        struct workspace_limits limits;
+        bool lent = pager_lend(model->pager, &model->batch_loan, workspace_bytes(model, row_count, &limits));
+        assert(lent); /* batch_size() has seen to that */
+        (void)lent;
+        workspace_place(&model->blueprint.shape, &limits, model->batch_loan.data, borrowed);
+        model->pass.work = borrowed;
+    }
+    pager_begin_pass(model->pager, row_count);
+}
+
+void batch_end(sluice_model *model)
+{
+    if (model->pass.work != &model->work)
+        pager_repay(model->pager, &model->batch_loan);
+    model->pass.work = &model->work;
+    pager_end_pass(model->pager);
+}

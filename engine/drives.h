@@ -1,0 +1,19 @@
+/* Finds a model's files on the drives that the user named, and opens them and the drives. */
+#pragma once
+
+#include "cache/storage.h"
+#include "engine/format/checkpoint.h"
+#include "io/drive_spec.h"
+
+struct drives_setup {
+    const struct checkpoint *checkpoint; /* it outlives the storage */
+    const struct drive_spec *specs;
+    size_t spec_count;
+    const char *state_folder;
+    enum io_mode io;
+};
+
+/* Folders on the same disks count as one drive, unless they have a cap. A file there that has the name of one of the
+ * model's but other contents is refused. Close the storage after a failure too. */
+status drives_open(const struct drives_setup *setup, struct storage *storage, struct error *error);
+void drives_close(struct storage *storage);

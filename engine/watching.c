@@ -1,0 +1,69 @@
+/* The functions of sluice.h that look into a running model. */
+#include "engine/model.h"
+
+#include "cache/reader.h"
+#include "io/clock.h"
+#include "io/host.h"
+
+sluice_stats sluice_get_stats(const sluice_model *model)
+{
+    struct pager_stats stats = model->pager ? pager_stats(model->pager) : (struct pager_stats){0};
+    return (sluice_stats){
+        .read_bytes = stats.read_bytes,
+        .expert_hits = stats.expert_hits,
+        .expert_misses = stats.expert_misses,
+        .peak_rss_bytes = process_peak_resident_bytes(),
+        .ram_bytes = model->budget.ram_bytes,
+        .prefetched_misses = stats.guessed_count,
+        .wasted_bytes = stats.wasted_bytes,
+        .wait_ns = model->pass.wait_ns,
+    };
+}
+
+sluice_layout sluice_get_layout(const sluice_model *model)
+{
+    const struct page_sizes *sizes = &model->weights.pages.sizes;
+    return (sluice_layout){model->checkpoint->name, sizes->layer_count, sizes->expert_count, sizes->top_k,
+                           model->storage.mount_count};
+}
+
+sluice_drive_stats sluice_get_drive_stats(const sluice_model *model, uint32_t drive)
+{
+    if (drive >= model->storage.mount_count)
+        return (sluice_drive_stats){.folder = ""};
+    struct drive_stats stats = {0};
+    if (model->pager)
+        reader_drive_stats(pager_reader(model->pager), drive, &stats);
+    return (sluice_drive_stats){
+        .folder = model->storage.mounts[drive].folder,
+        .cap_bytes_per_s = model->storage.mounts[drive].cap_bytes_per_s,
+        .bytes_per_s = stats.bytes_per_s,
+        .read_bytes = stats.read_bytes,
+        .latency_p50_ns = histogram_percentile(&stats.latency, 50),
+        .latency_p90_ns = histogram_percentile(&stats.latency, 90),
+        .latency_p99_ns = histogram_percentile(&stats.latency, 99),
+        .dropped = stats.dropped,
+    };
+}
+
+static void note_read(void *context, uint32_t drive, enum urgency urgency, uint32_t bytes, uint64_t start_ns)
+{
+    static const char *const names[URGENCY_COUNT] = {[URGENCY_DEMAND] = "demand",
+                                                     [URGENCY_SOON] = "read-ahead",
+                                                     [URGENCY_GUESS] = "prefetch",
+                                                     [URGENCY_FILL] = "fill"};
+    const sluice_observer *observer = context;
+    if (observer->span)
+        observer->span(observer->context,
+                       &(sluice_span){names[urgency], (int32_t)drive, 0, bytes, start_ns, clock_ns()});
+}
+
+void sluice_observe(sluice_model *model, const sluice_observer *observer)
+{
+    if (!model->pager)
+        return;
+    reader_watch(pager_reader(model->pager), NULL);
+    model->pass.observer = observer ? *observer : (sluice_observer){0};
+    if (observer)
+        reader_watch(pager_reader(model->pager), &(struct read_watcher){note_read, &model->pass.observer});
+}
