@@ -122,7 +122,7 @@ def main() -> None:
     sluice = Sluice(options.sluice, options.threads)
     setup = Setup(sluice, options.peer, options.rounds, ["--ram", options.ram] if options.ram else [])
     ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    model_bytes = 1.7 * ram_bytes if options.suite == "streaming" else 5.8e9
+    model_bytes = 1.7 * ram_bytes if options.suite == "streaming" else 5.6e9
     with sluice.model(options.folder, round(model_bytes / LAYER_BYTES)) as model:
         print(f"{output_of([sluice.program, '--version']).strip()}; {sluice.report('plan', model)['backend']}; {model}")
         if not setup.peers:

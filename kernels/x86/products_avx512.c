@@ -114,5 +114,17 @@ INLINE ints scale_from(shorts pairs, unsigned which, unsigned code_bits)
 }
 
 #include "kernels/x86/products/products.h"
+#include "kernels/x86/products/streamed.h"
 
-const struct product_kernels avx512_products = {quantize, multiply};
+static void multiply_or_stream(const struct matrix *weights, const void *const *inputs, uint32_t token_count,
+                               float *output, size_t output_stride, void *scratch)
+{
+    uint32_t done =
+        weights->type == TYPE_Q4_K && token_count == 1 ? stream_Q4_K(weights, inputs[0], output, scratch) : 0;
+    struct matrix rest = *weights;
+    rest.data = (const uint8_t *)rest.data + done * rest.row_bytes;
+    rest.row_count -= done;
+    multiply(&rest, inputs, token_count, output + done, output_stride, scratch);
+}
+
+const struct product_kernels avx512_products = {quantize, multiply_or_stream};
