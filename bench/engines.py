@@ -18,6 +18,8 @@ FULL_LAYERS = 48
 FULL_VOCABULARY = 151936
 LAYER_BYTES = 351_500_000
 
+Report = dict[str, Any]
+
 
 def output_of(command: Sequence[object]) -> str:
     words = [str(word) for word in command]
@@ -54,9 +56,10 @@ class Sluice:
             output_of([self.program, "synth", "qwen3moe", *shape, "--out", path])
             yield Model(path, layers, vocabulary)
 
-    def report(self, command: str, model: Model, *flags: object) -> dict[str, Any]:
+    def report(self, command: str, model: Model, *flags: object) -> Report:
         words = [self.program, command, model.path, "--json", "--gpu", "off", "-t", self.threads, *flags]
-        report: dict[str, Any] = json.loads(output_of(words))
+        words += ["--state-dir", model.path.with_name("state")]
+        report: Report = json.loads(output_of(words))
         return report
 
 
@@ -99,3 +102,21 @@ def spread(values: Sequence[float], digits: int = 2) -> str:
 
 def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
     return [a / b for a, b in zip(ours, theirs, strict=True)]
+
+
+@dataclass(frozen=True)
+class Setup:
+    sluice: Sluice
+    peers: Sequence[Peer]
+    rounds: int
+    ram_flags: Sequence[str]
+
+
+def column(reports: Sequence[Report], field: str, scale: float = 1) -> list[float]:
+    return [report[field] * scale for report in reports]
+
+
+def traffic(reports: Sequence[Report]) -> str:
+    hit_rate = statistics.median(column(reports, "hit_rate", 100))
+    read = statistics.median(column(reports, "read_bytes_per_token", 1e-6))
+    return f"hit rate {hit_rate:.1f}%, {read:.0f} MB read per token"

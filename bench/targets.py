@@ -4,32 +4,24 @@ import argparse
 import os
 import shutil
 import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from engines import LAYER_BYTES, Model, Peer, Sluice, output_of, ratios, spread, write_peer_tokens
-
-Report = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Setup:
-    sluice: Sluice
-    peers: Sequence[Peer]
-    rounds: int
-    ram_flags: Sequence[str]
-
-
-def column(reports: Sequence[Report], field: str, scale: float = 1) -> list[float]:
-    return [report[field] * scale for report in reports]
-
-
-def traffic(reports: Sequence[Report]) -> str:
-    hit_rate = statistics.median(column(reports, "hit_rate", 100))
-    read = statistics.median(column(reports, "read_bytes_per_token", 1e-6))
-    return f"hit rate {hit_rate:.1f}%, {read:.0f} MB read per token"
+import pager
+from engines import (
+    LAYER_BYTES,
+    Model,
+    Peer,
+    Report,
+    Setup,
+    Sluice,
+    column,
+    output_of,
+    ratios,
+    spread,
+    traffic,
+    write_peer_tokens,
+)
 
 
 def fio_rate(model: Model) -> str:
@@ -43,11 +35,11 @@ def fio_rate(model: Model) -> str:
 
 
 def against_the_bounds(setup: Setup, model: Model) -> None:
-    for io in ("uring", "threads"):
-        flags = ["--cache", "10%", "--io", io, "--warmup", 32, "-n", 128, "--prefill", 0]
+    for variant in ("--io=uring", "--prefetch=off", "--io=threads"):
+        flags = ["--cache", "10%", variant, "--warmup", 32, "-n", 128, "--prefill", 0]
         reports = [setup.sluice.report("bench", model, *flags) for _ in range(setup.rounds)]
         speeds = column(reports, "decode_tok_s")
-        print(f"Decode at --cache 10% --io {io}: {spread(speeds)} tok/s; {traffic(reports)}")
+        print(f"Decode at --cache 10% {variant}: {spread(speeds)} tok/s; {traffic(reports)}")
         print(f"  share of the unaided bound: {spread(ratios(speeds, column(reports, 'unaided_tok_s')))}")
         print(f"  share of the ceiling: {spread(ratios(speeds, column(reports, 'ceiling_tok_s')))}")
         print(f"  drive at best: {spread(column(reports, 'drive_bytes_s', 1e-9))} GB/s")
@@ -103,7 +95,8 @@ def in_ram(setup: Setup, model: Model) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["standard", "streaming"])
+    parser.add_argument("suite", choices=["standard", "streaming", "pager"])
+    parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager suite")
     parser.add_argument("--sluice", type=Path, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="where the model is written: the drive to measure")
     parser.add_argument(
@@ -118,6 +111,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--ram", help="sluice's --ram in the streaming comparison")
     options = parser.parse_args()
+    if options.suite == "pager" and not options.trace:
+        parser.error("the pager suite needs --trace")
 
     sluice = Sluice(options.sluice, options.threads)
     setup = Setup(sluice, options.peer, options.rounds, ["--ram", options.ram] if options.ram else [])
@@ -125,6 +120,10 @@ def main() -> None:
     model_bytes = 1.7 * ram_bytes if options.suite == "streaming" else 5.6e9
     with sluice.model(options.folder, round(model_bytes / LAYER_BYTES)) as model:
         print(f"{output_of([sluice.program, '--version']).strip()}; {sluice.report('plan', model)['backend']}; {model}")
+        if options.suite == "pager":
+            for suite in pager.SUITES:
+                suite(setup, model, options.trace)
+            return
         if not setup.peers:
             print("No peer is compared: see --peer.")
         if options.suite == "streaming":

@@ -11,6 +11,7 @@ sluice_model *loaded_model(const char *path, sluice_options options)
 {
     sluice_model *model;
     options.gpu = options.gpu ? options.gpu : "off";
+    options.census = SLUICE_CENSUS_IGNORE;
     cr_assert_eq(sluice_open(path, &options, &model, &error), SLUICE_OK, "%s", error.message);
     cr_assert_eq(sluice_load(model, NULL, &error), SLUICE_OK, "%s", error.message);
     return model;

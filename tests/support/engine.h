@@ -10,7 +10,7 @@ struct logits {
     float values[TINY_VOCABULARY];
 };
 
-/* On the CPU, unless the options name a GPU. */
+/* Without a census; on the CPU, unless the options name a GPU. */
 sluice_model *loaded_model(const char *path, sluice_options options);
 sluice_sequence *new_sequence(sluice_model *model);
 

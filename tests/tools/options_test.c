@@ -124,7 +124,7 @@ Test(options, unknown_word_gets_the_nearest_spelling)
     assert_refused("run m --temperature 1", "--temp?");
     assert_refused("run m -ram 1", "--ram?");
     assert_refused("run m --quantum", "no flag --quantum. See");
-    assert_refused("plan m --seed 1", "belongs to run, bench, synth");
+    assert_refused("plan m --seed 1", "belongs to run, bench, sweep, synth");
     assert_refused("-m m run", "command comes before");
 }
 
