@@ -151,9 +151,11 @@ static void check_flag(enum command_id id, const struct flag *flag, const char *
 {
     const char *command = command_table[id].name, *value = flag->value_name ? flag_example(flag) : "";
     cr_assert(value != NULL, "--%s has no example", flag->name);
-    ASSERT_OK(parse(path_format("%s model.gguf --%s %s %s", command, flag->name, value,
-                                id == COMMAND_SYNTH ? "--out model.gguf" : "")
-                        .text));
+    struct file_path line = path_format("%s model.gguf --%s %s", command, flag->name, value);
+    for (const struct flag *other = flag_table; other < flag_table + flag_count; other++)
+        if (other->required && command_takes(id, other))
+            line = path_format("%s --%s %s", line.text, other->name, flag_example(other));
+    ASSERT_OK(parse(line.text));
     struct file_path heading = path_format("--%s %s", flag->name, flag->value_name ? flag->value_name : "");
     ASSERT_SAYS(help, heading.text);
     for (const struct flag *other = flag_table; other < flag; other++)
