@@ -1,4 +1,5 @@
 /* sluice plan: whether a model is whole, what goes where, and roughly how fast it will be. It reads no weights. */
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -12,10 +13,19 @@
 /* SATA, and NVMe on PCIe 3, 4 and 5. */
 static const double drive_rates[] = {0.5e9, 3e9, 6e9, 12e9};
 
+static const struct limit {
+    const char *name, *advice;
+} by_drive = {"drive", "Reading experts limits it: more RAM, or a copy on another drive, would help."},
+  by_compute = {"computing", "Computing limits it: faster drives would gain little."},
+  by_trunk = {"trunk", "The trunk does not fit, and reading it for every token limits the speed: raise --ram."};
+
 struct forecast {
     double compute_bytes_per_s, hit_rate;
     double read_bytes; /* for each token */
-    double tok_s[COUNT_OF(drive_rates)];
+    struct speed {
+        double drive_bytes_per_s, tok_s;
+        const struct limit *limit;
+    } typical[COUNT_OF(drive_rates)], here; /* the last is zero unless every drive's rate is known */
 };
 
 /* Times one-token products with the FFN's type, over more zeroed weights than most processors' caches hold. */
@@ -60,21 +70,71 @@ static status time_products(const sluice_model *model, double *bytes_per_s, stru
     return result;
 }
 
+/* 0 if it is not known. */
+static double mount_rate(const struct mount *mount)
+{
+    double cap = mount->cap_bytes_per_s, measured = mount->profile.bytes_per_s;
+    return cap > 0 && measured > 0 ? MIN(cap, measured) : MAX(cap, measured);
+}
+
+/* Several drives, and no byte on two of them. */
+static bool is_merely_split(const struct storage *storage)
+{
+    uint32_t used = 0;
+    for (uint32_t c = 0; c < storage->copy_count; c++)
+        used |= 1U << storage->copies[c].mount;
+    return storage->copy_count == storage->file_count && (used & (used - 1)) != 0;
+}
+
+/* Drives add up if they hold copies. Without any, each reads its own shards while the others wait. 0 if not known. */
+static double storage_rate(const struct storage *storage)
+{
+    double sum = 0, bytes = 0, seconds = 0;
+    for (uint32_t d = 0; d < storage->mount_count; d++) {
+        if (mount_rate(&storage->mounts[d]) == 0)
+            return 0;
+        sum += mount_rate(&storage->mounts[d]);
+    }
+    if (storage->copy_count > storage->file_count)
+        return sum;
+    for (const struct copy *copy = storage->copies; copy < storage->copies + storage->copy_count; copy++) {
+        bytes += (double)copy->file.bytes;
+        seconds += (double)copy->file.bytes / mount_rate(&storage->mounts[copy->mount]);
+    }
+    return rate_of(bytes, seconds);
+}
+
+static double used_expert_bytes(const sluice_model *model)
+{
+    const struct shape *shape = &model->blueprint.shape;
+    return (double)expert_bytes(&model->weights) * shape->top_k / MAX(shape->expert_count, 1);
+}
+
+static struct speed speed_with(const sluice_model *model, const struct forecast *forecast, double drive_bytes_per_s)
+{
+    double streamed_bytes = (double)model->budget.ram.streamed_bytes;
+    double missed_bytes = forecast->read_bytes - streamed_bytes;
+    double trunk_s = (double)trunk_bytes(&model->weights) / forecast->compute_bytes_per_s;
+    double experts_s = used_expert_bytes(model) / forecast->compute_bytes_per_s;
+    double token_s = overlapped_seconds(trunk_s, streamed_bytes, drive_bytes_per_s) +
+                     overlapped_seconds(experts_s, missed_bytes, drive_bytes_per_s);
+    const struct limit *by_reading = streamed_bytes > missed_bytes ? &by_trunk : &by_drive;
+    bool reads_longer = forecast->read_bytes / drive_bytes_per_s > trunk_s + experts_s;
+    return (struct speed){drive_bytes_per_s, 1 / token_s, reads_longer ? by_reading : &by_compute};
+}
+
 static status predict(const sluice_model *model, struct forecast *forecast, struct error *error)
 {
     const struct shape *shape = &model->blueprint.shape;
     const struct budget *budget = &model->budget;
     TRY(time_products(model, &forecast->compute_bytes_per_s, error));
-    forecast->hit_rate =
-        predict_hit_rate(MAX(budget->ram.cache_share, budget->vram.cache_share), shape->expert_count, shape->top_k);
-    double used_bytes = (double)expert_bytes(&model->weights) * shape->top_k / MAX(shape->expert_count, 1);
-    double missed_bytes = used_bytes * (1 - forecast->hit_rate), streamed_bytes = (double)budget->ram.streamed_bytes;
-    double trunk_s = (double)trunk_bytes(&model->weights) / forecast->compute_bytes_per_s;
-    forecast->read_bytes = missed_bytes + streamed_bytes;
+    forecast->hit_rate = predict_hit_rate(model->keeping.policy, MAX(budget->ram.cache_share, budget->vram.cache_share),
+                                          shape->expert_count, shape->top_k);
+    forecast->read_bytes = used_expert_bytes(model) * (1 - forecast->hit_rate) + (double)budget->ram.streamed_bytes;
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
-        forecast->tok_s[d] =
-            1 / (overlapped_seconds(trunk_s, streamed_bytes, drive_rates[d]) +
-                 overlapped_seconds(used_bytes / forecast->compute_bytes_per_s, missed_bytes, drive_rates[d]));
+        forecast->typical[d] = speed_with(model, forecast, drive_rates[d]);
+    double rate = storage_rate(&model->storage);
+    forecast->here = rate > 0 ? speed_with(model, forecast, rate) : (struct speed){0};
     return OK;
 }
 
@@ -117,6 +177,42 @@ static void print_tier(const sluice_model *model, const char *name, uint64_t lim
     putchar('\n');
 }
 
+static void print_drives(const struct storage *storage)
+{
+    for (uint32_t d = 0; d < storage->mount_count; d++) {
+        const struct mount *mount = &storage->mounts[d];
+        printf("Drive %-3u ", d);
+        for (const char *at = mount->folder; *at; at++)
+            putchar(iscntrl((unsigned char)*at) ? '?' : *at);
+        if (mount_rate(mount) > 0)
+            printf(": %.2f GB/s%s", mount_rate(mount) * 1e-9,
+                   mount_rate(mount) == mount->cap_bytes_per_s ? ", by its cap" : "");
+        putchar('\n');
+    }
+    if (is_merely_split(storage))
+        printf("          Splitting shards over drives gains little: a layer lies in one shard, so one drive reads\n"
+               "          while the others wait. Copy the model to each, or use `sluice place`.\n");
+}
+
+static void print_forecast(const struct forecast *forecast)
+{
+    const struct speed *here = &forecast->here, *typical = forecast->typical;
+    printf("\nPredicted decoding, at best: hit rate %.0f%%, %s read for each token\n", 100 * forecast->hit_rate,
+           size_text((uint64_t)forecast->read_bytes).text);
+    if (forecast->read_bytes == 0) {
+        printf("  %10.0f  tok/s once the cache is warm\n%s\n", typical->tok_s, by_compute.advice);
+    } else if (here->limit) {
+        printf("  %10.3g  tok/s reading at %.2f GB/s\n%s\n", here->tok_s, here->drive_bytes_per_s * 1e-9,
+               here->limit->advice);
+    } else {
+        for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
+            printf("  %10.3g  tok/s from a drive of %g GB/s (limit: %s)\n", typical[d].tok_s, drive_rates[d] * 1e-9,
+                   typical[d].limit->name);
+        printf("Run `sluice drives` once, and the prediction will be for your drives.\n");
+    }
+    printf("`sluice bench` measures it, and `sluice sweep` shows what more RAM or drives would buy.\n");
+}
+
 static void print_text(const sluice_model *model, const struct forecast *forecast)
 {
     const struct shape *shape = &model->blueprint.shape;
@@ -131,6 +227,9 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
     printf("Compute   %s; batches of up to %u tokens\n", model->backend->name, budget->work_limits.row_count);
     printf("Reads     %s, %s\n", model->storage.mounts[0].drive->name,
            storage_original(&model->storage, 0)->direct ? "direct" : "buffered");
+    print_drives(&model->storage);
+    if (shape->expert_count)
+        printf("Policy    %s\n", model->keeping.policy);
     const struct tier_plan *top = model->backend->device_bytes ? &budget->vram : &budget->ram;
     printf("Context   %u tokens, of the model's %u: %s when full%s\n", budget->context_tokens, shape->context_length,
            size_text(context_bytes(model)).text,
@@ -139,14 +238,7 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
     if (model->backend->device_bytes)
         print_tier(model, "VRAM", budget->vram_bytes, &budget->vram);
     print_tier(model, "RAM", budget->ram_bytes, &budget->ram);
-
-    printf("\nPredicted decoding, at best: hit rate %.0f%%, %s read for each token\n", 100 * forecast->hit_rate,
-           size_text((uint64_t)forecast->read_bytes).text);
-    for (size_t d = 0; d < COUNT_OF(drive_rates) && forecast->read_bytes > 0; d++)
-        printf("  %10.3g  tok/s from a drive of %g GB/s\n", forecast->tok_s[d], drive_rates[d] * 1e-9);
-    if (forecast->read_bytes == 0)
-        printf("  %10.0f  tok/s once the cache is warm\n", forecast->tok_s[0]);
-    printf("`sluice bench` measures it.\n");
+    print_forecast(forecast);
 }
 
 static json_t *describe_tier(const sluice_model *model, uint64_t limit_bytes, const struct tier_plan *tier)
@@ -165,16 +257,31 @@ static json_t *describe_tier(const sluice_model *model, uint64_t limit_bytes, co
     /* clang-format on */
 }
 
+static json_t *describe_speed(const struct speed *speed)
+{
+    return json_pack("{sf sf ss}", "drive_bytes_s", speed->drive_bytes_per_s, "decode_tok_s", speed->tok_s, "limit",
+                     speed->limit->name);
+}
+
+static json_t *describe_drives(const struct storage *storage)
+{
+    json_t *drives = json_array();
+    for (const struct mount *mount = storage->mounts; mount < storage->mounts + storage->mount_count; mount++)
+        json_array_append_new(drives,
+                              json_pack("{so so?}", "folder", json_lenient_string(mount->folder, strlen(mount->folder)),
+                                        "bytes_s", mount_rate(mount) > 0 ? json_real(mount_rate(mount)) : NULL));
+    return drives;
+}
+
 static json_t *describe(const sluice_model *model, const struct forecast *forecast)
 {
     const struct shape *shape = &model->blueprint.shape;
     const struct budget *budget = &model->budget;
     json_t *speeds = json_array();
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
-        json_array_append_new(
-            speeds, json_pack("{sf sf}", "drive_bytes_s", drive_rates[d], "decode_tok_s", forecast->tok_s[d]));
+        json_array_append_new(speeds, describe_speed(&forecast->typical[d]));
     /* clang-format off */
-    return json_pack("{so ss si si si si sI sI sI ss ss si si sI so so? s{sf sI so}}",
+    return json_pack("{so ss si si si si sI sI sI ss ss si si sI so so? ss so sb s{sf sI so so?}}",
         "model", json_lenient_string(model->checkpoint->name, strlen(model->checkpoint->name)),
         "family", model->blueprint.family,
         "layers", shape->layer_count,
@@ -191,10 +298,14 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
         "context_bytes", (json_int_t)context_bytes(model),
         "ram", describe_tier(model, budget->ram_bytes, &budget->ram),
         "vram", model->backend->device_bytes ? describe_tier(model, budget->vram_bytes, &budget->vram) : NULL,
+        "policy", model->keeping.policy,
+        "drives", describe_drives(&model->storage),
+        "merely_split", is_merely_split(&model->storage),
         "predicted",
             "hit_rate", forecast->hit_rate,
             "read_bytes_per_token", (json_int_t)forecast->read_bytes,
-            "speeds", speeds);
+            "speeds", speeds,
+            "here", forecast->here.limit ? describe_speed(&forecast->here) : NULL);
     /* clang-format on */
 }
 

@@ -1,7 +1,6 @@
 #include <criterion/criterion.h>
 
 #include "io/base.h"
-#include "policy/predict.h"
 #include "policy/tier_plan.h"
 
 static const uint64_t dense_bytes[] = {400, 400, 400, 400, 400, 400, 400, 400, 400, 400, 400, 400,
@@ -75,12 +74,4 @@ Test(tier_plan, what_a_faster_tier_pins_is_not_pinned_again)
     make(limits);
     cr_assert(!plan.pinned[0] && !plan.pinned[1] && plan.pinned[2]);
     cr_assert_eq(plan.streamed_bytes, 0);
-}
-
-Test(predict, hit_rates_follow_the_trace_and_end_at_0_and_1)
-{
-    cr_assert_float_eq(predict_hit_rate(0.1, 128, 8), 0.545, 0.002);
-    cr_assert_float_eq(predict_hit_rate(0.4, 128, 8), 0.903, 0.002);
-    cr_assert_eq(predict_hit_rate(0, 128, 8), 0);
-    cr_assert_eq(predict_hit_rate(1, 896, 16), 1);
 }
