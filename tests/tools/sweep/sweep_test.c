@@ -120,6 +120,22 @@ Test(sweep, plan_predicts_for_a_known_drive_and_names_the_limit)
     struct outcome outcome = SLUICE("plan", model.text, HERE, "--cache", "5%");
     ASSERT_SAYS(outcome.out, "Run `sluice drives`");
     outcome = SLUICE("plan", model.text, HERE, "--cache", "5%", "--drive", scratch_path("own@1M").text, "--json");
-    cr_assert_eq(json_field(outcome, "predicted.here.drive_bytes_s"), MIB);
+    cr_assert_float_eq(json_field(outcome, "predicted.here.drive_bytes_s"), MIB, 1);
     ASSERT_SAYS(strstr(outcome.out, "\"here\""), "\"drive\"");
+}
+
+/* The signal follows the first point's log line. Under the cap, the points without a cache take seconds each. */
+Test(sweep, ctrl_c_keeps_the_finished_points)
+{
+    const char *script =
+        "mkfifo \"$0\"; { grep -q 'Point 1 of' && kill -INT $$; cat >/dev/null; } <\"$0\" & exec \"$@\" 2>\"$0\"";
+    struct outcome outcome =
+        run_program((const char *[]){"/bin/sh", "-c", script, scratch_path("log").text, build_path("sluice").text,
+                                     "sweep", model.text, HERE, "--out", out.text, "-n", "40", "--sizes",
+                                     "0%,0.1%,0.2%,100%", "--drive", scratch_path("own@20M").text, NULL},
+                    NULL);
+    cr_assert_eq(outcome.exit_status, 130);
+    cr_assert_eq(field_at(0, "measured", 1, "hit_rate"), 1);
+    const char *json = written("sweep.json");
+    ASSERT_SAYS(json, "\"interrupted\": true");
 }
