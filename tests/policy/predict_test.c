@@ -60,5 +60,5 @@ Test(predict, no_prediction_passes_the_ceiling)
     struct curve_point points[] = {{.share = 0, .measured_tok_s = 3}, {.share = 0.2}};
     predict_for_a_cycle(points, COUNT_OF(points));
     cr_assert_float_eq(points[1].tok_s, 1, 1e-9);
-    cr_assert_float_eq(points[1].doubled_tok_s, 2, 1e-9);
+    cr_assert_float_eq(points[1].doubled_tok_s, 1.1 / 0.6, 1e-9, "the same share of its unaided bound");
 }

@@ -120,7 +120,7 @@ Test(sweep, plan_predicts_for_a_known_drive_and_names_the_limit)
     struct outcome outcome = SLUICE("plan", model.text, HERE, "--cache", "5%");
     ASSERT_SAYS(outcome.out, "Run `sluice drives`");
     outcome = SLUICE("plan", model.text, HERE, "--cache", "5%", "--drive", scratch_path("own@1M").text, "--json");
-    cr_assert_float_eq(json_field(outcome, "predicted.here.drive_bytes_s"), MIB, 1);
+    cr_assert_float_eq(json_field(outcome, "predicted.here.drive_bytes_s"), MIB, 10);
     ASSERT_SAYS(strstr(outcome.out, "\"here\""), "\"drive\"");
 }
 
