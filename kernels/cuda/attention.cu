@@ -5,6 +5,7 @@
 /* Warps times heads, in a thread block: as many results of the largest head as shared memory holds. */
 constexpr unsigned ROUND_RESULTS = 16;
 constexpr unsigned STORE_THREADS = 256;
+constexpr unsigned STEPS = HEAD_SIZE_UNIT; /* whose loads are in flight together */
 static_assert(KV_BLOCK_POSITIONS == 2 * WARP_LANES, "a thread scores two positions");
 
 DEVICE uint16_t *keys_of(const attention &work, row_place place, uint32_t block, uint32_t kv_head)
@@ -33,43 +34,19 @@ struct alignas(16) block_result {
     float peak, total;
 };
 
-/* Two neighbouring columns of a table of halves, times a vector for each head. */
-struct column_product {
-    const uint16_t *columns;
-    uint32_t row_count, row_stride;
-    const float *factors; /* aligned to 16 bytes, and 0 from `row_count` to a multiple of HEAD_SIZE_UNIT */
-    uint32_t head_stride;
-};
-
+/* sums[h] = fma(factors[h][i], pairs[i], sums[h]) for STEPS values of i, where factors[h] is `stride` floats on. */
 template <unsigned HEADS>
-DEVICE void accumulate(float2 (&sums)[HEADS], const column_product &product, uint32_t row, uint32_t pair)
+DEVICE void accumulate(float2 (&sums)[HEADS], const float *factors, uint32_t stride, const uint32_t (&pairs)[STEPS])
 {
-    float first = widen_half((uint16_t)pair), second = widen_half((uint16_t)(pair >> 16));
 #pragma unroll
-    for (unsigned h = 0; h < HEADS; h++) {
-        float factor = ((const float *)__builtin_assume_aligned(product.factors + h * product.head_stride, 16))[row];
-        sums[h].x = fmaf(factor, first, sums[h].x);
-        sums[h].y = fmaf(factor, second, sums[h].y);
-    }
-}
-
-/* A row beyond the last adds 0 · -0, which changes no sum, not even a zero. */
-template <unsigned HEADS> DEVICE void multiply_columns(float2 (&sums)[HEADS], const column_product &product)
-{
-    /* A lone head has few threads beside it to hide the wait for memory, so it keeps more loads in flight. */
-    constexpr unsigned STEPS = (HEADS == 1 ? 4 : 2) * HEAD_SIZE_UNIT;
-    constexpr uint32_t NEGATIVE_ZEROS = 0x80008000;
-#pragma unroll 1
-    for (uint32_t first = 0; first < product.row_count; first += STEPS) {
-        const uint16_t *columns = product.columns + first * product.row_stride;
-        uint32_t pairs[STEPS], left = product.row_count - first;
+    for (unsigned i = 0; i < STEPS; i++) {
+        float first = widen_half((uint16_t)pairs[i]), second = widen_half((uint16_t)(pairs[i] >> 16));
 #pragma unroll
-        for (unsigned i = 0; i < STEPS; i++, columns += product.row_stride)
-            pairs[i] = i < left ? __ldg((const uint32_t *)columns) : NEGATIVE_ZEROS;
-#pragma unroll
-        for (unsigned i = 0; i < STEPS; i++)
-            if (i / HEAD_SIZE_UNIT * HEAD_SIZE_UNIT < left)
-                accumulate(sums, product, first + i, pairs[i]);
+        for (unsigned h = 0; h < HEADS; h++) {
+            float factor = ((const float *)__builtin_assume_aligned(factors + h * stride, 16))[i];
+            sums[h].x = fmaf(factor, first, sums[h].x);
+            sums[h].y = fmaf(factor, second, sums[h].y);
+        }
     }
 }
 
@@ -96,22 +73,39 @@ DEVICE void weigh(block_result &result, float2 scores, float score_scale, uint32
     }
 }
 
-/* A warp's work on one block. A thread scores two positions, and then sums two dimensions at a time. */
 template <unsigned HEADS>
-DEVICE void attend_block(block_result *results, float *sums, const attention &work, const float *queries,
-                         const uint16_t *keys, uint32_t seen)
+DEVICE void score_block(block_result *results, const attention &work, const float *queries, const uint16_t *keys,
+                        uint32_t seen)
 {
-    uint32_t head_size = work.head_size, own_pair = threadIdx.x % WARP_LANES * 2;
+    const uint32_t *column = (const uint32_t *)keys + threadIdx.x % WARP_LANES;
     float2 scores[HEADS] = {};
-    multiply_columns(scores, {keys + own_pair, head_size, KV_BLOCK_POSITIONS, queries, head_size});
+#pragma unroll 2
+    for (uint32_t d = 0; d < work.head_size; d += STEPS) {
+        uint32_t pairs[STEPS];
+        for (unsigned i = 0; i < STEPS; i++)
+            pairs[i] = __ldg(column + d * WARP_LANES + i * WARP_LANES);
+        accumulate(scores, queries + d, work.head_size, pairs);
+    }
 #pragma unroll
     for (unsigned h = 0; h < HEADS; h++)
         weigh(results[h], scores[h], work.score_scale, seen);
+}
 
-    const uint16_t *values = keys + KV_BLOCK_POSITIONS * head_size;
-    for (uint32_t d = own_pair; d < head_size; d += 2 * WARP_LANES) {
+/* A thread sums two dimensions at a time. An unseen position adds 0 · -0, which changes no sum, not even a zero. */
+template <unsigned HEADS>
+DEVICE void sum_values(float *sums, const block_result *results, const uint16_t *values, uint32_t head_size,
+                       uint32_t seen)
+{
+    constexpr uint32_t NEGATIVE_ZEROS = 0x80008000;
+    for (uint32_t d = threadIdx.x % WARP_LANES * 2; d < head_size; d += 2 * WARP_LANES) {
         float2 own[HEADS] = {};
-        multiply_columns(own, {values + d, seen, head_size, results->weights, sizeof *results / sizeof(float)});
+#pragma unroll 2
+        for (uint32_t p = 0; p < seen; p += STEPS) {
+            uint32_t pairs[STEPS];
+            for (unsigned i = 0; i < STEPS; i++)
+                pairs[i] = p + i < seen ? __ldg((const uint32_t *)(values + (p + i) * head_size + d)) : NEGATIVE_ZEROS;
+            accumulate(own, results->weights + p, sizeof *results / sizeof(float), pairs);
+        }
         for (unsigned h = 0; h < HEADS; h++)
             *(float2 *)(sums + h * head_size + d) = own[h];
     }
@@ -144,7 +138,7 @@ template <unsigned THREADS> struct running {
 template <unsigned HEADS> constexpr unsigned WARPS = ROUND_RESULTS / HEADS;
 template <unsigned HEADS> constexpr unsigned THREADS = WARPS<HEADS> *WARP_LANES;
 
-template <unsigned HEADS> static __global__ __launch_bounds__(THREADS<HEADS>, HEADS) void attend(const attention work)
+template <unsigned HEADS> static __global__ __launch_bounds__(THREADS<HEADS>) void attend(const attention work)
 {
     __shared__ block_result results[ROUND_RESULTS]; /* [warp][head] */
     extern __shared__ float4 sized_by_head[];
@@ -168,7 +162,9 @@ template <unsigned HEADS> static __global__ __launch_bounds__(THREADS<HEADS>, HE
         if (uint32_t block = round + warp; block < block_count) {
             const uint16_t *keys = keys_of(work, place, block, group % work.kv_head_count);
             uint32_t seen = MIN(place.position + 1 - block * KV_BLOCK_POSITIONS, (uint32_t)KV_BLOCK_POSITIONS);
-            attend_block<HEADS>(results + warp * HEADS, sums + warp * HEADS * head_size, work, queries, keys, seen);
+            score_block<HEADS>(results + warp * HEADS, work, queries, keys, seen);
+            sum_values<HEADS>(sums + warp * HEADS * head_size, results + warp * HEADS,
+                              keys + KV_BLOCK_POSITIONS * head_size, head_size, seen);
         }
         __syncthreads();
         for (unsigned w = 0; w < min(block_count - round, WARPS<HEADS>); w++)

@@ -25,11 +25,6 @@ DEVICE const uint8_t *token_row(const tile &tile, input_form form, uint32_t toke
     return input_row(product.input, form, product.picks ? product.picks[token] : token);
 }
 
-DEVICE bool has_row(const tile &tile, uint32_t row)
-{
-    return tile.first_row + row < tile.matrix.row_count;
-}
-
 DEVICE bool has_token(const tile &tile, uint32_t token)
 {
     return tile.first_token + token < tile.product.token_count;
@@ -37,7 +32,7 @@ DEVICE bool has_token(const tile &tile, uint32_t token)
 
 DEVICE void write_result(const tile &tile, uint32_t row, uint32_t token, float value)
 {
-    if (!has_row(tile, row) || !has_token(tile, token))
+    if (tile.first_row + row >= tile.matrix.row_count || !has_token(tile, token))
         return;
     float *output = tile.product.output + (tile.first_token + token) * tile.product.output_stride;
     output += tile.first_row + row;

@@ -123,18 +123,14 @@ struct wide {
                 write_result(tile, own_row(r), own_token(t), totals[r][t]);
     }
 
-    /* Floats need no unpacking, so the first-level cache serves as their stage. The warps share out patches of the
-     * tile, so that all have work even when tokens are few. */
+    /* Floats need no unpacking, so the first-level cache serves as their stage. */
     template <weight_type TYPE> DEVICE void floats(const tile &tile)
     {
-        constexpr unsigned TEAM_ROWS = 8, PATCH_ROWS = TEAM_ROWS * WARP_LANES / SUM_LANES;
+        constexpr unsigned TEAM_ROWS = 8, WARP_ROWS = TEAM_ROWS * WARP_LANES / SUM_LANES;
         unsigned team_row = threadIdx.x % WARP_LANES / SUM_LANES * TEAM_ROWS;
+        unsigned row_count = has_token(tile, own_token(0)) ? min(tile.matrix.row_count - tile.first_row, ROWS) : 0;
 #pragma unroll 1
-        for (unsigned patch = threadIdx.x / WARP_LANES; patch < ROWS / PATCH_ROWS * TOKENS / WARP_TOKENS;
-             patch += THREADS / WARP_LANES) {
-            unsigned row = patch * PATCH_ROWS % ROWS, token = patch * PATCH_ROWS / ROWS * WARP_TOKENS;
-            if (has_row(tile, row) && has_token(tile, token))
-                multiply_floats<TYPE, TEAM_ROWS, WARP_TOKENS, 4>(tile, row + team_row, token);
-        }
+        for (unsigned row = 0; row < row_count; row += WARP_ROWS)
+            multiply_floats<TYPE, TEAM_ROWS, WARP_TOKENS, 4>(tile, row + team_row, own_token(0));
     }
 };
