@@ -49,14 +49,10 @@ static bool try_card(sluice_model *model, const sluice_options *options, uint64_
     return false;
 }
 
-/* The driver takes this much RAM just to start. */
-#define CARD_LEAST_RAM_BYTES (768 * MIB)
-
+/* Whole models have not been run on a card, so it takes --vram or a card's number to go there. */
 static bool card_is_worth_trying(const sluice_options *options)
 {
-    if (options->ram_bytes == 0 || options->ram_bytes >= CARD_LEAST_RAM_BYTES)
-        return cuda_card_count() > 0;
-    return false;
+    return options->vram_bytes > 0 && cuda_card_count() > 0;
 }
 
 static void report_skipped(const sluice_model *model, const sluice_options *options)

@@ -182,7 +182,7 @@ const struct flag flag_table[] = {
      .unset = "chosen by the plan"},
     {"threads", INTEGER(threads), LOADERS, "Threads that compute", .letter = 't', RANGE(1, 1024), .example = "8",
      .unset = "one for each usable core"},
-    {"gpu", CHOICE(gpu, "auto|off|N"), LOADERS, "The card to use", .initial = "auto"},
+    {"gpu", CHOICE(gpu, "auto|off|N"), LOADERS, "The card to use; auto takes one only with --vram", .initial = "auto"},
     {"numa", CHOICE(numa, "auto|off|N"), LOADERS, "Spread memory and threads over all nodes, or keep to node N",
      .initial = "auto"},
     {"io", CHOICE(io, "auto|uring|threads"), LOADERS | DRIVES, "How weights are read", .initial = "auto"},
