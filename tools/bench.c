@@ -13,8 +13,6 @@
 #define RESIDENT_SECONDS 1.0
 #define PREFILL_SECONDS 3.0
 
-enum { REPEAT_MOST = 100 };
-
 struct bench {
     const struct arguments *arguments;
     struct trial trial;
@@ -88,21 +86,6 @@ static status measure(struct bench *bench, struct error *error)
     return OK;
 }
 
-static bool is_emulated(const sluice_model *model)
-{
-    for (uint32_t d = 0; d < model->storage.mount_count; d++)
-        if (model->storage.mounts[d].cap_bytes_per_s > 0)
-            return true;
-    return false;
-}
-
-static const char *workload_name(const struct workload *workload)
-{
-    if (workload->routing.token_count)
-        return workload->precision > 0 ? "replayed routing, simulated predictor" : "replayed routing, no prefetch";
-    return workload->token_count ? "your tokens" : "random tokens";
-}
-
 static void print_text(const struct bench *bench)
 {
     const sluice_model *model = bench->trial.model;
@@ -114,7 +97,8 @@ static void print_text(const struct bench *bench)
     printf("Load      %.2f s; peak memory %s\n", bench->trial.load_s,
            size_text(sluice_get_stats(model).peak_rss_bytes).text);
     printf("Drives    %u, giving %.2f GB/s at best%s\n", model->storage.mount_count,
-           trial_drive_rate(&bench->trial, UINT32_MAX) * 1e-9, is_emulated(model) ? " (emulated by rate caps)" : "");
+           trial_drive_rate(&bench->trial, UINT32_MAX) * 1e-9,
+           trial_is_emulated(&bench->trial) ? " (emulated by rate caps)" : "");
     if (bench->prefill_count)
         printf("Prefill   %.1f tok/s over %u tokens; %s read\n", rate_of(bench->prefill_count, bench->prefill_s),
                bench->prefill_count, size_text(bench->prefill_read_bytes).text);
@@ -152,7 +136,7 @@ static json_t *describe(const struct bench *bench)
         "unaided_tok_s", bench->bounds.unaided_tok_s,
         "compute_timed_alone", decoding_hit_rate(decode) == 1 || bench->resident.step_count > 0,
         "drive_bytes_s", trial_drive_rate(&bench->trial, UINT32_MAX),
-        "emulated", is_emulated(model),
+        "emulated", trial_is_emulated(&bench->trial),
         "load_s", bench->trial.load_s,
         "read_bytes", (json_int_t)stats.read_bytes,
         "peak_rss_bytes", (json_int_t)stats.peak_rss_bytes,

@@ -49,7 +49,7 @@ Test(replay, tells_which_tokens_missed)
 {
     uint16_t misses[90];
     float prior[CYCLE] = {[3] = 1};
-    score_of((struct replay_setup){"lru", 1, 1, 3, prior, misses});
+    score_of((struct replay_setup){"lru", 1, 1, 3, prior, .misses = misses});
     for (uint32_t i = 0; i < 90; i++)
         cr_assert_eq(misses[i], choices[310 + i] != 3);
 }

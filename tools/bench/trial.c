@@ -56,6 +56,14 @@ static status time_drive(struct trial *trial, uint32_t drive, struct error *erro
     return result;
 }
 
+bool trial_is_emulated(const struct trial *trial)
+{
+    for (uint32_t d = 0; d < trial->model->storage.mount_count; d++)
+        if (trial->model->storage.mounts[d].cap_bytes_per_s > 0)
+            return true;
+    return false;
+}
+
 double trial_drive_rate(const struct trial *trial, uint32_t drives)
 {
     double rate = 0;

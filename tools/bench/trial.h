@@ -4,6 +4,8 @@
 #include "engine/sequence.h"
 #include "tools/bench/workload.h"
 
+enum { REPEAT_MOST = 100 }; /* as --repeat allows */
+
 struct trial {
     sluice_model *model;
     struct workload workload;
@@ -40,6 +42,9 @@ status trial_open(struct trial *trial, const struct arguments *arguments, struct
 /* Times the drives, loads the model, and fills the synthetic context. */
 status trial_load(struct trial *trial, struct error *error);
 void trial_end(struct trial *trial);
+
+/* Whether any drive has a rate cap. */
+bool trial_is_emulated(const struct trial *trial);
 
 /* The sum of those drives' best rates. */
 double trial_drive_rate(const struct trial *trial, uint32_t drives);

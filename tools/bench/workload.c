@@ -89,6 +89,13 @@ void workload_free(struct workload *workload)
     *workload = (struct workload){0};
 }
 
+const char *workload_name(const struct workload *workload)
+{
+    if (workload->routing.token_count)
+        return workload->precision > 0 ? "replayed routing, simulated predictor" : "replayed routing, no prefetch";
+    return workload->token_count ? "given tokens" : "random tokens";
+}
+
 int32_t workload_token(const struct workload *workload, uint64_t index)
 {
     if (workload->token_count > 0)

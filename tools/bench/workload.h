@@ -19,6 +19,9 @@ status workload_read(struct workload *workload, const struct arguments *argument
                      struct error *error);
 void workload_free(struct workload *workload);
 
+/* For reports: "random tokens". */
+const char *workload_name(const struct workload *workload);
+
 int32_t workload_token(const struct workload *workload, uint64_t index);
 
 /* The trace's choices for `token_count` tokens from `first` on. A model with more layers goes round the trace's. */

@@ -8,7 +8,7 @@
 #include "io/log.h"
 #include "tools/sweep/sweep.h"
 
-enum { STEP_LEAST = 8, STEP_MOST = 256, REPEAT_MOST = 100 };
+enum { STEP_LEAST = 8, STEP_MOST = 256 };
 
 /* How far past --time a point may still start. */
 #define TIME_GRACE 1.1

@@ -28,16 +28,12 @@ struct circumstances sweep_circumstances(const struct sweep *sweep)
     const struct workload *workload = &sweep->trial.workload;
     struct circumstances facts = {.memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE)};
     name_processor(facts.processor, sizeof facts.processor);
-    for (uint32_t d = 0; d < model->storage.mount_count; d++)
-        facts.emulated |= model->storage.mounts[d].cap_bytes_per_s > 0;
+    facts.emulated = trial_is_emulated(&sweep->trial);
     snprintf(facts.machine, sizeof facts.machine, "%s; %s of RAM; %u drive%s%s", facts.processor,
              size_text(facts.memory_bytes).text, model->storage.mount_count, model->storage.mount_count > 1 ? "s" : "",
              facts.emulated ? ", emulated by rate caps" : "");
-    const char *fed = workload->token_count ? "given tokens" : "random tokens";
-    if (workload->routing.token_count)
-        fed = workload->precision > 0 ? "replayed routing, simulated predictor" : "replayed routing, no prefetch";
-    snprintf(facts.workload, sizeof facts.workload, "%s; %u steps to warm up, %d x %u timed; %s census", fed,
-             sweep->warmup_count, (int)sweep->arguments->repeat, sweep->step_count,
+    snprintf(facts.workload, sizeof facts.workload, "%s; %u steps to warm up, %d x %u timed; %s census",
+             workload_name(workload), sweep->warmup_count, (int)sweep->arguments->repeat, sweep->step_count,
              model->keeping.prior ? "warm" : "cold");
     return facts;
 }
