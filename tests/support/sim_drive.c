@@ -18,6 +18,8 @@ static void queue(struct drive *drive, struct read *read)
     struct sim_drive *self = (struct sim_drive *)drive;
     assert(self->count < DRIVE_DEPTH_LIMIT && read->bytes > 0);
     assert((read->offset | read->bytes | (uintptr_t)read->buffer) % BLOCK_BYTES == 0);
+    if (self->on_queue)
+        self->on_queue(read);
     memset(read->buffer, 0xff, read->bytes);
     self->in_flight[self->count++] = read;
     self->most_in_flight = MAX(self->most_in_flight, self->count);
@@ -32,7 +34,7 @@ static void commit(struct drive *drive)
 static struct read *reap(struct drive *drive)
 {
     struct sim_drive *self = (struct sim_drive *)drive;
-    if (self->count == 0 || happens(self, 60))
+    if (self->count == 0 || self->is_stalled || happens(self, 60))
         return NULL;
     unsigned index = (unsigned)(scramble(self->draw++) % self->count);
     struct read *read = self->in_flight[index];
