@@ -1,4 +1,6 @@
 /* Memory that the cache does without: lent to the context and to long prompts, or given back to the system. */
+#include <unistd.h>
+
 #include "cache/pager_parts.h"
 #include "io/log.h"
 #include "io/units.h"
@@ -16,10 +18,20 @@ static void repay(struct pager *pager, struct tier *tier, struct loan *loan)
     pager->may_have_room = true;
 }
 
+/* A gift that lies below a loan starts anywhere in a page, and the system takes only whole ones. */
+static void on_whole_pages(struct pager *pager, const struct loan *gift, void (*act)(struct arena *, void *, size_t))
+{
+    uint8_t *base = arena_base(pager->arena);
+    uint64_t offset = (uint64_t)(gift->data - base), unit = (uint64_t)getpagesize();
+    uint64_t start = align_up(offset, unit), end = align_down(offset + gift->bytes, unit);
+    if (start < end)
+        act(pager->arena, base + start, end - start);
+}
+
 static void take_gift_back(struct pager *pager)
 {
     struct loan *gift = &pager->gifts[--pager->gift_count];
-    arena_reoccupy(pager->arena, gift->data, gift->bytes);
+    on_whole_pages(pager, gift, arena_reoccupy);
     repay(pager, pager->ram, gift);
 }
 
@@ -50,7 +62,7 @@ static bool give(struct pager *pager, uint64_t bytes)
     foresight_suspend(pager);
     if (pager->gift_count == GIFT_LIMIT || !slots_give(tier_slots(pager->ram), gift, bytes))
         return false;
-    arena_vacate(pager->arena, gift->data, gift->bytes);
+    on_whole_pages(pager, gift, arena_vacate);
     pager->gift_count++;
     return true;
 }
