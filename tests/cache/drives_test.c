@@ -1,0 +1,17 @@
+/* Several drives. */
+#include "tests/support/pager_rig.h"
+
+TestSuite(drives, .init = rig_lay_out, .fini = rig_clean_up);
+
+Test(drives, a_failing_drive_is_dropped_until_none_has_the_data)
+{
+    rig_start((struct rig_setup){AMPLE, NONE, .further_drives = {WHOLE_COPY}});
+    rig.drives[0]->failure_percent = 100;
+    reader_prefer(pager_reader(rig.pager), 1);
+    ASSERT_DONE(rig_pass(1, 16, NO_GUESSES));
+    cr_assert(rig_drive_stats(0).dropped && rig.log_count == 1);
+    ASSERT_SAYS(rig.last_log, "A read from /first failed");
+    rig.drives[1]->failure_percent = 100;
+    cr_assert_eq(rig_pass(2, 16, NO_GUESSES), FAILED);
+    ASSERT_SAYS(rig.error.message, "Input/output error");
+}
