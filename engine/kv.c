@@ -39,6 +39,7 @@ static bool reserve(struct kv_store *store, uint32_t count)
 static struct kv_block *take_block(struct kv_store *store)
 {
     struct kv_block *block = store->free;
+    assert(block); /* it was reserved */
     store->free = block->next_free;
     store->used_count++;
     block->owner_count = 1;

@@ -20,7 +20,7 @@ static void read_shared(const char *name)
 
 static double percent_of(const char *policy, double share, uint32_t history_count)
 {
-    struct replay_setup setup = {policy, replay_capacity(&routing, share), 0, history_count, NULL, NULL};
+    struct replay_setup setup = {policy, replay_capacity(&routing, share), 0, history_count, .prior = NULL};
     struct replay_score score;
     cr_assert(replay(&routing, &setup, &score));
     return 100.0 * (double)score.hit_count / (double)score.lookup_count;
