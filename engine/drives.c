@@ -1,23 +1,22 @@
 #include "engine/drives.h"
 
-#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "engine/format/paths.h"
+#include "engine/copies.h"
+#include "engine/part.h"
+#include "engine/places.h"
 #include "io/log.h"
 #include "io/topology.h"
-#include "io/units.h"
-
-enum { SAMPLE_COUNT = 48 };
 
 struct search {
     const struct drives_setup *setup;
     struct storage *storage;
     bool *spec_is_used;
     bool told_of_buffering;
+    struct places places;
+    enum { PLACE_UNUSED, PLACE_USED, PLACE_PASSED_OVER } place_states[PLACE_LIMIT];
 };
 
 static struct file_path real_folder_of(const char *path)
@@ -69,34 +68,6 @@ static status find_mount(struct search *search, const char *path, uint32_t *inde
     return mount->folder ? open_mount(search, mount, path, error) : FAIL_NO_MEMORY(error);
 }
 
-static status add_copy(struct search *search, uint32_t source, uint32_t mount, const char *path, uint64_t bytes,
-                       struct error *error)
-{
-    struct copy *copy = &search->storage->copies[search->storage->copy_count];
-    *copy = (struct copy){.file = {.path = strdup(path), .bytes = bytes}, .source = source, .mount = mount};
-    status result =
-        copy->file.path ? weight_file_open(&copy->file, &search->told_of_buffering, error) : FAIL_NO_MEMORY(error);
-    if (result == OK)
-        search->storage->copy_count++;
-    else
-        free((void *)copy->file.path);
-    return result;
-}
-
-/* The first and last blocks, and some in between. Unreadable blocks differ. */
-static bool samples_agree(const struct weight_file *original, const struct weight_file *copy)
-{
-    alignas(BLOCK_BYTES) uint8_t blocks[2][BLOCK_BYTES];
-    for (uint64_t sample = 0; sample < SAMPLE_COUNT; sample++) {
-        uint64_t offset = align_down((original->bytes - 1) * sample / (SAMPLE_COUNT - 1), BLOCK_BYTES);
-        ssize_t size = pread(original->fd, blocks[0], BLOCK_BYTES, (off_t)offset);
-        if (size <= 0 || pread(copy->fd, blocks[1], BLOCK_BYTES, (off_t)offset) != size ||
-            memcmp(blocks[0], blocks[1], (size_t)size) != 0)
-            return false;
-    }
-    return true;
-}
-
 static bool has_whole_copy(const struct storage *storage, uint32_t source, uint32_t mount)
 {
     for (uint32_t c = storage->first_copies[source]; c < storage->copy_count; c++)
@@ -105,40 +76,79 @@ static bool has_whole_copy(const struct storage *storage, uint32_t source, uint3
     return false;
 }
 
-static status look_for_copy(struct search *search, uint32_t source, const char *folder, struct error *error)
+/* Takes over an open copy, and closes it unless it adds something to its drive. */
+static status add_copy(struct search *search, uint32_t source, struct copy copy, struct error *error)
 {
     struct storage *storage = search->storage;
-    const struct weight_file *original = storage_original(storage, source);
-    struct file_path path = path_join(folder, path_name(original->path));
-    struct stat facts;
-    if (stat(path.text, &facts) != 0)
+    copy.source = source;
+    status result = find_mount(search, copy.file.path, &copy.mount, error);
+    if (result == OK && !has_whole_copy(storage, source, copy.mount))
+        storage->copies[storage->copy_count++] = copy;
+    else
+        copy_close(&copy);
+    return result;
+}
+
+static status look_in_named(struct search *search, uint32_t source, const char *folder, struct error *error)
+{
+    const struct weight_file *original = storage_original(search->storage, source);
+    struct file_path whole = path_join(folder, path_name(original->path)), part = part_path(folder, original->path);
+    bool *told = &search->told_of_buffering;
+    struct copy copy;
+    if (access(whole.text, F_OK) == 0) {
+        if (copy_open_whole(whole.text, original, told, &copy, error) != OK)
+            return FAIL(error, "%s Copy it again, or leave that --drive out.", error->message);
+    } else if (!search->setup->ignores_parts && path_exists(part.text)) {
+        if (copy_open_part(part.text, original, search->setup->identity, told, &copy, error) != OK)
+            return FAIL(error, "%s Run `sluice place` again, or leave that --drive out.", error->message);
+    } else {
         return OK;
-    if ((uint64_t)facts.st_size != original->bytes)
-        return FAIL(error,
-                    "%s has %s, and the model's own file has %s: it is another model's, or the copy did not finish. "
-                    "Copy it again, or leave that --drive out.",
-                    path.text, size_text((uint64_t)facts.st_size).text, size_text(original->bytes).text);
-    uint32_t mount;
-    TRY(find_mount(search, path.text, &mount, error));
-    if (has_whole_copy(storage, source, mount))
+    }
+    return add_copy(search, source, copy, error);
+}
+
+/* Nobody asked for this folder today, so trouble with it costs only a log line. */
+static status look_in_noted(struct search *search, uint32_t source, size_t index, struct error *error)
+{
+    const struct weight_file *original = storage_original(search->storage, source);
+    struct file_path part = part_path(search->places.folders[index], original->path);
+    if (search->place_states[index] == PLACE_PASSED_OVER || !path_exists(part.text))
         return OK;
-    TRY(add_copy(search, source, mount, path.text, original->bytes, error));
-    if (samples_agree(original, &storage->copies[storage->copy_count - 1].file))
-        return OK;
-    return FAIL(error, "%s is not a copy of %s: their contents differ. Copy it again, or leave that --drive out.",
-                path.text, original->path);
+    struct copy copy;
+    status result =
+        search->storage->mount_count < DRIVE_LIMIT
+            ? copy_open_part(part.text, original, search->setup->identity, &search->told_of_buffering, &copy, error)
+            : FAIL(error, "%s would be one drive too many.", part.text);
+    search->place_states[index] = result == OK ? PLACE_USED : PLACE_PASSED_OVER;
+    if (result == OK)
+        return add_copy(search, source, copy, error);
+    log_line("%s Going on without it; `sluice place` makes it anew.", error->message);
+    return OK;
 }
 
 static status find_copies(struct search *search, uint32_t source, struct error *error)
 {
     const struct checkpoint_file *file = &search->setup->checkpoint->files[source];
     search->storage->first_copies[source] = search->storage->copy_count;
-    uint32_t mount;
-    TRY(find_mount(search, file->path, &mount, error));
-    TRY(add_copy(search, source, mount, file->path, file->bytes, error));
+    struct copy original;
+    TRY(copy_open_original(file->path, file->bytes, &search->told_of_buffering, &original, error));
+    TRY(add_copy(search, source, original, error));
     for (size_t s = 0; s < search->setup->spec_count; s++)
-        TRY(look_for_copy(search, source, search->setup->specs[s].folder, error));
+        TRY(look_in_named(search, source, search->setup->specs[s].folder, error));
+    for (size_t p = 0; p < search->places.count; p++)
+        TRY(look_in_noted(search, source, p, error));
     return OK;
+}
+
+/* A noted folder that --drive names too is searched as a named one. */
+static void recall_places(struct search *search)
+{
+    const struct drives_setup *setup = search->setup;
+    search->places = places_load(setup->state_folder, setup->identity);
+    for (size_t p = 0; p < search->places.count; p++)
+        for (size_t s = 0; s < setup->spec_count; s++)
+            if (strcmp(search->places.folders[p], setup->specs[s].folder) == 0)
+                search->place_states[p] = PLACE_PASSED_OVER;
 }
 
 static status account_for_spec(const struct search *search, size_t index, struct error *error)
@@ -171,6 +181,11 @@ static status search_all(struct search *search, struct error *error)
     storage->first_copies[storage->file_count] = storage->copy_count;
     for (size_t s = 0; s < search->setup->spec_count; s++)
         TRY(account_for_spec(search, s, error));
+    for (size_t p = 0; p < search->places.count; p++)
+        if (search->place_states[p] == PLACE_UNUSED)
+            log_line(
+                "The copies that `sluice place` made in %s are gone. Mount that drive, or delete %s to forget them.",
+                search->places.folders[p], places_file(search->setup->state_folder, search->setup->identity).text);
     return OK;
 }
 
@@ -182,19 +197,20 @@ status drives_open(const struct drives_setup *setup, struct storage *storage, st
         .first_copies = calloc(file_count + 1, sizeof *storage->first_copies),
         .file_count = (uint32_t)file_count,
     };
-    struct search search = {setup, storage, calloc(setup->spec_count + 1, sizeof(bool)), false};
+    struct search search = {
+        .setup = setup, .storage = storage, .spec_is_used = calloc(setup->spec_count + 1, sizeof(bool))};
+    if (!setup->ignores_parts)
+        recall_places(&search);
     status result = search_all(&search, error);
     free(search.spec_is_used);
+    free(search.places.text);
     return result;
 }
 
 void drives_close(struct storage *storage)
 {
-    for (struct copy *copy = storage->copies; copy && copy < storage->copies + storage->copy_count; copy++) {
-        weight_files_close(&copy->file, 1);
-        free((void *)copy->file.path);
-        free(copy->ranges);
-    }
+    for (struct copy *copy = storage->copies; copy && copy < storage->copies + storage->copy_count; copy++)
+        copy_close(copy);
     for (struct mount *mount = storage->mounts; mount < storage->mounts + storage->mount_count; mount++) {
         if (mount->drive)
             mount->drive->ops->close(mount->drive);

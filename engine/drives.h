@@ -1,4 +1,4 @@
-/* Finds a model's files on the drives that the user named, and opens them and the drives. */
+/* Finds a model's files on the drives that the user named or `place` filled, and opens them and the drives. */
 #pragma once
 
 #include "cache/storage.h"
@@ -11,9 +11,12 @@ struct drives_setup {
     size_t spec_count;
     const char *state_folder;
     enum io_mode io;
+    uint64_t identity;
+    bool ignores_parts; /* as `place` does, which makes them anew */
 };
 
 /* Folders on the same disks count as one drive, unless they have a cap. A file there that has the name of one of the
- * model's but other contents is refused. Close the storage after a failure too. */
+ * model's but other contents is refused; in a folder that was only noted, it is passed over with a log line. Close the
+ * storage after a failure too. */
 status drives_open(const struct drives_setup *setup, struct storage *storage, struct error *error);
 void drives_close(struct storage *storage);

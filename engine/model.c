@@ -89,8 +89,9 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     model->sizes_its_batches = options->batch_rows == 0 && model->backend->device_bytes == 0;
 
     TRY(model_identity(model->checkpoint, &model->blueprint, &model->identity, error));
-    struct drives_setup drives = {model->checkpoint, wishes.drives, options->drive_count, model->state_folder.text,
-                                  wishes.io};
+    struct drives_setup drives = {
+        model->checkpoint, wishes.drives, options->drive_count, model->state_folder.text, wishes.io,
+        model->identity,   false};
     TRY(drives_open(&drives, &model->storage, error));
     return open_census(model, options, error);
 }
