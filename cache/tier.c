@@ -36,9 +36,10 @@ struct tier {
     uint32_t *place_in_cycle; /* for each dense page */
     uint32_t cycle_length, next_place;
 
-    /* Experts that may be wanted next. Those before `hosted_count` have been given a slot, unless they had one. */
+    /* Experts that may be wanted next. Those before `hosted_count` have been given a slot, unless they had one.
+     * The first `chosen_count` belong to the open request: a card wants them only as its own slots come free. */
     page_id *expected;
-    uint32_t expected_count, hosted_count;
+    uint32_t expected_count, hosted_count, chosen_count;
     enum urgency expected_urgency;
 };
 
@@ -76,7 +77,7 @@ status tier_create(const struct tier_setup *setup, struct tier **result, struct 
         .spent = calloc(want_limit, sizeof(struct slot *)),
         .cycle = calloc(dense_count + 1, sizeof *tier->cycle),
         .place_in_cycle = calloc(dense_count + 1, sizeof *tier->place_in_cycle),
-        .expected = calloc(setup->table->sizes.expert_count + 1, sizeof *tier->expected),
+        .expected = calloc(2 * (size_t)setup->table->sizes.expert_count + 1, sizeof *tier->expected),
     };
     tier->feed->tier = tier;
     if (!build(tier, setup, error)) {
@@ -185,20 +186,11 @@ void tier_discard(struct tier *tier, struct slot *slot)
     }
 }
 
-void tier_expect(struct tier *tier, uint32_t layer, const uint32_t *experts, uint32_t count, enum urgency urgency)
-{
-    tier_dismiss_guests(tier, 0, NULL);
-    for (uint32_t i = 0; i < count; i++)
-        tier->expected[i] = expert_page(tier->table, layer, experts[i]);
-    tier->expected_count = count;
-    tier->expected_urgency = urgency;
-}
-
-void tier_dismiss_guests(struct tier *tier, uint32_t layer, const bool *chosen)
+static void dismiss_from(struct tier *tier, uint32_t start, uint32_t layer, const bool *chosen)
 {
     page_id first = expert_page(tier->table, layer, 0);
-    uint32_t kept_count = 0;
-    for (uint32_t i = 0; i < tier->hosted_count; i++) {
+    uint32_t kept_count = start;
+    for (uint32_t i = start; i < tier->hosted_count; i++) {
         page_id page = tier->expected[i];
         struct slot *slot = slots_find(tier->slots, page);
         if (!slot || !slot->is_guest)
@@ -209,6 +201,20 @@ void tier_dismiss_guests(struct tier *tier, uint32_t layer, const bool *chosen)
             tier_discard(tier, slot);
     }
     tier->expected_count = tier->hosted_count = kept_count;
+}
+
+void tier_expect(struct tier *tier, uint32_t layer, const uint32_t *experts, uint32_t count, enum urgency urgency)
+{
+    dismiss_from(tier, tier->chosen_count, 0, NULL);
+    for (uint32_t i = 0; i < count; i++)
+        tier->expected[tier->expected_count++] = expert_page(tier->table, layer, experts[i]);
+    tier->expected_urgency = urgency;
+}
+
+void tier_dismiss_guests(struct tier *tier, uint32_t layer, const bool *chosen)
+{
+    dismiss_from(tier, 0, layer, chosen);
+    tier->chosen_count = tier->hosted_count;
 }
 
 static void fill(struct tier *tier, struct slot *const *group, uint32_t count, enum urgency urgency)
