@@ -15,3 +15,11 @@ Test(drives, a_failing_drive_is_dropped_until_none_has_the_data)
     cr_assert_eq(rig_pass(2, 16, NO_GUESSES), FAILED);
     ASSERT_SAYS(rig.error.message, "Input/output error");
 }
+
+Test(drives, a_slower_drive_gets_less)
+{
+    rig_start((struct rig_setup){AMPLE, NONE, .further_drives = {WHOLE_COPY}, .caps = {4e6}});
+    for (uint64_t pass = 0; pass < 8; pass++)
+        ASSERT_DONE(rig_pass(pass, 16, NO_GUESSES));
+    cr_assert_lt(2 * rig_drive_stats(0).read_bytes, rig_drive_stats(1).read_bytes);
+}

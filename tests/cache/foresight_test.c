@@ -1,4 +1,6 @@
 /* Reads that nobody waits for: stocking and guesses. */
+#include "policy/eviction.h"
+#include "policy/replay.h"
 #include "tests/support/pager_rig.h"
 
 TestSuite(foresight, .init = rig_lay_out_alike, .fini = rig_clean_up);
@@ -32,9 +34,9 @@ Test(foresight, a_right_guess_is_read_once_and_a_wrong_one_is_waste)
     cr_assert_gt(pager_stats(rig.pager).wasted_bytes, 0);
 }
 
-Test(foresight, a_large_batch_reads_no_expert_twice)
+static void check_large_batch(enum room vram)
 {
-    rig_start((struct rig_setup){AMPLE, NONE, {.share = 0.25}, .has_guests = true, .stays_cold = true});
+    rig_start((struct rig_setup){AMPLE, vram, {.share = 0.25}, .has_guests = true, .stays_cold = true});
     pager_begin_pass(rig.pager, LARGE_BATCH);
     for (uint32_t layer = 0; layer < LAYER_COUNT; layer++) {
         rig_request(layer, rig_choices(0, LARGE_BATCH), LARGE_BATCH);
@@ -45,4 +47,54 @@ Test(foresight, a_large_batch_reads_no_expert_twice)
     cr_assert_gt(pager_stats(rig.pager).guessed_count, 0);
     for (page_id page = DENSE_COUNT; page < PAGE_COUNT; page++)
         cr_assert_eq(rig.read_counts[page], 1, "Page %u was read %u times", page, rig.read_counts[page]);
+}
+
+Test(foresight, a_large_batch_reads_no_expert_twice)
+{
+    check_large_batch(NONE);
+    check_large_batch(LEAST);
+}
+
+Test(foresight, nothing_is_stocked_during_the_first_pass)
+{
+    rig_start((struct rig_setup){AMPLE, NONE, {.share = 1}, .stays_cold = true});
+    pager_begin_pass(rig.pager, 1);
+    ASSERT_DONE(rig_fetch_experts(0, 0, 1));
+    for (page_id page = DENSE_COUNT + TOP_K; page < PAGE_COUNT; page++)
+        cr_assert_eq(rig.read_counts[page], 0);
+}
+
+Test(foresight, no_guess_starts_while_demand_fills_the_queue)
+{
+    rig_start((struct rig_setup){AMPLE, NONE, {.share = 0}, .has_guests = true, .caps = {2e7}});
+    rig.drives[0]->is_stalled = true;
+    rig_request(0, rig_choices(0, 6), 6);
+    pager_guess(rig.pager, 1, rig_choices(0, 1), 1);
+    unsigned read_count = rig.read_counts[expert_page(&rig.table, 1, 0)];
+    rig.drives[0]->is_stalled = false;
+    ASSERT_DONE(rig_drain());
+    cr_assert_eq(read_count, 0);
+    rig_settle();
+    cr_assert_eq(rig.read_counts[expert_page(&rig.table, 1, 0)], 1);
+}
+
+Test(foresight, hits_are_those_of_a_replay_whatever_is_guessed)
+{
+    enum { TOKEN_COUNT = 40 };
+    struct routed_token tokens[TOKEN_COUNT] = {0};
+    uint32_t choices[TOKEN_COUNT * LAYER_COUNT][TOP_K];
+    for (uint32_t i = 0; i < COUNT_OF(choices); i++)
+        memcpy(choices[i], rig_choices(rig_first_choice(i / LAYER_COUNT, i % LAYER_COUNT), 1), sizeof *choices);
+    struct routing routing = {LAYER_COUNT, EXPERT_COUNT, TOP_K, TOKEN_COUNT, tokens, (uint32_t *)choices};
+    for (size_t p = 0; eviction_name(p); p++) {
+        struct replay_score score;
+        cr_assert(replay(&routing, &(struct replay_setup){eviction_name(p), ALL_EXPERTS / 4, .stocked = true}, &score));
+        for (enum guessing guessing = NO_GUESSES; guessing <= WRONG_GUESSES; guessing++) {
+            rig_start((struct rig_setup){AMPLE, NONE, {.policy = eviction_name(p), .share = 0.25}, .has_guests = true});
+            rig_settle();
+            for (uint32_t t = 0; t < TOKEN_COUNT; t++)
+                ASSERT_DONE(rig_pass(t, 1, guessing));
+            cr_assert_eq(pager_stats(rig.pager).expert_hits, score.hit_count, "%s, %d", eviction_name(p), guessing);
+        }
+    }
 }
