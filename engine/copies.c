@@ -29,13 +29,14 @@ void copy_close(struct copy *copy)
 
 /* The first and last blocks of the ranges, and some in between. Unreadable blocks differ. */
 static bool samples_agree(const struct weight_file *original, const struct weight_file *copy,
-                          const struct held_range *range)
+                          const struct held_range *ranges, size_t range_count)
 {
     alignas(BLOCK_BYTES) uint8_t blocks[2][BLOCK_BYTES];
+    const struct held_range *range = ranges;
     uint64_t first = range->at;
     for (uint64_t sample = 0; sample < SAMPLE_COUNT; sample++) {
         uint64_t at = first + align_down((copy->bytes - first - 1) * sample / (SAMPLE_COUNT - 1), BLOCK_BYTES);
-        while (at - range->at >= range->end - range->start)
+        while (range + 1 < ranges + range_count && at >= range[1].at)
             range++;
         ssize_t size = pread(original->fd, blocks[0], BLOCK_BYTES, (off_t)(range->start + at - range->at));
         if (size <= 0 || pread(copy->fd, blocks[1], BLOCK_BYTES, (off_t)at) < size ||
@@ -48,7 +49,8 @@ static bool samples_agree(const struct weight_file *original, const struct weigh
 static status check_samples(const struct weight_file *original, struct copy *copy, struct error *error)
 {
     struct held_range whole = {.end = original->bytes};
-    if (samples_agree(original, &copy->file, copy->ranges ? copy->ranges : &whole))
+    if (copy->ranges ? samples_agree(original, &copy->file, copy->ranges, copy->range_count)
+                     : samples_agree(original, &copy->file, &whole, 1))
         return OK;
     error_set(error, "%s is not a copy of %s: their contents differ.", copy->file.path, original->path);
     copy_close(copy);
