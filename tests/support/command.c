@@ -2,6 +2,7 @@
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -25,6 +26,7 @@ struct outcome run_program(const char *const *argv, void (*prepare)(void))
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
         dup2(out, STDOUT_FILENO);
         dup2(err, STDERR_FILENO);
+        signal(SIGINT, SIG_DFL); /* a shell has its background jobs ignore it */
         if (prepare)
             prepare();
         execvp(argv[0], (char *const *)argv);
