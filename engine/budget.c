@@ -48,11 +48,6 @@ uint64_t expert_bytes(const struct weights *weights)
     return bytes_of_pages(&weights->pages, weights->pages.sizes.dense_count, first_loose_page(&weights->pages));
 }
 
-static uint64_t less(uint64_t value, uint64_t part)
-{
-    return value > part ? value - part : 0;
-}
-
 /* Leaves a tenth, and at least 1 GiB of a machine that can spare it, for whatever else runs. */
 static uint64_t default_ram_bytes(uint64_t available_bytes)
 {
@@ -62,7 +57,7 @@ static uint64_t default_ram_bytes(uint64_t available_bytes)
 static status choose_totals(const sluice_options *options, const struct means *means, struct budget *budget,
                             struct error *error)
 {
-    uint64_t usable_card_bytes = less(means->card_bytes, CARD_MARGIN_BYTES);
+    uint64_t usable_card_bytes = left_after(means->card_bytes, CARD_MARGIN_BYTES);
     if (options->ram_bytes > means->available_bytes)
         return FAIL(error, "--ram asks for %s, but only %s is available. Use --ram %s, or close other programs.",
                     size_text(options->ram_bytes).text, size_text(means->available_bytes).text,
@@ -113,9 +108,9 @@ static uint32_t choose_context(const struct weights *weights, const struct claim
     struct tier_limits limits = claim->limits;
     limits.kv_block_count = 1;
     struct tier_needs needs = tier_needs(&weights->pages.sizes, &limits);
-    uint64_t room_bytes = less(claim->bytes, claim->fixed_bytes);
-    uint64_t beside_trunk = 1 + less(room_bytes, needs.trunk_bytes) / limits.kv_block_bytes;
-    uint64_t modest = 1 + less(room_bytes, needs.least_bytes) / 2 / limits.kv_block_bytes;
+    uint64_t room_bytes = left_after(claim->bytes, claim->fixed_bytes);
+    uint64_t beside_trunk = 1 + left_after(room_bytes, needs.trunk_bytes) / limits.kv_block_bytes;
+    uint64_t modest = 1 + left_after(room_bytes, needs.least_bytes) / 2 / limits.kv_block_bytes;
     uint64_t block_count = MAX(beside_trunk, MIN(modest, kv_blocks_for(MODEST_CONTEXT_TOKENS)));
     return (uint32_t)MIN(block_count * KV_BLOCK_POSITIONS, weights->blueprint->shape.context_length);
 }
@@ -172,7 +167,7 @@ static status check_cache(const struct weights *weights, const struct claim *cla
                 size_text(needs.cache_bytes).text, size_text(claim->bytes).text,
                 size_text(plan->pinned_bytes + plan->streamed_bytes).text,
                 size_text(claim->fixed_bytes + plan->staging_bytes).text,
-                size_flag_below(less(plan->cache_bytes, plan->cache_bytes / 16 + 2 * MIB)).text,
+                size_flag_below(left_after(plan->cache_bytes, plan->cache_bytes / 16 + 2 * MIB)).text,
                 enough(claim->fixed_bytes + needs.full_bytes).text);
 }
 
@@ -211,7 +206,7 @@ status budget_make(const struct weights *weights, const sluice_options *options,
     budget->program_bytes = routing_bytes + means->resident_bytes + means->backend_host_bytes + SLACK_BYTES +
                             2 * vector_bytes + (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE +
                             (uint64_t)shape->vocabulary_size * BOOKKEEPING_BYTES_PER_LOGIT;
-    choose_batch(weights, options, on_card ? budget->vram_bytes : less(budget->ram_bytes, budget->program_bytes),
+    choose_batch(weights, options, on_card ? budget->vram_bytes : left_after(budget->ram_bytes, budget->program_bytes),
                  budget);
 
     struct tier_limits limits = {.cache_share = wanted_cache_share(weights, options),

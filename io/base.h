@@ -30,6 +30,12 @@ static inline uint64_t align_down(uint64_t value, uint64_t unit)
     return value / unit * unit;
 }
 
+/* `value` less `part`, or 0 if that is more. */
+static inline uint64_t left_after(uint64_t value, uint64_t part)
+{
+    return value > part ? value - part : 0;
+}
+
 /* SplitMix64's finaliser: turns a counter into 64 well-mixed bits. */
 static inline uint64_t scramble(uint64_t value)
 {

@@ -55,11 +55,6 @@ static uint64_t or_zero(uint64_t value)
     return value == ABSENT ? 0 : value;
 }
 
-static uint64_t less(uint64_t value, uint64_t part)
-{
-    return value > part ? value - part : 0;
-}
-
 static bool lists_controller(const char *list, const char *controller)
 {
     size_t length = strlen(controller);
@@ -106,7 +101,7 @@ static uint64_t cgroup_room_bytes(const char *folder)
     }
     uint64_t cached =
         or_zero(read_field(folder, "memory.stat", active, 1)) + or_zero(read_field(folder, "memory.stat", inactive, 1));
-    return limit == ABSENT ? ABSENT : less(limit, less(used, cached));
+    return limit == ABSENT ? ABSENT : left_after(limit, left_after(used, cached));
 }
 
 uint64_t host_available_bytes(const char *root)
@@ -114,7 +109,7 @@ uint64_t host_available_bytes(const char *root)
     uint64_t kib = read_field(root, "proc/meminfo", "MemAvailable:", 1);
     uint64_t bytes = kib != ABSENT ? kib * KIB : (uint64_t)sysconf(_SC_AVPHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     const char *arc = "proc/spl/kstat/zfs/arcstats";
-    bytes += less(or_zero(read_field(root, arc, "size ", 2)), or_zero(read_field(root, arc, "c_min ", 2)));
+    bytes += left_after(or_zero(read_field(root, arc, "size ", 2)), or_zero(read_field(root, arc, "c_min ", 2)));
     uint64_t room = tightest_cgroup(root, "memory", cgroup_room_bytes);
     return MIN(bytes, room);
 }
