@@ -78,7 +78,7 @@ typedef struct sluice_stats {
     uint64_t wait_ns;                    /* for weights */
 } sluice_stats;
 
-/* `path` is a GGUF file (any shard), a folder, or the name of a downloaded repository. No weight is read yet, but a
+/* `path` is a GGUF file (any shard), a folder, or the name of a downloaded repository. Nothing is loaded yet, but a
  * model that is incomplete, unsupported or too large for the options is refused here. `options` may be NULL. */
 sluice_status sluice_open(const char *path, const sluice_options *options, sluice_model **model, sluice_error *error);
 

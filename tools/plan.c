@@ -1,4 +1,5 @@
-/* sluice plan: whether a model is whole, what goes where, and roughly how fast it will be. It reads no weights. */
+/* sluice plan: whether a model is whole, what goes where, and roughly how fast it will be. It reads only a few blocks
+ * of weights, to identify the model. */
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
