@@ -22,7 +22,7 @@ void dispatch_init(struct dispatch *dispatch, const struct storage *storage, str
     *dispatch = (struct dispatch){.storage = storage,
                                   .arena = arena,
                                   .preferred = UINT32_MAX,
-                                  .fill_gate = FILL_WHEN_QUIET,
+                                  .pace.fill_gate = FILL_WHEN_QUIET,
                                   .last_demand_ns = clock_ns()};
     for (uint32_t m = 0; m < storage->mount_count; m++)
         channel_init(&dispatch->channels[m], &storage->mounts[m]);
@@ -156,7 +156,7 @@ static void start_demand(struct dispatch *dispatch)
         dispatch->last_demand_ns = clock_ns();
     const struct transfer *first = TAILQ_FIRST(queue);
     if (first && dispatch->channels[0].flying_count == 0 && dispatch->storage->mount_count == 1)
-        dispatch->holds_late = dispatch->in_bursts && first->stage == STAGE_EARLY;
+        dispatch->holds_late = dispatch->pace.in_bursts && first->stage == STAGE_EARLY;
     for (int round = 0; round < 2; round++) {
         for (struct transfer *transfer = TAILQ_FIRST(queue), *next; transfer && dispatch->idle; transfer = next) {
             next = TAILQ_NEXT(transfer, link);
@@ -203,18 +203,24 @@ static void start_in_idle_time(struct dispatch *dispatch, enum urgency urgency, 
     }
 }
 
+/* A right guess delays nothing, as it has to be read anyway. So it is the wrong ones that must fit the narrow window. */
+static double guess_window_seconds(const struct dispatch *dispatch)
+{
+    return MIN(NARROW_WINDOW_SECONDS / (1.001 - dispatch->pace.guess_precision), WIDE_WINDOW_SECONDS);
+}
+
 static void start_all(struct dispatch *dispatch)
 {
     start_demand(dispatch);
     if (!TAILQ_EMPTY(&dispatch->queues[URGENCY_DEMAND]))
         return;
     start_in_idle_time(dispatch, URGENCY_SOON, WIDE_WINDOW_SECONDS);
-    start_in_idle_time(dispatch, URGENCY_GUESS, NARROW_WINDOW_SECONDS);
-    if (dispatch->fill_gate == FILL_SHUT || TAILQ_EMPTY(&dispatch->queues[URGENCY_FILL]))
+    start_in_idle_time(dispatch, URGENCY_GUESS, guess_window_seconds(dispatch));
+    if (dispatch->pace.fill_gate == FILL_SHUT || TAILQ_EMPTY(&dispatch->queues[URGENCY_FILL]))
         return;
     if (clock_ns() - dispatch->last_demand_ns >= QUIET_NS)
         start_in_idle_time(dispatch, URGENCY_FILL, WIDE_WINDOW_SECONDS);
-    else if (dispatch->fill_gate == FILL_IN_GAPS)
+    else if (dispatch->pace.fill_gate == FILL_IN_GAPS)
         start_in_idle_time(dispatch, URGENCY_FILL, NARROW_WINDOW_SECONDS);
 }
 
@@ -289,7 +295,7 @@ void dispatch_pump(struct dispatch *dispatch, bool punctual)
 bool dispatch_has_backlog(const struct dispatch *dispatch)
 {
     for (enum urgency urgency = 0; urgency < URGENCY_COUNT && !dispatch->holds_late; urgency++)
-        if (!TAILQ_EMPTY(&dispatch->queues[urgency]) && (urgency != URGENCY_FILL || dispatch->fill_gate != FILL_SHUT))
+        if (!TAILQ_EMPTY(&dispatch->queues[urgency]) && (urgency != URGENCY_FILL || dispatch->pace.fill_gate != FILL_SHUT))
             return true;
     for (unsigned m = 0; m < dispatch->storage->mount_count; m++)
         if (!STAILQ_EMPTY(&dispatch->channels[m].waiting))

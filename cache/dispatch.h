@@ -54,17 +54,24 @@ struct errand {
     struct errand *next_idle;
 };
 
+/* What the pager is doing, as far as that bears on reads that nobody waits for. */
+struct pace {
+    enum fill_gate fill_gate;
+    bool in_bursts;        /* a single token's: see `holds_late` */
+    float guess_precision; /* the share of guessed reads that will be wanted */
+};
+
 struct dispatch {
     const struct storage *storage;
     struct arena *arena;
     struct channel channels[DRIVE_LIMIT];
     uint32_t preferred; /* drives; the others serve only what these cannot */
     struct transfers queues[URGENCY_COUNT], ended;
-    enum fill_gate fill_gate;
+    struct pace pace;
     /* In a single token's short bursts, late transfers start only once a read has landed. A drive that answers read by
      * read is still busy at that point; one that answers for its whole queue at once, as virtual disks do, is thus made
      * to deliver the early pieces early. The leader is never long away then, and sees to it. */
-    bool in_bursts, holds_late;
+    bool holds_late;
     uint64_t last_demand_ns;
     struct read_watcher watcher;
     struct errand *idle, errands[ERRAND_LIMIT];

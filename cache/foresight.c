@@ -56,7 +56,9 @@ void pager_begin_pass(struct pager *pager, uint32_t token_count)
 {
     const struct page_sizes *sizes = &pager->setup.table->sizes;
     /* A batch reads most experts anyway, and would evict what was stocked meanwhile. */
-    reader_set_pace(pager->reader, pager->has_passed && token_count == 1 ? FILL_IN_GAPS : FILL_SHUT, token_count == 1);
+    enum fill_gate gate = pager->has_passed && token_count == 1 ? FILL_IN_GAPS : FILL_SHUT;
+    reader_set_pace(pager->reader,
+                    (struct pace){gate, token_count == 1, prefetcher_precision(pager->prefetcher, token_count)});
     tier_collect(pager->ram);
     if (pager->setup.ram->guest_count > 0 && is_large_batch(sizes, token_count)) {
         slots_host_guests(tier_slots(pager->ram), sizes->expert_count / 2);
@@ -69,7 +71,7 @@ void pager_end_pass(struct pager *pager)
     tier_dismiss_guests(pager->ram, 0, NULL);
     slots_host_guests(tier_slots(pager->ram), 0);
     pager->has_passed = true;
-    reader_set_pace(pager->reader, FILL_IN_GAPS, false);
+    reader_set_pace(pager->reader, (struct pace){.fill_gate = FILL_IN_GAPS});
     if (pager->may_have_room)
         foresight_stock(pager);
 }

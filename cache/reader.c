@@ -187,11 +187,10 @@ struct transfer *reader_take(struct reader *reader, bool wait)
     return transfer;
 }
 
-void reader_set_pace(struct reader *reader, enum fill_gate gate, bool in_bursts)
+void reader_set_pace(struct reader *reader, struct pace pace)
 {
     pthread_mutex_lock(&reader->lock);
-    reader->dispatch.fill_gate = gate;
-    reader->dispatch.in_bursts = in_bursts;
+    reader->dispatch.pace = pace;
     hand_over_and_unlock(reader);
 }
 

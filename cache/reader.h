@@ -24,8 +24,7 @@ void reader_commit(struct reader *reader);
  * asked for something that no gate holds back. */
 struct transfer *reader_take(struct reader *reader, bool wait);
 
-/* See `fill_gate` and `in_bursts` in cache/dispatch.h. */
-void reader_set_pace(struct reader *reader, enum fill_gate gate, bool in_bursts);
+void reader_set_pace(struct reader *reader, struct pace pace);
 
 /* Reads from these drives whatever they hold. */
 void reader_prefer(struct reader *reader, uint32_t drives);

@@ -45,6 +45,11 @@ void prefetcher_score(struct prefetcher *prefetcher, const bool *chosen, uint32_
     prefetcher->misses_per_layer += MISS_GAIN * ((float)miss_count - prefetcher->misses_per_layer);
 }
 
+float prefetcher_precision(const struct prefetcher *prefetcher, uint32_t token_count)
+{
+    return prefetcher->precisions[token_count > 1];
+}
+
 bool prefetcher_is_due(struct prefetcher *prefetcher, uint32_t token_count)
 {
     if (prefetcher->misses_per_layer < LEAST_MISSES_PER_LAYER)

@@ -17,6 +17,9 @@ void prefetcher_score(struct prefetcher *prefetcher, const bool *chosen, uint32_
 /* Whether a guess is worth its computing now. */
 bool prefetcher_is_due(struct prefetcher *prefetcher, uint32_t token_count);
 
+/* The share of recent guesses at absent experts that were right. */
+float prefetcher_precision(const struct prefetcher *prefetcher, uint32_t token_count);
+
 /* Takes top_k guesses for each token, best first, and a flag for each expert that is at hand. Returns the absent ones
  * to read, likeliest first; they last until the next call. */
 const uint32_t *prefetcher_pick(struct prefetcher *prefetcher, const uint32_t *guesses, uint32_t token_count,

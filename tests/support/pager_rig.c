@@ -186,7 +186,7 @@ void rig_start(struct rig_setup setup)
     plan(setup.ram, limits, &rig.ram);
     ASSERT_DONE(pager_create(&pager, &rig.pager, &rig.error));
     if (setup.stays_cold)
-        reader_set_pace(pager_reader(rig.pager), FILL_SHUT, false);
+        reader_set_pace(pager_reader(rig.pager), (struct pace){.fill_gate = FILL_SHUT});
     ASSERT_DONE(pager_load(rig.pager, NULL, NULL, &rig.error));
 }
 
