@@ -3,7 +3,7 @@
 BUILD ?= build$(if $(SANITIZE),/sanitize)
 CFLAGS ?= -O2 -g
 
-PACKAGES := liburing numa jansson libpcre2-8 libutf8proc libxxhash zlib libcurl libcrypto
+PACKAGES := liburing numa jansson libpcre2-8 libutf8proc libxxhash zlib libcurl libcrypto libmicrohttpd libedit
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(shell echo ,)undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
 # Equal bits need every rounding where the source puts it: hence -ffp-contract=off.

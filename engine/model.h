@@ -13,6 +13,7 @@ struct sluice_model {
     struct checkpoint *checkpoint;
     struct blueprint blueprint;
     struct tokenizer *tokenizer;
+    struct chat *chat;
     struct weights weights;
     struct backend *backend;
     struct budget budget;
@@ -39,7 +40,7 @@ struct sluice_model {
 /* The public types mirror the engine's, so that sluice.h can stand alone. */
 static_assert(sizeof(sluice_error) == sizeof(struct error), "errors mirror each other");
 static_assert((int)SLUICE_FAILED == (int)FAILED && (int)SLUICE_MISUSED == (int)MISUSED &&
-                  (int)SLUICE_CANCELLED == (int)CANCELLED,
+                  (int)SLUICE_CANCELLED == (int)CANCELLED && (int)SLUICE_BUSY == (int)BUSY,
               "statuses mirror each other");
 
 static inline struct error *inner_error(sluice_error *error)

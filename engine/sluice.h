@@ -5,8 +5,15 @@
  *     sluice_sequence_feed()    runs tokens and yields the next token's logits
  *     sluice_sample()           picks that token
  *
- * One thread at a time may use a model and its sequences; the text functions are safe from any thread. The library
- * never exits or writes to standard output. In an options struct, zero asks for a field's default. */
+ * or, for whole conversations and several at once:
+ *
+ *     sluice_scheduler_start()  hands an open model to a thread that runs requests
+ *     sluice_request_create()   renders and checks one, and sluice_request_start() queues it
+ *     sluice_request_next()     yields its reasoning, text and tool calls
+ *
+ * One thread at a time may use a model and its sequences, or a request; the text functions and the scheduler are safe
+ * from any thread. The library never exits or writes to standard output. In an options struct, zero asks for a field's
+ * default. */
 #ifndef SLUICE_H
 #define SLUICE_H
 
@@ -21,8 +28,10 @@ extern "C" {
 typedef struct sluice_model sluice_model;
 typedef struct sluice_sequence sluice_sequence;
 typedef struct sluice_sampler sluice_sampler;
+typedef struct sluice_scheduler sluice_scheduler;
+typedef struct sluice_request sluice_request;
 
-typedef enum sluice_status { SLUICE_OK, SLUICE_FAILED, SLUICE_MISUSED, SLUICE_CANCELLED } sluice_status;
+typedef enum sluice_status { SLUICE_OK, SLUICE_FAILED, SLUICE_MISUSED, SLUICE_CANCELLED, SLUICE_BUSY } sluice_status;
 
 /* Set by a call that does not succeed. It names the thing, the cause and the cure. */
 typedef struct sluice_error {
@@ -66,6 +75,9 @@ typedef struct sluice_options {
     size_t drive_count;
     const char *state_folder;
     sluice_census_use census;
+    const char *chat_template_file;
+    uint32_t parallel;       /* requests that a scheduler may run at once; by default 1 */
+    uint64_t reserved_bytes; /* of `ram_bytes`, for what the caller has yet to allocate */
 } sluice_options;
 
 /* Counts since sluice_load() began. */
@@ -154,6 +166,9 @@ const char *sluice_token_text(const sluice_model *model, int32_t token, size_t *
 /* Whether the token ends an answer. */
 bool sluice_token_is_end(const sluice_model *model, int32_t token);
 
+/* The source of the chat template in use; NULL if the model has none. */
+const char *sluice_chat_template(const sluice_model *model);
+
 /* ---- Sequences ---- */
 
 /* An empty sequence of a loaded model. */
@@ -192,6 +207,155 @@ void sluice_sampler_free(sluice_sampler *sampler);
 
 /* Picks the token to follow `sequence`. The choice depends on the settings, the logits and the sequence alone. */
 int32_t sluice_sample(sluice_sampler *sampler, const sluice_sequence *sequence, const float *logits);
+
+/* ---- The scheduler ---- */
+
+typedef struct sluice_scheduling {
+    uint32_t queue_limit;       /* requests that may wait; by default 64 */
+    uint64_t prefix_ram_bytes;  /* for finished requests' context, out of the expert cache; by default a share of it */
+    uint64_t prefix_disk_bytes; /* by default none is saved */
+    const char *prefix_folder;  /* by default in the state folder */
+    bool logs_progress;         /* of each prompt: its size on arrival, then the time left every few seconds */
+} sluice_scheduling;
+
+/* The scheduler loads the model unless that is done, and has its sequences to itself until it stops. Requests may be
+ * started at once. `scheduling` may be NULL. */
+sluice_status sluice_scheduler_start(sluice_model *model, const sluice_scheduling *scheduling,
+                                     sluice_scheduler **scheduler, sluice_error *error);
+
+/* Saves the prefixes. Free its requests first. */
+void sluice_scheduler_stop(sluice_scheduler *scheduler);
+
+typedef struct sluice_tier {
+    uint64_t trunk_bytes, cache_bytes, cached_bytes; /* pinned; the room for experts now; what fills it */
+} sluice_tier;
+
+typedef struct sluice_scheduler_status {
+    enum { SLUICE_LOADING, SLUICE_READY, SLUICE_BROKEN } state;
+    uint64_t loaded_bytes, load_bytes;
+    uint32_t queued_count, running_count;
+    uint32_t context_used_tokens; /* by requests and prefixes together */
+    uint64_t prefix_ram_bytes, prefix_disk_bytes;
+    double prefill_tok_s, decode_tok_s; /* lately, over all requests; 0 if that is not known */
+    sluice_tier ram, vram;
+    sluice_stats stats;
+} sluice_scheduler_status;
+
+/* As of the last layer that ran; it never waits for the model. If that could not be loaded, `error` says why; it may be
+ * NULL. sluice_get_drive_stats() serves any thread once the state is SLUICE_READY. */
+sluice_scheduler_status sluice_scheduler_get_status(sluice_scheduler *scheduler, sluice_error *error);
+
+/* ---- Requests ---- */
+
+typedef enum sluice_tool_choice { SLUICE_TOOLS_AUTO, SLUICE_TOOLS_NONE, SLUICE_TOOLS_REQUIRED } sluice_tool_choice;
+
+typedef struct sluice_text {
+    const char *bytes;
+    size_t size;
+} sluice_text;
+
+typedef struct sluice_bias {
+    int32_t token;
+    float logit; /* added to the token's; minus infinity bans it */
+} sluice_bias;
+
+enum { SLUICE_ALTERNATIVE_LIMIT = 20 };
+
+/* Nothing of it has to outlive sluice_request_create(). */
+typedef struct sluice_ask {
+    /* A conversation, as JSON in the form of OpenAI's chat completions; docs/chat.md has the details. */
+    const char *messages;
+    const char *tools;
+    const char *variables; /* an object of further ones for the template */
+    /* Or else tokens to continue, with a reply that is all text. */
+    const int32_t *tokens;
+    size_t token_count;
+
+    const char *reasoning;     /* "none", "on", or an effort from "minimal" to "max"; by default the template's way */
+    uint32_t reasoning_budget; /* tokens after which the reasoning is ended; by default any number */
+    bool reasoning_as_text;    /* leaves it in the text, tags and all */
+
+    sluice_tool_choice tool_choice;
+    const char *tool_name; /* with SLUICE_TOOLS_REQUIRED: the one to call */
+    bool single_call;
+    const char *schema; /* a JSON schema for the text */
+
+    uint32_t max_tokens; /* by default until the context is full */
+    bool prompt_only;    /* computes and keeps the prompt, and generates nothing */
+    bool ignore_end;
+    const sluice_text *stops;
+    size_t stop_count;
+
+    sluice_sampling sampling;
+    const sluice_bias *biases;
+    size_t bias_count;
+    bool wants_logprobs;
+    uint32_t alternative_count;
+} sluice_ask;
+
+/* Renders, tokenizes and checks, on any thread. SLUICE_MISUSED means that the ask is at fault. The length is not yet
+ * checked, so this serves for counting too. */
+sluice_status sluice_request_create(sluice_model *model, const sluice_ask *ask, sluice_request **request,
+                                    sluice_error *error);
+
+/* Cancels it if need be, without waiting for the model. What was computed is kept for a retry. */
+void sluice_request_free(sluice_request *request);
+
+/* The rendered conversation, which lasts as long as the request; empty for an ask of tokens. */
+sluice_text sluice_request_prompt(const sluice_request *request);
+
+/* SLUICE_MISUSED if the prompt leaves no room in the context, SLUICE_BUSY if the queue is full. */
+sluice_status sluice_request_start(sluice_request *request, sluice_scheduler *scheduler, sluice_error *error);
+
+typedef struct sluice_candidate {
+    int32_t token;
+    float logprob;
+} sluice_candidate;
+
+/* Its pointers last until the next one is asked for. Texts are valid UTF-8 and never empty, and a NUL follows them. */
+typedef struct sluice_event {
+    enum {
+        SLUICE_EVENT_NONE,      /* the time is up */
+        SLUICE_EVENT_TOKEN,     /* each one generated but the end token, before the events that it completes */
+        SLUICE_EVENT_REASONING, /* all of which comes before any text or call */
+        SLUICE_EVENT_TEXT,
+        SLUICE_EVENT_CALL, /* a whole one: the text is a JSON object of its arguments */
+        SLUICE_EVENT_END,
+    } kind;
+    sluice_text text;
+    const char *name;                     /* of the tool */
+    sluice_candidate token;               /* its logprob is known only with `wants_logprobs` */
+    const sluice_candidate *alternatives; /* the likeliest, best first */
+    uint32_t alternative_count;
+} sluice_event;
+
+/* Waits up to `seconds` for the next event. A failure comes after the events that preceded it, in place of the end. */
+sluice_status sluice_request_next(sluice_request *request, double seconds, sluice_event *event, sluice_error *error);
+
+typedef struct sluice_progress {
+    enum { SLUICE_QUEUED, SLUICE_PREFILLING, SLUICE_DECODING, SLUICE_ENDED } phase;
+    uint64_t number;                       /* of the request, as in the log; 0 until it is started */
+    uint32_t prompt_tokens, cached_tokens; /* the second is an estimate while it is queued */
+    uint32_t prefilled_tokens;             /* counting the cached ones, and parts of a pass */
+    double queued_s, prefill_s, decode_s;
+    double wait_s;              /* that the first token is still expected to take; negative if that is not known */
+    sluice_stats after_prefill; /* the model's, when the prompt was done */
+
+    uint32_t output_tokens, reasoning_tokens; /* the first counts the second, but no end token */
+    uint64_t logits_hash;                     /* over all logits that were sampled from */
+    enum {
+        SLUICE_FINISH_NONE,
+        SLUICE_FINISH_END,
+        SLUICE_FINISH_CALLS, /* it ended, having called tools */
+        SLUICE_FINISH_STOP,  /* at the stop of `stop_index` */
+        SLUICE_FINISH_LIMIT,
+        SLUICE_FINISH_CONTEXT,
+    } finish;
+    size_t stop_index;
+} sluice_progress;
+
+/* Any thread may ask, until the request is freed. */
+sluice_progress sluice_request_progress(sluice_request *request);
 
 #ifdef __cplusplus
 }

@@ -9,6 +9,7 @@ typedef enum status {
     FAILED,
     MISUSED,   /* the caller asked for something that makes no sense */
     CANCELLED, /* the caller asked to stop */
+    BUSY,      /* there is no room for the work now */
 } status;
 
 struct error {

@@ -5,6 +5,8 @@
 
 enum command_id {
     COMMAND_RUN,
+    COMMAND_CHAT,
+    COMMAND_SERVE,
     COMMAND_PLAN,
     COMMAND_BENCH,
     COMMAND_SWEEP,
@@ -13,6 +15,7 @@ enum command_id {
     COMMAND_CENSUS,
     COMMAND_REPLAY,
     COMMAND_TOKENIZE,
+    COMMAND_TEMPLATE,
     COMMAND_PULL,
     COMMAND_SYNTH,
     COMMAND_COUNT,
@@ -56,8 +59,21 @@ struct arguments {
 
     /* run */
     bool raw, ignore_eos;
+
+    /* run, chat, serve, template */
+    const char *system, *template_file, *template_variables;
+    const char *reasoning, *reasoning_format;
+    int64_t reasoning_budget;
     double temperature, top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty;
     int64_t top_k, repeat_last_n;
+
+    /* serve, chat */
+    const char *host, *api_key_file, *alias, *prefix_dir, *log_requests, *log_file;
+    struct text_list api_keys, allowed_origins, allowed_hosts;
+    int64_t port, parallel, queue, timeout_s;
+    uint64_t prefix_ram_bytes;
+    struct amount prefix_disk;
+    bool verbose, print_agents;
 
     /* bench */
     const char *tokens_file;
@@ -98,6 +114,8 @@ struct arguments {
 
 /* Each subcommand, in the file of its name. Results go to standard output; main() prints the error. */
 status run_command(const struct arguments *arguments, struct error *error);
+status chat_command(const struct arguments *arguments, struct error *error);
+status serve_command(const struct arguments *arguments, struct error *error);
 status plan_command(const struct arguments *arguments, struct error *error);
 status bench_command(const struct arguments *arguments, struct error *error);
 status sweep_command(const struct arguments *arguments, struct error *error);
@@ -106,5 +124,6 @@ status place_command(const struct arguments *arguments, struct error *error);
 status census_command(const struct arguments *arguments, struct error *error);
 status replay_command(const struct arguments *arguments, struct error *error);
 status tokenize_command(const struct arguments *arguments, struct error *error);
+status template_command(const struct arguments *arguments, struct error *error);
 status pull_command(const struct arguments *arguments, struct error *error);
 status synth_command(const struct arguments *arguments, struct error *error);

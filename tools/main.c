@@ -63,7 +63,7 @@ static void occupy_standard_descriptors(void)
 
 int main(int argc, char **argv)
 {
-    static const int exit_statuses[] = {[OK] = 0, [FAILED] = 1, [MISUSED] = 2, [CANCELLED] = 130};
+    static const int exit_statuses[] = {[OK] = 0, [FAILED] = 1, [MISUSED] = 2, [CANCELLED] = 130, [BUSY] = 1};
     occupy_standard_descriptors();
     struct error error = {{0}};
     status result = obey((const char *const *)argv + (argc > 0), &error);
