@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/format/json.h"
+#include "io/clock.h"
 #include "io/host.h"
 #include "io/text_file.h"
 #include "io/units.h"
@@ -13,12 +15,11 @@ static uint32_t or_default(int64_t value)
     return value == UNSET ? 0 : (uint32_t)value;
 }
 
-status open_model(const struct arguments *arguments, sluice_census_use census, sluice_model **model,
-                  struct error *error)
+static sluice_options options_from(const struct arguments *arguments)
 {
     static const sluice_cache_limit limits[] = {
         [AMOUNT_UNSET] = SLUICE_CACHE_AUTO, [AMOUNT_BYTES] = SLUICE_CACHE_BYTES, [AMOUNT_SHARE] = SLUICE_CACHE_SHARE};
-    sluice_options options = {
+    return (sluice_options){
         .ram_bytes = arguments->ram_bytes,
         .vram_bytes = arguments->vram_bytes,
         .cache_limit = limits[arguments->cache.kind],
@@ -38,9 +39,86 @@ status open_model(const struct arguments *arguments, sluice_census_use census, s
         .drives = arguments->drives.items,
         .drive_count = arguments->drives.count,
         .state_folder = arguments->state_dir,
-        .census = census,
+        .chat_template_file = arguments->template_file,
+        .parallel = or_default(arguments->parallel),
     };
+}
+
+status open_model(const struct arguments *arguments, sluice_census_use census, sluice_model **model,
+                  struct error *error)
+{
+    sluice_options options = options_from(arguments);
+    options.census = census;
     return API(sluice_open(arguments->operand, &options, model, OUTER(error)));
+}
+
+status open_model_for_requests(const struct arguments *arguments, uint32_t parallel, uint64_t reserved_bytes,
+                               sluice_model **model, struct error *error)
+{
+    sluice_options options = options_from(arguments);
+    options.parallel = parallel;
+    options.reserved_bytes = reserved_bytes;
+    return API(sluice_open(arguments->operand, &options, model, OUTER(error)));
+}
+
+uint64_t fresh_seed(void)
+{
+    return scramble(clock_read_ns(CLOCK_REALTIME)) >> 33;
+}
+
+static sluice_sampling sampling_from(const struct arguments *arguments)
+{
+    return (sluice_sampling){
+        .repeat_penalty = (float)arguments->repeat_penalty,
+        .presence_penalty = (float)arguments->presence_penalty,
+        .frequency_penalty = (float)arguments->frequency_penalty,
+        .penalty_window = (uint32_t)arguments->repeat_last_n,
+        .top_k = (uint32_t)arguments->top_k,
+        .top_p = (float)arguments->top_p,
+        .min_p = (float)arguments->min_p,
+        .temperature = (float)arguments->temperature,
+        .seed = arguments->seed != UNSET ? (uint64_t)arguments->seed : fresh_seed(),
+    };
+}
+
+static bool is_word(const char *given, const char *word)
+{
+    return given && strcmp(given, word) == 0;
+}
+
+static const char *reasoning_from(const struct arguments *arguments)
+{
+    if (arguments->reasoning_budget == 0 || is_word(arguments->reasoning, "off"))
+        return "none";
+    return is_word(arguments->reasoning, "auto") ? NULL : arguments->reasoning;
+}
+
+static status check_template_variables(const char *text, struct error *error)
+{
+    json_t *variables = NULL;
+    bool is_object = json_parse(text, strlen(text), "", &variables, error) == OK && json_is_object(variables);
+    json_decref(variables);
+    if (!is_object)
+        return MISUSE(error,
+                      "--chat-template-kwargs takes a JSON object, but got %.200s. Put it in single quotes, as in "
+                      "'{\"enable_thinking\": false}'.",
+                      text);
+    return OK;
+}
+
+status ask_from_arguments(const struct arguments *arguments, sluice_ask *ask, struct error *error)
+{
+    *ask = (sluice_ask){
+        .variables = arguments->template_variables,
+        .reasoning = reasoning_from(arguments),
+        .reasoning_budget = or_default(arguments->reasoning_budget),
+        .reasoning_as_text = is_word(arguments->reasoning_format, "none"),
+        .max_tokens = or_default(arguments->token_count),
+        .prompt_only = arguments->token_count == 0,
+        .ignore_end = arguments->ignore_eos,
+        .sampling = sampling_from(arguments),
+    };
+    return ask->variables ? check_template_variables(ask->variables, error) : OK;
 }
 
 static bool watch(void *progress, uint64_t done, uint64_t total)

@@ -12,6 +12,17 @@
 status open_model(const struct arguments *arguments, sluice_census_use census, sluice_model **model,
                   struct error *error);
 
+/* The same for a scheduler that runs `parallel` requests at once. `reserved_bytes` of --ram are left to the caller. */
+status open_model_for_requests(const struct arguments *arguments, uint32_t parallel, uint64_t reserved_bytes,
+                               sluice_model **model, struct error *error);
+
+/* An ask with no prompt yet, as the flags would have it: sampling, -n, --ignore-eos, the reasoning's settings and
+ * --chat-template-kwargs. Without --seed each call gives a fresh one. Its texts point into the arguments. */
+status ask_from_arguments(const struct arguments *arguments, sluice_ask *ask, struct error *error);
+
+/* Below 2^31, so that any client's JSON holds it. */
+uint64_t fresh_seed(void);
+
 /* Shows progress, and stops on Ctrl-C. */
 status load_model(sluice_model *model, struct error *error);
 status feed_prompt(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits, struct error *error);

@@ -208,6 +208,8 @@ const struct flag flag_table[] = {
     {"layers", INTEGER(layers), SYNTH, "Layers", FROM(1), .example = "4", .unset = "the preset's"},
     {"vocab", INTEGER(vocabulary), SYNTH, "Tokens in the vocabulary", FROM(1), .example = "1024",
      .unset = "the preset's"},
+    {"ctx", INTEGER(context), SYNTH, "The context's length", .letter = 'c', FROM(1), .example = "131072",
+     .unset = "the preset's"},
     {"experts", INTEGER(experts), SYNTH, "Experts in a layer", FROM(1), .example = "8", .unset = "the preset's"},
     {"shards", INTEGER(shards), SYNTH, "Split the model into N files", RANGE(1, 99999), .example = "3"},
     {"sparse", SWITCH(sparse), SYNTH, .help = "Leave the tensors as holes, which take no disk space"},

@@ -54,6 +54,7 @@ static status write_random(const struct arguments *arguments, const struct famil
     TRY(find_preset(family, arguments->preset, &recipe.preset, error));
     TRY(override("--layers", arguments->layers, LAYER_LIMIT, &shape->layer_count, error));
     TRY(override("--vocab", arguments->vocabulary, VOCABULARY_LIMIT, &shape->vocabulary_size, error));
+    TRY(override("--ctx", arguments->context, CONTEXT_LIMIT, &shape->context_length, error));
     TRY(override("--experts", arguments->experts, EXPERT_LIMIT, &shape->expert_count, error));
     return synth_random(&recipe, destination, error);
 }
@@ -64,9 +65,9 @@ static status write_upcycled(const struct arguments *arguments, const struct fam
     if (family != &mixtral_family)
         return MISUSE(error, "--upcycle makes a mixtral. Name that family instead of %s.", family->name);
     if (strcmp(arguments->preset, "tiny") != 0 || arguments->type || arguments->layers != UNSET ||
-        arguments->vocabulary != UNSET || arguments->sparse)
+        arguments->vocabulary != UNSET || arguments->context != UNSET || arguments->sparse)
         return MISUSE(error, "--upcycle takes the shape and weights from the dense model. Leave out --preset, --type, "
-                             "--layers, --vocab and --sparse.");
+                             "--layers, --vocab, --ctx and --sparse.");
     uint32_t expert_count = UPCYCLED_EXPERT_COUNT;
     TRY(override("--experts", arguments->experts, EXPERT_LIMIT, &expert_count, error));
     return synth_upcycle(arguments->upcycle, expert_count, (uint64_t)arguments->seed, destination, error);

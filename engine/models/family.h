@@ -26,6 +26,7 @@ struct setting {
 
 enum {
     LAYER_LIMIT = 1 << 12,
+    CONTEXT_LIMIT = 1 << 30,
     EXPERT_LIMIT = 1 << 14,
     VOCABULARY_LIMIT = 1 << 22,
     WIDTH_LIMIT = 1 << 18,

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { HEAD_LIMIT = 1 << 12, CONTEXT_LIMIT = 1 << 30, SETTING_LIMIT = 64 };
+enum { HEAD_LIMIT = 1 << 12, SETTING_LIMIT = 64 };
 
 /* transformers 5 keeps these in rope_parameters, and 4 in rope_scaling. */
 #define ROPE(key) "rope_parameters." key "|rope_scaling." key

@@ -1,5 +1,7 @@
 /* A byte-level BPE tokenizer of any size: the 256 bytes, then ever longer runs of letters with or without a space
- * before them, and last <|im_start|>, <|im_end|> and <|endoftext|>. */
+ * before them, the tags <think>, <tool_call> and <tool_response> with their ends if there is room, and last
+ * <|im_start|>,
+ * <|im_end|> and <|endoftext|>. A chat template comes with it. */
 #pragma once
 
 #include "engine/format/writer.h"
