@@ -2,13 +2,15 @@
 
 import ctypes
 import json
+import os
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,6 +37,10 @@ class Model:
     layers: int
     vocabulary: int
 
+    @property
+    def state(self) -> Path:
+        return self.path.with_name("state")
+
     def __str__(self) -> str:
         size = self.path.stat().st_size / 1e9
         return f"synthetic Qwen3-30B-A3B in Q4_K, {self.layers} layers, {self.vocabulary} tokens, {size:.1f} GB"
@@ -44,21 +50,38 @@ class Model:
 class Sluice:
     program: Path
     threads: int
+    launcher: Sequence[str] = ()
+
+    def with_memlock(self, limit_bytes: int) -> "Sluice":
+        """Root is not held to the limit unless it gives up a capability."""
+        demotion = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
+        return replace(self, launcher=["prlimit", f"--memlock={limit_bytes}", *demotion])
 
     @contextmanager
-    def model(self, folder: Path, layers: int) -> Iterator[Model]:
+    def model(self, folder: Path, layers: int, shard_count: int = 1) -> Iterator[Model]:
         """Writes a model at the true width, with its vocabulary cut in proportion, and deletes it after."""
         vocabulary = FULL_VOCABULARY * min(layers, FULL_LAYERS) // FULL_LAYERS // 32 * 32
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder) as scratch:
             path = Path(scratch) / "model.gguf"
             shape = ["--preset", "qwen3-30b-a3b", "--layers", layers, "--vocab", vocabulary, "--type", "Q4_K"]
-            output_of([self.program, "synth", "qwen3moe", *shape, "--out", path])
-            yield Model(path, layers, vocabulary)
+            output_of([self.program, "synth", "qwen3moe", *shape, "--shards", shard_count, "--out", path])
+            yield Model(min(path.parent.glob("*.gguf")), layers, vocabulary)
 
     def report(self, command: str, model: Model, *flags: object) -> Report:
-        words = [self.program, command, model.path, "--json", "--gpu", "off", "-t", self.threads, *flags]
-        words += ["--state-dir", model.path.with_name("state")]
+        words = [
+            *self.launcher,
+            self.program,
+            command,
+            model.path,
+            "--json",
+            "--gpu",
+            "off",
+            "-t",
+            self.threads,
+            *flags,
+        ]
+        words += ["--state-dir", model.state]
         report: Report = json.loads(output_of(words))
         return report
 
@@ -83,6 +106,17 @@ class Peer:
         start = text.index("[\n")  # some builds log to standard output
         results, _ = json.JSONDecoder().raw_decode(text[start:])
         return [float(sample) for sample in results[0]["samples_ts"]]
+
+
+def fio(model: Model) -> list[Report]:
+    """A second opinion on the drive, in the fields of `sluice drives`; none without fio. Huge pages come from glibc."""
+    if not shutil.which("fio"):
+        return []
+    job = "--name=drive --readonly --direct=1 --ioengine=io_uring --rw=randread --bs=1M --iodepth=16 --runtime=3"
+    command = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", "fio", *job.split(), "--time_based"]
+    result = json.loads(output_of([*command, "--output-format=json", f"--filename={model.path}"]))["jobs"][0]
+    rate, cores = result["read"]["bw_bytes"], (result["usr_cpu"] + result["sys_cpu"]) / 100
+    return [{"io": "fio", "bytes_s": rate, "cpu_s_per_gb": cores / (rate * 1e-9)}]
 
 
 def write_peer_tokens(model: Model, step_count: int, repetitions: int) -> Path:

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -16,22 +15,13 @@ from engines import (
     Setup,
     Sluice,
     column,
+    fio,
     output_of,
     ratios,
     spread,
     traffic,
     write_peer_tokens,
 )
-
-
-def fio_rate(model: Model) -> str:
-    """A second opinion on the drive. fio gets huge pages from glibc's allocator."""
-    if not shutil.which("fio"):
-        return "not measured: fio is not installed"
-    job = "--name=drive --readonly --direct=1 --ioengine=io_uring --rw=randread --bs=1M --iodepth=16 --runtime=3"
-    command = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", "fio", *job.split(), "--time_based", "--minimal"]
-    kib_per_s = float(output_of([*command, f"--filename={model.path}"]).split(";")[6])
-    return f"{kib_per_s * 1024e-9:.2f} GB/s"
 
 
 def against_the_bounds(setup: Setup, model: Model) -> None:
@@ -43,14 +33,15 @@ def against_the_bounds(setup: Setup, model: Model) -> None:
         print(f"  share of the unaided bound: {spread(ratios(speeds, column(reports, 'unaided_tok_s')))}")
         print(f"  share of the ceiling: {spread(ratios(speeds, column(reports, 'ceiling_tok_s')))}")
         print(f"  drive at best: {spread(column(reports, 'drive_bytes_s', 1e-9))} GB/s")
-    print(f"Drive by fio: {fio_rate(model)}")
+    rates = column(fio(model), "bytes_s", 1e-9)
+    print(f"Drive by fio: {rates[0]:.2f} GB/s" if rates else "Drive by fio: not measured, as fio is not installed")
 
 
 def first_token(setup: Setup, model: Model) -> None:
     totals, beyond = [], []
     for _ in range(setup.rounds):
         drive = setup.sluice.report("bench", model, "--cache", 0, "--warmup", 0, "-n", 0, "--prefill", 0)
-        report = setup.sluice.report("run", model, "-p", "a", "-n", 1, *setup.ram_flags)
+        report = setup.sluice.report("run", model, "--raw", "-p", "a", "-n", 1, *setup.ram_flags)
         totals.append(report["first_token_s"])
         beyond.append(report["first_token_s"] - report["read_bytes"] / drive["drive_bytes_s"])
     print(f"Start to first token: {spread(totals)} s; beyond its reads at the drive's best: {spread(beyond)} s")
@@ -97,6 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=["standard", "streaming", "pager"])
     parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager suite")
+    parser.add_argument("--only", choices=pager.SUITES, action="append", help="a part of the pager suite")
     parser.add_argument("--sluice", type=Path, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="where the model is written: the drive to measure")
     parser.add_argument(
@@ -121,8 +113,8 @@ def main() -> None:
     with sluice.model(options.folder, round(model_bytes / LAYER_BYTES)) as model:
         print(f"{output_of([sluice.program, '--version']).strip()}; {sluice.report('plan', model)['backend']}; {model}")
         if options.suite == "pager":
-            for suite in pager.SUITES:
-                suite(setup, model, options.trace)
+            for name in options.only or pager.SUITES:
+                pager.SUITES[name](pager.Rig(setup, model, options.trace))
             return
         if not setup.peers:
             print("No peer is compared: see --peer.")
