@@ -22,9 +22,6 @@ struct eviction_ops {
     /* Learns that `token_count` tokens, oldest first, chose top_k experts each, best first. Only those can be newly
      * kept. */
     void (*route)(struct eviction *policy, uint32_t layer, const uint32_t *choices, uint32_t token_count);
-    /* The experts ranked just below the chosen, best first, just before route() of a single token. NULL in a policy
-     * that has no use for them. */
-    void (*hint)(struct eviction *policy, uint32_t layer, const uint32_t *near_misses, uint32_t count);
     /* Keeps this expert if that evicts nothing, and says whether it is kept now. It is among the first to go until it
      * is chosen. A refusal does not mean that other layers are full too. */
     bool (*adopt)(struct eviction *policy, uint32_t layer, uint32_t expert);

@@ -10,7 +10,6 @@
 enum { AVERAGE_COUNT = 4 };
 enum clue {
     PRECEDENT, /* it was chosen after tokens like the last */
-    NEAR_MISS, /* the last token almost chose it */
     LAST_USE,  /* the last token chose it */
     LAST_RANK, /* as one of its best */
     CLUE_COUNT
@@ -36,7 +35,7 @@ struct forecast {
     float trust[CLUE_COUNT];
     uint64_t lesson_count; /* the first count for more */
     float *chances;
-    float *votes, *nearness; /* [expert], for the layer at hand; 0 between tokens */
+    float *votes;            /* [expert], for the layer at hand; 0 between tokens */
     struct record records[]; /* [layer][expert] */
 };
 
@@ -113,22 +112,14 @@ static void predict(struct forecast *self, uint32_t layer, const uint32_t *last_
         for (int a = 0; a < AVERAGE_COUNT; a++)
             blend += weights[a] * record->averages[a];
         record->clues[PRECEDENT] = (self->votes[e] - vote_total * blend) * per_vote;
-        record->clues[NEAR_MISS] = self->nearness[e] * (1 - blend);
         record->clues[LAST_USE] -= blend;
         for (int c = 0; c < CLUE_COUNT; c++)
             correction += self->trust[c] * record->clues[c];
         record->expected = blend + correction;
         chances[e] =
             record->ever_chosen ? clamp(blend + reach * correction, 0.1f * blend, 1) : chance_of_stranger(record);
-        self->votes[e] = self->nearness[e] = 0;
+        self->votes[e] = 0;
     }
-}
-
-void forecast_hint(struct forecast *forecast, uint32_t layer, const uint32_t *near_misses, uint32_t count)
-{
-    (void)layer;
-    for (uint32_t rank = 0; rank < count; rank++)
-        forecast->nearness[near_misses[rank]] = 1 - 0.5f * (float)rank / (float)count;
 }
 
 void forecast_route(struct forecast *forecast, uint32_t layer, const uint32_t *choices, uint32_t token_count)
@@ -151,7 +142,7 @@ const float *forecast_chances(const struct forecast *forecast)
 uint64_t forecast_bytes(uint32_t layer_count, uint32_t expert_count)
 {
     return sizeof(struct forecast) + precedents_bytes(layer_count, expert_count) +
-           (uint64_t)expert_count * (layer_count * (sizeof(struct record) + sizeof(float)) + 2 * sizeof(float));
+           (uint64_t)expert_count * (layer_count * (sizeof(struct record) + sizeof(float)) + sizeof(float));
 }
 
 struct forecast *forecast_create(const struct eviction_setup *setup)
@@ -165,13 +156,12 @@ struct forecast *forecast_create(const struct eviction_setup *setup)
     self->trust[LAST_USE] = 0.1f;
     self->trust[LAST_RANK] = 0.3f;
     self->precedents = precedents_create(setup->layer_count, setup->expert_count, setup->top_k);
-    self->chances = calloc(total + 2 * (size_t)setup->expert_count, sizeof *self->chances);
+    self->chances = calloc(total + setup->expert_count, sizeof *self->chances);
     if (!self->precedents || !self->chances) {
         forecast_destroy(self);
         return NULL;
     }
     self->votes = self->chances + total;
-    self->nearness = self->votes + setup->expert_count;
     for (size_t i = 0; i < total; i++) {
         if (setup->prior && setup->prior[i] > 0)
             self->records[i].averages[AVERAGE_COUNT - 1] = clamp(setup->prior[i], 0, 1);

@@ -10,8 +10,7 @@ struct forecast *forecast_create(const struct eviction_setup *setup);
 void forecast_destroy(struct forecast *forecast);
 uint64_t forecast_bytes(uint32_t layer_count, uint32_t expert_count);
 
-/* As a policy's hint() and route(). Only the second changes chances, and only those of its layer. */
-void forecast_hint(struct forecast *forecast, uint32_t layer, const uint32_t *near_misses, uint32_t count);
+/* As a policy's route(). It changes only the chances of its layer. */
 void forecast_route(struct forecast *forecast, uint32_t layer, const uint32_t *choices, uint32_t token_count);
 
 /* [layer][expert], for the life of the forecast. Experts that were never chosen come last, in the prior's order. */

@@ -129,7 +129,7 @@ static void destroy(struct eviction *policy)
 
 struct eviction *layer_lru_create(const struct policy_setup *setup)
 {
-    static const struct eviction_ops ops = {route, NULL, adopt, keeps, forget, resize, destroy};
+    static const struct eviction_ops ops = {route, adopt, keeps, forget, resize, destroy};
     struct layer_lru *self = calloc(1, sizeof *self + setup->cache.layer_count * sizeof *self->shares);
     if (!self)
         return NULL;

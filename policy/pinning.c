@@ -27,13 +27,6 @@ static void route(struct eviction *policy, uint32_t layer, const uint32_t *choic
     self->rest->ops->route(self->rest, layer, choices, token_count);
 }
 
-static void hint(struct eviction *policy, uint32_t layer, const uint32_t *near_misses, uint32_t count)
-{
-    struct eviction *rest = ((struct pinning *)policy)->rest;
-    if (rest->ops->hint)
-        rest->ops->hint(rest, layer, near_misses, count);
-}
-
 static bool adopt(struct eviction *policy, uint32_t layer, uint32_t expert)
 {
     struct pinning *self = (struct pinning *)policy;
@@ -105,7 +98,7 @@ uint64_t pinning_bytes(uint32_t layer_count, uint32_t expert_count)
 
 struct eviction *pinning_create(policy_maker *make, const struct policy_setup *setup)
 {
-    static const struct eviction_ops ops = {route, hint, adopt, keeps, forget, resize, destroy};
+    static const struct eviction_ops ops = {route, adopt, keeps, forget, resize, destroy};
     if (!setup->cache.prior || setup->cache.pin_count == 0)
         return make(setup);
     size_t total = expert_total(&setup->cache);

@@ -101,7 +101,7 @@ void *ranking_create(const struct policy_setup *setup, size_t size,
     struct ranking *self = calloc(1, size);
     if (!self)
         return NULL;
-    self->ops = (struct eviction_ops){route, NULL, adopt, keeps, forget, resize, destroy};
+    self->ops = (struct eviction_ops){route, adopt, keeps, forget, resize, destroy};
     self->policy.ops = &self->ops;
     self->setup = *setup;
     self->heap = calloc(expert_total(&setup->cache) + 1, sizeof *self->heap);

@@ -96,11 +96,6 @@ static void route(struct eviction *policy, uint32_t layer, const uint32_t *choic
         self->standings[shelf->kept[place]] = KEPT;
 }
 
-static void hint(struct eviction *policy, uint32_t layer, const uint32_t *near_misses, uint32_t count)
-{
-    forecast_hint(((struct reuse *)policy)->forecast, layer, near_misses, count);
-}
-
 static bool keeps(const struct eviction *policy, uint32_t layer, uint32_t expert)
 {
     const struct reuse *self = (const struct reuse *)policy;
@@ -151,7 +146,7 @@ uint64_t reuse_bytes(uint32_t layer_count, uint32_t expert_count)
 
 struct eviction *reuse_create(const struct policy_setup *setup)
 {
-    static const struct eviction_ops ops = {route, hint, adopt, keeps, forget, resize, destroy};
+    static const struct eviction_ops ops = {route, adopt, keeps, forget, resize, destroy};
     const struct eviction_setup *cache = &setup->cache;
     struct reuse *self = calloc(1, sizeof *self + cache->layer_count * sizeof *self->shelves);
     if (!self)

@@ -71,8 +71,6 @@ static void route_at_random(uint32_t layer, uint32_t token_count)
         choices[TOP_K * t] = draw(EXPERTS);
         choices[TOP_K * t + 1] = (choices[TOP_K * t] + 1 + draw(EXPERTS - 1)) % EXPERTS;
     }
-    if (token_count == 1 && policy->ops->hint)
-        policy->ops->hint(policy, layer, (uint32_t[]){draw(EXPERTS)}, 1);
     route(layer, choices, token_count);
 }
 
@@ -180,28 +178,6 @@ Test(eviction, a_long_prompt_leaves_its_favourites_and_not_its_last_strays)
         route(layer, choices[0], TOKENS);
     for (uint32_t layer = 0; layer < LAYERS; layer++)
         cr_assert(keeps(layer * EXPERTS + 14) && keeps(layer * EXPERTS + 15), "layer %u", layer);
-}
-
-/* Hits of 2,000 tokens that choose at random, with hints that name the next token's first choice or else anything. */
-static uint32_t hits_with_hints(bool hinted, bool truthful)
-{
-    create("reuse", 8, 0);
-    uint32_t hit_count = 0;
-    for (uint32_t t = 0; t < 2000; t++) {
-        uint32_t choices[] = {scramble(t) % 8, 8 + scramble(~t) % 8};
-        hit_count += keeps(choices[0]) + keeps(choices[1]);
-        if (hinted)
-            policy->ops->hint(policy, 0, (uint32_t[]){truthful ? scramble(t + 1) % 8 : draw(8)}, 1);
-        route(0, choices, 1);
-    }
-    return hit_count;
-}
-
-Test(eviction, near_misses_count_only_if_they_come_true)
-{
-    uint32_t unhinted = hits_with_hints(false, false);
-    cr_assert_gt(hits_with_hints(true, true), unhinted + 50);
-    cr_assert_gt(hits_with_hints(true, false), unhinted - 50);
 }
 
 Test(eviction, takes_modest_memory_for_the_largest_models)
