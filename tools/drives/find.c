@@ -125,20 +125,44 @@ static void weigh_token(struct survey *survey, const struct checkpoint *checkpoi
     blueprint_free(&blueprint);
 }
 
+static bool is_in_further_folder(const struct finder *finder, const char *path)
+{
+    for (const struct drive_spec *spec = finder->specs + 1; spec < finder->specs + finder->spec_count; spec++) {
+        size_t length = strlen(spec->folder);
+        if (strncmp(path, spec->folder, length) == 0 && strrchr(path, '/') == path + length)
+            return true;
+    }
+    return false;
+}
+
 static status add_model(struct finder *finder, const struct checkpoint *checkpoint, const struct text_list *drives,
                         struct error *error)
 {
     weigh_token(finder->survey, checkpoint, error);
     TRY(list_folders(finder, checkpoint->folder, drives, error));
-    for (size_t f = 0; f < checkpoint->file_count; f++)
-        TRY(add_file(finder->survey, finder->specs, checkpoint->files[f].path, checkpoint->files[f].bytes, error));
+    for (const struct checkpoint_file *file = checkpoint->files; file < checkpoint->files + checkpoint->file_count;
+         file++)
+        if (!is_in_further_folder(finder, file->path)) /* those are searched later */
+            TRY(add_file(finder->survey, finder->specs, file->path, file->bytes, error));
     return OK;
+}
+
+/* Some shards may lie in the folders of --drive. */
+static status open_checkpoint(const struct arguments *arguments, struct checkpoint **checkpoint, struct error *error)
+{
+    struct drive_spec specs[REPEAT_LIMIT];
+    const char *folders[REPEAT_LIMIT + 1] = {0};
+    for (size_t i = 0; i < arguments->drives.count; i++) {
+        TRY(drive_spec_parse(arguments->drives.items[i], &specs[i], error));
+        folders[i] = specs[i].folder;
+    }
+    return checkpoint_open_spread(arguments->operand, folders, checkpoint, error);
 }
 
 static status add_operand(struct finder *finder, const struct arguments *arguments, struct error *error)
 {
     struct checkpoint *checkpoint;
-    status result = checkpoint_open(arguments->operand, &checkpoint, error);
+    status result = open_checkpoint(arguments, &checkpoint, error);
     if (result == OK) {
         result = add_model(finder, checkpoint, &arguments->drives, error);
         checkpoint_close(checkpoint);

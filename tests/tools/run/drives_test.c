@@ -70,6 +70,15 @@ Test(paging, shards_may_lie_on_different_drives)
     same_bits_in(RUN_HERE("--cache", "5%", "--drive", scratch_path("other@1G").text));
 }
 
+Test(paging, drives_finds_shards_on_different_drives)
+{
+    cr_assert(rename(shard("own", 2).text, shard("other", 2).text) == 0);
+    cr_assert(truncate(scratch_file("other/large", "", 0).text, (off_t)MIB) == 0);
+    struct outcome survey = SLUICE("drives", model.text, "--drive", scratch_path("other@1G").text, "--time", "0.1",
+                                   "--state-dir", state.text, "--json");
+    cr_assert_gt(json_field(survey, "read_bytes_per_token"), 0);
+}
+
 Test(paging, a_folder_without_this_model_is_refused)
 {
     ASSERT_SAYS(RUN_HERE("--drive", scratch_path("other@1G").text).err, "holds none of the model's files");
