@@ -66,12 +66,12 @@ void dispatch_add(struct dispatch *dispatch, struct transfer *transfer)
     enqueue(dispatch, transfer);
 }
 
-void dispatch_hurry(struct dispatch *dispatch, struct transfer *transfer)
+void dispatch_hurry(struct dispatch *dispatch, struct transfer *transfer, enum urgency urgency)
 {
-    if (!transfer->is_queued || transfer->urgency == URGENCY_DEMAND)
+    if (!transfer->is_queued || transfer->urgency <= urgency)
         return;
     dequeue(dispatch, transfer);
-    transfer->urgency = URGENCY_DEMAND;
+    transfer->urgency = urgency;
     enqueue(dispatch, transfer);
 }
 
@@ -203,7 +203,8 @@ static void start_in_idle_time(struct dispatch *dispatch, enum urgency urgency, 
     }
 }
 
-/* A right guess delays nothing, as it has to be read anyway. So it is the wrong ones that must fit the narrow window. */
+/* A right guess delays nothing, as it has to be read anyway. So it is the wrong ones that must fit the narrow window.
+ */
 static double guess_window_seconds(const struct dispatch *dispatch)
 {
     return MIN(NARROW_WINDOW_SECONDS / (1.001 - dispatch->pace.guess_precision), WIDE_WINDOW_SECONDS);
@@ -295,7 +296,8 @@ void dispatch_pump(struct dispatch *dispatch, bool punctual)
 bool dispatch_has_backlog(const struct dispatch *dispatch)
 {
     for (enum urgency urgency = 0; urgency < URGENCY_COUNT && !dispatch->holds_late; urgency++)
-        if (!TAILQ_EMPTY(&dispatch->queues[urgency]) && (urgency != URGENCY_FILL || dispatch->pace.fill_gate != FILL_SHUT))
+        if (!TAILQ_EMPTY(&dispatch->queues[urgency]) &&
+            (urgency != URGENCY_FILL || dispatch->pace.fill_gate != FILL_SHUT))
             return true;
     for (unsigned m = 0; m < dispatch->storage->mount_count; m++)
         if (!STAILQ_EMPTY(&dispatch->channels[m].waiting))

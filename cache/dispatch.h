@@ -84,8 +84,8 @@ void dispatch_init(struct dispatch *dispatch, const struct storage *storage, str
 /* Each transfer comes out on `ended`, once the kernel no longer writes to its room. */
 void dispatch_add(struct dispatch *dispatch, struct transfer *transfer);
 
-/* Makes what has not started of it demand. */
-void dispatch_hurry(struct dispatch *dispatch, struct transfer *transfer);
+/* Makes what has not started of it at least that urgent. */
+void dispatch_hurry(struct dispatch *dispatch, struct transfer *transfer, enum urgency urgency);
 
 /* Starts no more of it. Returns true if it is thereby over, and will not come out. */
 bool dispatch_cancel(struct dispatch *dispatch, struct transfer *transfer);

@@ -57,13 +57,13 @@ static void fill(struct feed *feed, struct slot *const *slots, uint32_t count, e
             order_stage(self_of(feed), slots[i], stage, urgency);
 }
 
-static void hurry(struct feed *feed, struct slot *slot)
+static void hurry(struct feed *feed, struct slot *slot, enum urgency urgency)
 {
     struct read_feed *self = self_of(feed);
     struct order *order = &self->orders[slot - self->slots];
     for (unsigned e = 0; e < order->count; e++)
         if (order->outstanding & 1u << e)
-            reader_hurry(self->reader, &order->transfers[e]);
+            reader_hurry(self->reader, &order->transfers[e], urgency);
 }
 
 static bool cancel(struct feed *feed, struct slot *slot)

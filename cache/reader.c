@@ -136,11 +136,11 @@ void reader_add(struct reader *reader, struct transfer *transfer)
     pthread_mutex_unlock(&reader->lock);
 }
 
-void reader_hurry(struct reader *reader, struct transfer *transfer)
+void reader_hurry(struct reader *reader, struct transfer *transfer, enum urgency urgency)
 {
     reader->has_news = true;
     pthread_mutex_lock(&reader->lock);
-    dispatch_hurry(&reader->dispatch, transfer);
+    dispatch_hurry(&reader->dispatch, transfer, urgency);
     pthread_mutex_unlock(&reader->lock);
 }
 

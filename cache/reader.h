@@ -15,7 +15,7 @@ void reader_destroy(struct reader *reader);
 
 /* As in cache/dispatch.h. They take effect with the next commit or take. */
 void reader_add(struct reader *reader, struct transfer *transfer);
-void reader_hurry(struct reader *reader, struct transfer *transfer);
+void reader_hurry(struct reader *reader, struct transfer *transfer, enum urgency urgency);
 bool reader_cancel(struct reader *reader, struct transfer *transfer);
 
 void reader_commit(struct reader *reader);

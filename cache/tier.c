@@ -148,7 +148,7 @@ void tier_want(struct tier *tier, page_id page)
         tier->next_place = (tier->place_in_cycle[page] + 1) % tier->cycle_length;
     struct slot *slot = slots_find(tier->slots, page);
     if (slot && slot->state == SLOT_FILLING)
-        tier->feed->ops->hurry(tier->feed, slot);
+        tier->feed->ops->hurry(tier->feed, slot, URGENCY_DEMAND);
     if (slot)
         use(tier, slot);
     else
@@ -294,9 +294,12 @@ static void start_guests(struct tier *tier)
 {
     for (; tier->hosted_count < tier->expected_count; tier->hosted_count++) {
         page_id page = tier->expected[tier->hosted_count];
-        if (slots_find(tier->slots, page))
+        struct slot *slot = slots_find(tier->slots, page);
+        if (slot && slot->state == SLOT_FILLING) /* it waits its turn to be stocked */
+            tier->feed->ops->hurry(tier->feed, slot, tier->expected_urgency);
+        if (slot)
             continue;
-        struct slot *slot = slots_take_guest(tier->slots, page);
+        slot = slots_take_guest(tier->slots, page);
         if (!slot)
             return;
         fill(tier, &slot, 1, tier->expected_urgency);

@@ -15,7 +15,7 @@ struct feed_ops {
     void (*fill)(struct feed *feed, struct slot *const *slots, uint32_t count, enum urgency urgency);
     /* These two are for slots that were filled without demand. The second says whether the slot can be freed at once;
      * if not, collect() calls tier_drained() later. */
-    void (*hurry)(struct feed *feed, struct slot *slot);
+    void (*hurry)(struct feed *feed, struct slot *slot, enum urgency urgency);
     bool (*cancel)(struct feed *feed, struct slot *slot);
     /* Sets going what the three above asked for. */
     void (*commit)(struct feed *feed);

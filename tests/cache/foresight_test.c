@@ -64,6 +64,15 @@ Test(foresight, nothing_is_stocked_during_the_first_pass)
         cr_assert_eq(rig.read_counts[page], 0);
 }
 
+Test(foresight, a_guess_brings_forward_what_waits_to_be_stocked)
+{
+    rig_start((struct rig_setup){AMPLE, NONE, {.share = 1}, .has_guests = true, .stays_cold = true});
+    pager_begin_pass(rig.pager, 1);
+    pager_guess(rig.pager, 1, rig_choices(0, 1), 1);
+    cr_assert_eq(rig.read_counts[expert_page(&rig.table, 1, 0)], 1);
+    cr_assert_eq(rig.read_counts[expert_page(&rig.table, 0, 0)], 0);
+}
+
 Test(foresight, no_guess_starts_while_demand_fills_the_queue)
 {
     rig_start((struct rig_setup){AMPLE, NONE, {.share = 0}, .has_guests = true, .caps = {2e7}});
