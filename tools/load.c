@@ -1,9 +1,9 @@
 #include "tools/load.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/format/json.h"
 #include "io/clock.h"
 #include "io/host.h"
 #include "io/text_file.h"
@@ -95,8 +95,8 @@ static const char *reasoning_from(const struct arguments *arguments)
 
 static status check_template_variables(const char *text, struct error *error)
 {
-    json_t *variables = NULL;
-    bool is_object = json_parse(text, strlen(text), "", &variables, error) == OK && json_is_object(variables);
+    json_t *variables = json_loads(text, JSON_ALLOW_NUL, NULL);
+    bool is_object = json_is_object(variables);
     json_decref(variables);
     if (!is_object)
         return MISUSE(error,
