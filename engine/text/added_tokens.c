@@ -68,27 +68,30 @@ static size_t first_from(const struct added_token *list, size_t low, size_t high
 }
 
 /* Walks the sorted list as a trie: the tokens that agree with the text so far are a range, the shortest first. */
-static const struct added_token *longest_prefix(const struct added_tokens *added, struct span text, bool with_control)
+static const struct added_token *longest_prefix(const struct added_tokens *added, struct span text,
+                                                struct added_rules rules)
 {
     size_t low = 0, high;
     const struct added_token *list = list_of(added, &high), *longest = NULL;
+    bool is_quoted = false;
     for (size_t depth = 0; depth < text.size && low < high; depth++) {
         uint8_t byte = (uint8_t)text.bytes[depth];
+        is_quoted |= rules.quoted && rules.quoted[depth];
         low = first_from(list, low, high, depth, byte);
         high = first_from(list, low, high, depth, byte + 1);
         for (; low < high && list[low].text.size == depth + 1; low++)
-            if (with_control || !list[low].is_control)
+            if ((rules.with_control || !list[low].is_control) && !(is_quoted && rules.is_guarded[list[low].token]))
                 longest = &list[low];
     }
     return longest;
 }
 
-struct added_match added_tokens_find(const struct added_tokens *added, struct span text, bool with_control)
+struct added_match added_tokens_find(const struct added_tokens *added, struct span text, struct added_rules rules)
 {
     for (size_t at = 0; at < text.size; at++) {
         if (!added->starts_some[(uint8_t)text.bytes[at]])
             continue;
-        const struct added_token *found = longest_prefix(added, span_from(text, at), with_control);
+        const struct added_token *found = longest_prefix(added, span_from(text, at), added_rules_from(rules, at));
         if (!found)
             continue;
         struct added_match match = {found->token, at, at + found->text.size};

@@ -26,5 +26,20 @@ struct added_match {
     size_t start, end;
 };
 
+/* Which tokens may match where. */
+struct added_rules {
+    bool with_control;
+    const bool *quoted;     /* for each byte of the text; NULL if none is */
+    const bool *is_guarded; /* by id: the tokens that may not cover a quoted byte */
+};
+
+/* The rules for the text from `start` on. */
+static inline struct added_rules added_rules_from(struct added_rules rules, size_t start)
+{
+    if (rules.quoted)
+        rules.quoted += start;
+    return rules;
+}
+
 /* The longest of the leftmost matches. Without one: NO_TOKEN, at the end of the text. */
-struct added_match added_tokens_find(const struct added_tokens *added, struct span text, bool with_control);
+struct added_match added_tokens_find(const struct added_tokens *added, struct span text, struct added_rules rules);

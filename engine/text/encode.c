@@ -6,10 +6,10 @@
 
 struct encoding {
     const struct tokenizer *tokenizer;
-    bool parses_control;
     bool at_start;
     struct splitting splitting;
-    struct buffer normalized, merge_scratch, tokens;
+    struct marked_text normalized;
+    struct buffer merge_scratch, tokens;
 };
 
 static status emit(struct encoding *encoding, int32_t token, struct error *error)
@@ -67,49 +67,80 @@ static status encode_piece(void *context, struct span piece, struct error *error
     return OK;
 }
 
-typedef status text_stage(struct encoding *encoding, struct span text, struct error *error);
+typedef status text_stage(struct encoding *encoding, struct span text, struct added_rules rules, struct error *error);
 
 /* Emits the added tokens in `text`, and hands what lies between them to `next`. */
-static status cut_added(struct encoding *encoding, const struct added_tokens *added, struct span text, text_stage *next,
-                        struct error *error)
+static status cut_added(struct encoding *encoding, const struct added_tokens *added, struct span text,
+                        struct added_rules rules, text_stage *next, struct error *error)
 {
     while (text.size) {
-        struct added_match match = added_tokens_find(added, text, encoding->parses_control);
+        struct added_match match = added_tokens_find(added, text, rules);
         if (match.start > 0)
-            TRY(next(encoding, span_part(text, 0, match.start), error));
+            TRY(next(encoding, span_part(text, 0, match.start), rules, error));
         if (match.token != NO_TOKEN)
             TRY(emit(encoding, match.token, error));
         encoding->at_start = false;
         text = span_from(text, match.end);
+        rules = added_rules_from(rules, match.end);
     }
     return OK;
 }
 
-static status split(struct encoding *encoding, struct span text, struct error *error)
+static status split(struct encoding *encoding, struct span text, struct added_rules rules, struct error *error)
 {
+    (void)rules;
     return splitting_run(&encoding->splitting, text, encoding->at_start, error);
+}
+
+static status append_normalized(const struct tokenizer *tokenizer, struct span text, struct buffer *out,
+                                struct error *error)
+{
+    size_t start = out->size;
+    if (tokenizer->prepends_space && start == 0 && text.size)
+        TRY(buffer_append(out, " ", 1, error));
+    TRY(tokenizer->composes ? unicode_append_nfc(out, text, error) : buffer_append(out, text.bytes, text.size, error));
+    /* Such a vocabulary cannot tell the mark from the space. */
+    if (tokenizer->vocabulary.alphabet == ALPHABET_CHARACTERS && out->size > start)
+        out->size = start + unmark_spaces(out->bytes + start, out->size - start);
+    return OK;
 }
 
 status tokenizer_normalize(const struct tokenizer *tokenizer, struct span text, struct buffer *out, struct error *error)
 {
     out->size = 0;
-    if (tokenizer->prepends_space && text.size)
-        TRY(buffer_append(out, " ", 1, error));
-    TRY(tokenizer->composes ? unicode_append_nfc(out, text, error) : buffer_append(out, text.bytes, text.size, error));
-    /* Such a vocabulary cannot tell the mark from the space. */
-    if (tokenizer->vocabulary.alphabet == ALPHABET_CHARACTERS)
-        out->size = unmark_spaces(out->bytes, out->size);
+    return append_normalized(tokenizer, text, out, error);
+}
+
+/* Normalizing changes sizes, so each run of equal marks goes through it alone. */
+static status normalize_marked(const struct tokenizer *tokenizer, struct span text, const bool *quoted,
+                               struct marked_text *out, struct error *error)
+{
+    out->text.size = out->quoted.size = 0;
+    for (size_t start = 0, end = 0; start < text.size; start = end) {
+        while (end < text.size && quoted[end] == quoted[start])
+            end++;
+        TRY(append_normalized(tokenizer, span_part(text, start, end), &out->text, error));
+        TRY(marked_text_mark_rest(out, quoted[start], error));
+    }
     return OK;
 }
 
-static status normalize(struct encoding *encoding, struct span text, struct error *error)
+static status normalize(struct encoding *encoding, struct span text, struct added_rules rules, struct error *error)
 {
-    TRY(tokenizer_normalize(encoding->tokenizer, text, &encoding->normalized, error));
-    return cut_added(encoding, &encoding->tokenizer->normalized_added, buffer_span(&encoding->normalized), split,
-                     error);
+    const struct added_tokens *added = &encoding->tokenizer->normalized_added;
+    struct marked_text *normalized = &encoding->normalized;
+    if (rules.quoted && added->list.size) {
+        TRY(normalize_marked(encoding->tokenizer, text, rules.quoted, normalized, error));
+        rules.quoted = (const bool *)normalized->quoted.bytes;
+    } else {
+        TRY(tokenizer_normalize(encoding->tokenizer, text, &normalized->text, error));
+        rules.quoted = NULL;
+    }
+    return cut_added(encoding, added, buffer_span(&normalized->text), rules, split, error);
 }
 
-static status encode(struct encoding *encoding, struct span text, bool adds_first, struct error *error)
+static status emit_all(struct encoding *encoding, struct span text, struct added_rules rules, bool adds_first,
+                       struct error *error)
 {
     /* Positions in a piece have 32 bits, and normalizing can triple a text. */
     if (text.size > GIB)
@@ -117,21 +148,21 @@ static status encode(struct encoding *encoding, struct span text, bool adds_firs
     TRY(buffer_reserve(&encoding->tokens, sizeof(int32_t), error));
     if (adds_first && encoding->tokenizer->first_token != NO_TOKEN)
         TRY(emit(encoding, encoding->tokenizer->first_token, error));
-    return cut_added(encoding, &encoding->tokenizer->raw_added, text, normalize, error);
+    return cut_added(encoding, &encoding->tokenizer->raw_added, text, rules, normalize, error);
 }
 
-status tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t size, unsigned flags,
-                        int32_t **tokens, size_t *count, struct error *error)
+static status encode(const struct tokenizer *tokenizer, struct span text, struct added_rules rules, bool adds_first,
+                     int32_t **tokens, size_t *count, struct error *error)
 {
     struct encoding encoding = {
         .tokenizer = tokenizer,
-        .parses_control = flags & ENCODE_PARSE_CONTROL,
         .at_start = true,
         .splitting = {.splitter = &tokenizer->splitter, .sink = encode_piece, .context = &encoding},
     };
-    status result = encode(&encoding, (struct span){text, size}, flags & ENCODE_ADD_BOS, error);
+    status result = emit_all(&encoding, text, rules, adds_first, error);
     splitting_finish(&encoding.splitting);
-    free(encoding.normalized.bytes);
+    free(encoding.normalized.text.bytes);
+    free(encoding.normalized.quoted.bytes);
     free(encoding.merge_scratch.bytes);
     if (result != OK) {
         free(encoding.tokens.bytes);
@@ -140,4 +171,21 @@ status tokenizer_encode(const struct tokenizer *tokenizer, const char *text, siz
     *tokens = (int32_t *)encoding.tokens.bytes;
     *count = encoding.tokens.size / sizeof **tokens;
     return result;
+}
+
+status tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t size, unsigned flags,
+                        int32_t **tokens, size_t *count, struct error *error)
+{
+    struct added_rules rules = {.with_control = flags & ENCODE_PARSE_CONTROL};
+    return encode(tokenizer, (struct span){text, size}, rules, flags & ENCODE_ADD_BOS, tokens, count, error);
+}
+
+status tokenizer_encode_marked(const struct tokenizer *tokenizer, const struct marked_text *text,
+                               const bool *is_guarded, int32_t **tokens, size_t *count, struct error *error)
+{
+    struct added_rules rules = {true, (const bool *)text->quoted.bytes, is_guarded};
+    TRY(encode(tokenizer, buffer_span(&text->text), rules, true, tokens, count, error));
+    if (*count > 1 && (*tokens)[1] == tokenizer->first_token)
+        memmove(*tokens, *tokens + 1, --*count * sizeof **tokens);
+    return OK;
 }

@@ -50,6 +50,11 @@ bool tokenizer_is_control(const struct tokenizer *tokenizer, int32_t token)
     return vocabulary_is(&tokenizer->vocabulary, token, TOKEN_CONTROL);
 }
 
+bool tokenizer_is_added(const struct tokenizer *tokenizer, int32_t token)
+{
+    return vocabulary_is(&tokenizer->vocabulary, token, TOKEN_USER);
+}
+
 bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t token)
 {
     return (uint32_t)token < tokenizer_size(tokenizer) && tokenizer->vocabulary.tokens[token].ends_answer;

@@ -1,7 +1,7 @@
 /* Text to token ids and back. An open tokenizer never changes, so any number of threads may use it. */
 #pragma once
 
-#include "engine/format/checkpoint.h"
+#include "engine/text/marked_text.h"
 
 struct tokenizer;
 
@@ -18,11 +18,18 @@ void tokenizer_close(struct tokenizer *tokenizer);
 status tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t size, unsigned flags,
                         int32_t **tokens, size_t *count, struct error *error);
 
+/* As with both flags, but a first token that the text spells is not added again, and the tokens that `is_guarded` (a
+ * flag for each id) are matched only where none of their bytes is quoted. */
+status tokenizer_encode_marked(const struct tokenizer *tokenizer, const struct marked_text *text,
+                               const bool *is_guarded, int32_t **tokens, size_t *count, struct error *error);
+
 /* The bytes that a token stands for, which may be part of a character. Empty for an id outside the vocabulary. */
 struct span tokenizer_piece(const struct tokenizer *tokenizer, int32_t token);
 
 /* One more than the highest id. */
 uint32_t tokenizer_size(const struct tokenizer *tokenizer);
 bool tokenizer_is_control(const struct tokenizer *tokenizer, int32_t token);
+/* Whether it is matched in the text as it stands, like a control token, but is none. */
+bool tokenizer_is_added(const struct tokenizer *tokenizer, int32_t token);
 /* Whether the token ends an answer. */
 bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t token);

@@ -9,9 +9,9 @@
 
 struct chat;
 
-/* Takes the model's own template, or that in the file `override` unless it is NULL. With no checkpoint and no tokenizer
- * the template is bare: its BOS and EOS are empty, and it cannot encode. The tokenizer outlives the chat. A model
- * whose own template is absent or does not compile still opens. */
+/* Takes the model's own template, or that in the file `override` unless it is NULL. With no checkpoint the template is
+ * bare: its BOS and EOS are empty. With no tokenizer it cannot encode; that outlives the chat. A model whose own
+ * template is absent still opens, and so does one whose template is unusable: chat_render() then says why. */
 status chat_open(const struct checkpoint *checkpoint, const struct tokenizer *tokenizer, const char *override,
                  struct chat **chat, struct error *error);
 void chat_close(struct chat *chat);
@@ -19,7 +19,8 @@ void chat_close(struct chat *chat);
 /* The template's source, which ends with NUL; NULL if the model has none, and is then spoken to in ChatML. */
 const char *chat_template_source(const struct chat *chat);
 
-/* The fields of the same names in sluice_ask, parsed. All but `messages` may be NULL. */
+/* The fields of the same names in sluice_ask, parsed. All but `messages` may be NULL. A last message from the assistant
+ * is continued, unless the variables set add_generation_prompt. */
 struct conversation {
     const json_t *messages, *tools, *variables;
     const char *reasoning;

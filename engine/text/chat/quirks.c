@@ -1,0 +1,131 @@
+#include "engine/text/chat/quirks.h"
+
+#include <stdlib.h>
+
+#include "engine/text/chat/values.h"
+
+/* Each text is a mark of its own, in digits, which come through any change of case. */
+#define SAYS(role, mark) "{\"role\": \"" role "\", \"content\": \"" mark "\"}"
+#define SYSTEM_TEXT "73310"
+#define QUESTION "73311"
+#define ANSWER "73312"
+#define REMINDER "73313"
+#define FOLLOW_UP "73314"
+#define TOOL_NAME "73315"
+#define ARGUMENT "73316"
+#define RESULT "73317"
+#define THOUGHT "73318"
+
+#define SYSTEM SAYS("system", SYSTEM_TEXT) ","
+#define ASKS SAYS("user", QUESTION)
+#define ANSWERS "," SAYS("assistant", ANSWER)
+#define REMINDS "," SAYS("system", REMINDER)
+#define ASKS_AGAIN "," SAYS("user", FOLLOW_UP)
+#define ASKS_IN_PARTS                                                                       \
+    "{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"" QUESTION "\"}, " \
+    "{\"type\": \"text\", \"text\": \"" FOLLOW_UP "\"}]}"
+
+#define ROUND_TRIP(id, fields)                                                                                   \
+    ASKS ",{\"role\": \"assistant\", " fields ", \"tool_calls\": [{\"id\": \"" id "\", \"type\": \"function\", " \
+         "\"function\": {\"name\": \"f\", \"arguments\": {\"a\": \"" ARGUMENT "\"}}}]},"                         \
+         "{\"role\": \"tool\", \"tool_call_id\": \"" id "\", \"content\": \"" RESULT "\"}"
+#define CALLS(fields) ROUND_TRIP("call00001", fields)
+#define SILENTLY "\"content\": \"\""
+#define THINKING_IN(key) CALLS(SILENTLY ", \"" key "\": \"" THOUGHT "\"")
+
+#define TOOL(fields) "[{\"type\": \"function\", \"function\": {\"name\": \"f" TOOL_NAME "\"" fields "}}]"
+#define WHOLE_TOOL                                                                           \
+    TOOL(", \"description\": \"d\", \"parameters\": {\"type\": \"object\", \"properties\": " \
+         "{\"a\": {\"type\": \"string\", \"description\": \"d\"}}, \"required\": [\"a\"]}")
+
+struct probe {
+    const struct jinja *template;
+    const json_t *variables;
+    struct marked_text output; /* of the last try; empty if that failed */
+};
+
+static bool try_request(struct probe *probe, const char *request)
+{
+    struct error unused;
+    json_t *variables = json_loads(request, 0, NULL);
+    bool rendered =
+        json_object_update_missing(variables, (json_t *)probe->variables) == 0 &&
+        jinja_render(probe->template, &(struct jinja_setup){.variables = variables}, &probe->output, &unused) == OK;
+    json_decref(variables);
+    if (!rendered)
+        probe->output.text.size = 0;
+    return rendered;
+}
+
+#define RENDERS_WITH(probe, tools, messages) try_request(probe, "{\"tools\": " tools ", \"messages\": [" messages "]}")
+#define RENDERS(probe, messages) RENDERS_WITH(probe, "null", messages)
+
+static bool shows_in_order(const struct probe *probe, const char *const *marks)
+{
+    struct span rest = buffer_span(&probe->output.text);
+    for (; *marks; marks++) {
+        const char *found = rest.size ? memmem(rest.bytes, rest.size, *marks, strlen(*marks)) : NULL;
+        if (!found)
+            return false;
+        rest = span_from(rest, (size_t)(found - rest.bytes));
+    }
+    return true;
+}
+
+#define SHOWS(probe, ...) shows_in_order(probe, (const char *const[]){__VA_ARGS__, NULL})
+
+static void probe_roles(struct probe *probe, const char *source, struct quirks *quirks)
+{
+    quirks->lacks_developer = !strstr(source, "'developer'") && !strstr(source, "\"developer\"");
+    quirks->needs_alternation = !RENDERS(probe, ASKS ASKS_AGAIN);
+    bool takes_system = RENDERS(probe, SYSTEM ASKS);
+    if (takes_system && SHOWS(probe, SYSTEM_TEXT)) {
+        RENDERS(probe, SYSTEM ASKS ANSWERS REMINDS ASKS_AGAIN);
+        quirks->lacks_later_system = !SHOWS(probe, ANSWER, REMINDER, FOLLOW_UP);
+    } else if (!takes_system || !strstr(source, "system")) { /* or else it leaves them out on purpose */
+        quirks->lacks_system = quirks->lacks_later_system = true;
+    }
+}
+
+static const char *probe_reasoning_key(struct probe *probe)
+{
+    if (RENDERS_WITH(probe, WHOLE_TOOL, THINKING_IN("reasoning_content")) && SHOWS(probe, THOUGHT))
+        return NULL;
+    if (RENDERS_WITH(probe, WHOLE_TOOL, THINKING_IN("thinking")) && SHOWS(probe, THOUGHT))
+        return "thinking";
+    return RENDERS_WITH(probe, WHOLE_TOOL, THINKING_IN("reasoning")) && SHOWS(probe, THOUGHT) ? "reasoning" : NULL;
+}
+
+static void probe_tools(struct probe *probe, struct quirks *quirks)
+{
+    bool takes_tools = RENDERS_WITH(probe, WHOLE_TOOL, ASKS);
+    quirks->hides_tools = takes_tools && !SHOWS(probe, TOOL_NAME);
+    quirks->needs_whole_tools = takes_tools && !RENDERS_WITH(probe, TOOL(""), ASKS);
+
+    bool takes_calls = RENDERS_WITH(probe, WHOLE_TOOL, CALLS(SILENTLY)), showed_none = SHOWS(probe, "None");
+    quirks->hides_calls = !SHOWS(probe, ARGUMENT);
+    quirks->hides_results = !SHOWS(probe, RESULT);
+    quirks->needs_short_ids = takes_calls && !RENDERS_WITH(probe, WHOLE_TOOL, ROUND_TRIP("call_0123456789", SILENTLY));
+    quirks->reasoning_key = probe_reasoning_key(probe);
+
+    bool takes_null = RENDERS_WITH(probe, WHOLE_TOOL, CALLS("\"content\": null"));
+    quirks->rejects_null = !takes_null || (SHOWS(probe, "None") && !showed_none);
+    if (takes_null && SHOWS(probe, ARGUMENT)) /* some show calls only then */
+        quirks->hides_calls = false;
+}
+
+struct quirks quirks_of(const struct jinja *template, const char *source, const json_t *variables)
+{
+    struct probe probe = {.template = template, .variables = variables};
+    struct quirks quirks = {0};
+    /* What does not show a plain exchange cannot be judged by what else it shows. */
+    if (RENDERS(&probe, ASKS ANSWERS ASKS_AGAIN) && SHOWS(&probe, QUESTION, ANSWER, FOLLOW_UP)) {
+        probe_roles(&probe, source, &quirks);
+        quirks.lacks_parts = !RENDERS(&probe, ASKS_IN_PARTS) || !SHOWS(&probe, QUESTION FOLLOW_UP);
+        probe_tools(&probe, &quirks);
+        quirks.lacks_tools = quirks.hides_calls && !strstr(source, "tools");
+    }
+    free(probe.output.text.bytes);
+    free(probe.output.quoted.bytes);
+    return quirks;
+}
