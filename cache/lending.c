@@ -56,6 +56,25 @@ uint64_t pager_lendable_bytes(struct pager *pager)
     return slots_lendable_bytes(tier_slots(pager->top));
 }
 
+uint8_t *pager_lend_front(struct pager *pager, uint64_t bytes)
+{
+    if (pager->top == pager->ram && !slots_can_spare(tier_slots(pager->ram), bytes))
+        foresight_suspend(pager);
+    return slots_lend_front(tier_slots(pager->top), bytes);
+}
+
+void pager_repay_front(struct pager *pager)
+{
+    slots_repay_front(tier_slots(pager->top));
+    pager->may_have_room = true;
+}
+
+void pager_usage(struct pager *pager, struct cache_usage *ram, struct cache_usage *vram)
+{
+    *ram = slots_usage(tier_slots(pager->ram));
+    *vram = pager->vram ? slots_usage(tier_slots(pager->vram)) : (struct cache_usage){0};
+}
+
 static bool give(struct pager *pager, uint64_t bytes)
 {
     struct loan *gift = &pager->gifts[pager->gift_count];

@@ -16,16 +16,20 @@ void cache_fit(struct cache *cache)
 {
     const struct slots *slots = cache->owner;
     struct pool *pool = &cache->pool;
-    uint32_t slot_count = (uint32_t)(cache->lender.unlent_bytes / pool->slot_bytes);
-    for (uint32_t i = slot_count; i < pool->slot_count; i++)
-        vacate(cache, &pool->slots[i]);
+    const struct lender *lender = &cache->lender;
+    uint32_t end = (uint32_t)((lender->front_bytes + lender->unlent_bytes) / pool->slot_bytes);
+    uint32_t first = (uint32_t)MIN(end, divide_up(lender->front_bytes, pool->slot_bytes)), slot_count = end - first;
+    for (uint32_t i = pool->first_slot; i < pool->slot_count; i++)
+        if (i < first || i >= end)
+            vacate(cache, &pool->slots[i]);
 
     uint32_t expert_count = cache->layer_count * slots->setup.table->sizes.expert_count;
     uint32_t guest_count = MAX(slots->setup.plan->guest_count, MIN(slots->wanted_guest_count, slot_count / 2));
     bool holds_all = MIN(slot_count, cache->limit) == expert_count;
     cache->guest_limit = holds_all ? 0 : MIN(guest_count, slot_count);
     cache->policy->ops->resize(cache->policy, MIN(cache->limit, slot_count - cache->guest_limit));
-    pool->slot_count = slot_count;
+    pool->first_slot = first;
+    pool->slot_count = end;
     pool_list_free_slots(pool);
 }
 
@@ -53,7 +57,7 @@ bool slots_can_spare(const struct slots *slots, uint64_t bytes)
 
 static double slots_per_layer(const struct cache *cache)
 {
-    return (double)cache->pool.slot_count / cache->layer_count;
+    return (double)(cache->pool.slot_count - cache->pool.first_slot) / cache->layer_count;
 }
 
 static struct lender *fullest_cache(struct slots *slots, uint64_t bytes)
@@ -81,7 +85,7 @@ static bool lend_from(struct slots *slots, struct lender *lender, struct loan *l
     if (!lender)
         return false;
     lender->unlent_bytes -= bytes;
-    *loan = (struct loan){lender->base + lender->unlent_bytes, bytes, lender, lender->top, false};
+    *loan = (struct loan){lender->base + lender->front_bytes + lender->unlent_bytes, bytes, lender, lender->top, false};
     lender->top = loan;
     settle(slots, lender);
     return true;
@@ -108,4 +112,38 @@ void slots_repay(struct slots *slots, struct loan *loan)
         lender->top = loan->below;
     }
     settle(slots, lender);
+}
+
+uint8_t *slots_lend_front(struct slots *slots, uint64_t bytes)
+{
+    struct lender *lender = slots_can_spare(slots, bytes) ? &slots->spare : fullest_cache(slots, bytes);
+    assert(lender && !slots->front_lender);
+    slots->front_lender = lender;
+    lender->front_bytes = bytes;
+    lender->unlent_bytes -= bytes;
+    settle(slots, lender);
+    return lender->base;
+}
+
+void slots_repay_front(struct slots *slots)
+{
+    struct lender *lender = slots->front_lender;
+    slots->front_lender = NULL;
+    lender->unlent_bytes += lender->front_bytes;
+    lender->front_bytes = 0;
+    settle(slots, lender);
+}
+
+struct cache_usage slots_usage(const struct slots *slots)
+{
+    struct cache_usage usage = {0};
+    for (const struct cache *cache = slots->caches; cache < slots->caches + slots->cache_count; cache++) {
+        const struct pool *pool = &cache->pool;
+        uint32_t room = MIN(cache->limit, pool->slot_count - pool->first_slot - cache->guest_limit), held = 0;
+        for (uint32_t i = pool->first_slot; i < pool->slot_count; i++)
+            held += pool->slots[i].state == SLOT_READY && !pool->slots[i].is_guest;
+        usage.room_bytes += room * pool->slot_bytes;
+        usage.held_bytes += held * pool->slot_bytes;
+    }
+    return usage;
 }

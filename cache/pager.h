@@ -83,6 +83,9 @@ status pager_visit(struct pager *pager, const struct extent *extents, uint32_t c
 bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes);
 void pager_repay(struct pager *pager, struct loan *loan);
 uint64_t pager_lendable_bytes(struct pager *pager);
+uint8_t *pager_lend_front(struct pager *pager, uint64_t bytes);
+void pager_repay_front(struct pager *pager);
+void pager_usage(struct pager *pager, struct cache_usage *ram, struct cache_usage *vram);
 
 /* Gives cache memory back to a system that is short of it, or takes it again, and logs that. Call between passes, about
  * once a second. `margin_bytes` is what the plan left to the system. */

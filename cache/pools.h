@@ -7,14 +7,14 @@
 struct pool {
     struct slot *slots, *free;
     uint64_t slot_bytes;
-    uint32_t slot_count; /* less than planned while memory is lent */
+    uint32_t first_slot, slot_count; /* the slots below the first, and the planned ones from the count on, are lent */
     uint32_t guest_count;
 };
 
-/* A stretch of memory that lends from its end. */
+/* A stretch of memory that lends from its end, and once from its front. */
 struct lender {
     uint8_t *base;
-    uint64_t unlent_bytes;
+    uint64_t front_bytes, unlent_bytes; /* the second lie between the front and the loans */
     struct loan *top;
 };
 
@@ -42,7 +42,7 @@ struct slots {
     struct cache *caches;
     uint32_t cache_count, wanted_guest_count;
     struct layer_home *homes;
-    struct lender spare;
+    struct lender spare, *front_lender;
 };
 
 /* An expert, in its policy's terms. */

@@ -7,7 +7,7 @@
 void pool_list_free_slots(struct pool *pool)
 {
     pool->free = NULL;
-    for (uint32_t i = pool->slot_count; i-- > 0;) {
+    for (uint32_t i = pool->slot_count; i-- > pool->first_slot;) {
         if (pool->slots[i].state == SLOT_FREE) {
             pool->slots[i].next_free = pool->free;
             pool->free = &pool->slots[i];
@@ -40,10 +40,10 @@ static void carve(struct slots *slots)
         carve_pool(slots, &slots->staging[kind], plan->staging[kind], &memory);
     for (uint32_t c = 0; c < plan->cache_count; c++) {
         struct pool_plan pool = {plan->caches[c].pool.slot_bytes, plan->caches[c].pool.slot_count + plan->guest_count};
-        slots->caches[c].lender = (struct lender){memory, pool.slot_bytes * pool.slot_count, NULL};
+        slots->caches[c].lender = (struct lender){.base = memory, .unlent_bytes = pool.slot_bytes * pool.slot_count};
         carve_pool(slots, &slots->caches[c].pool, pool, &memory);
     }
-    slots->spare = (struct lender){memory, plan->spare_bytes, NULL};
+    slots->spare = (struct lender){.base = memory, .unlent_bytes = plan->spare_bytes};
 }
 
 static bool assign_layers(struct slots *slots, struct cache *cache)

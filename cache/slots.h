@@ -113,3 +113,15 @@ bool slots_give(struct slots *slots, struct loan *loan, uint64_t bytes);
 /* The memory returns to its cache once all that was lent from there later has. Until then the record can only be lent
  * again for the same size. */
 void slots_repay(struct slots *slots, struct loan *loan);
+
+/* One loan at a time may come from the other end, where no later loan can keep it from returning. `bytes` is at most
+ * slots_lendable_bytes(); the rest is as for slots_lend(). */
+uint8_t *slots_lend_front(struct slots *slots, uint64_t bytes);
+void slots_repay_front(struct slots *slots);
+
+/* The room that the caches have for experts now, and what fills it. */
+struct cache_usage {
+    uint64_t room_bytes, held_bytes;
+};
+
+struct cache_usage slots_usage(const struct slots *slots);

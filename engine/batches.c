@@ -27,8 +27,7 @@ static uint32_t borrowable_rows(sluice_model *model, uint32_t length, uint32_t t
     return fitting;
 }
 
-/* Before the batch is sized, as it changes what can be lent. */
-static void tend(sluice_model *model)
+void batch_mind_memory(sluice_model *model)
 {
     uint64_t now_ns = clock_ns();
     if (now_ns - model->tended_ns < TENDING_PERIOD_NS)
@@ -39,7 +38,6 @@ static void tend(sluice_model *model)
 
 uint32_t batch_size(sluice_model *model, uint32_t length, size_t token_count)
 {
-    tend(model);
     uint32_t planned = model->budget.work_limits.row_count;
     if (token_count <= planned)
         return (uint32_t)token_count;
@@ -49,23 +47,18 @@ uint32_t batch_size(sluice_model *model, uint32_t length, size_t token_count)
     return pass_count < divide_up(token_count, planned) ? (uint32_t)divide_up(token_count, pass_count) : planned;
 }
 
-void batch_begin(sluice_model *model, uint32_t row_count, struct workspace *borrowed)
+struct workspace *batch_borrow(sluice_model *model, uint32_t row_count, struct workspace *borrowed)
 {
-    if (row_count > model->budget.work_limits.row_count) {
-        struct workspace_limits limits;
-        bool lent = pager_lend(model->pager, &model->batch_loan, workspace_bytes(model, row_count, &limits));
-        assert(lent); /* batch_size() has seen to that */
-        (void)lent;
-        workspace_place(&model->blueprint.shape, &limits, model->batch_loan.data, borrowed);
-        model->pass.work = borrowed;
-    }
-    pager_begin_pass(model->pager, row_count);
+    if (row_count <= model->budget.work_limits.row_count)
+        return &model->work;
+    struct workspace_limits limits;
+    uint8_t *memory = pager_lend_front(model->pager, workspace_bytes(model, row_count, &limits));
+    workspace_place(&model->blueprint.shape, &limits, memory, borrowed);
+    return borrowed;
 }
 
-void batch_end(sluice_model *model)
+void batch_repay(sluice_model *model, const struct workspace *work)
 {
-    if (model->pass.work != &model->work)
-        pager_repay(model->pager, &model->batch_loan);
-    model->pass.work = &model->work;
-    pager_end_pass(model->pager);
+    if (work != &model->work)
+        pager_repay_front(model->pager);
 }

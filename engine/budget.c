@@ -15,7 +15,10 @@
 enum {
     BOOKKEEPING_BYTES_PER_PAGE = 512, /* slots and transfers */
     BOOKKEEPING_BYTES_PER_LOGIT = 24, /* a caller's logits and the sampler */
+    BOOKKEEPING_BYTES_PER_TOKEN = 13, /* in the prompt, the ticket and the sequence, and its block table */
     BATCH_ROW_LIMIT = 2048,
+    SIDE_ROW_LIMIT = 256,
+    PARALLEL_LIMIT = 256,
     MODEST_CONTEXT_TOKENS = 4096,
     ANSWER_TOKENS = 512, /* that a suggested context leaves */
 };
@@ -81,24 +84,50 @@ static double wanted_cache_share(const struct weights *weights, const sluice_opt
     return 1;
 }
 
+static uint32_t most_context_tokens(const struct shape *shape, const sluice_options *options)
+{
+    return options->context_tokens ? options->context_tokens : shape->context_length;
+}
+
+/* Sequences that share a prefix each list its blocks, so the block table has a whole context for every one. */
+static void plan_workspaces(const struct weights *weights, uint32_t context_tokens, uint32_t rows,
+                            struct budget *budget)
+{
+    uint32_t parallel = budget->parallel, block_count = parallel * kv_blocks_for(context_tokens);
+    budget->work_limits = (struct workspace_limits){rows, block_count, 1, weights->forms};
+    if (parallel > 1) {
+        budget->side_limits = budget->step_limits = budget->work_limits;
+        budget->side_limits.row_count = MIN(rows, SIDE_ROW_LIMIT);
+        budget->step_limits.row_count = MIN(rows, parallel + 2 * STEP_TOKEN_LIMIT);
+        budget->step_limits.logit_row_count = MIN(rows, parallel);
+    }
+    const struct workspace_limits *all[] = {&budget->work_limits, &budget->side_limits, &budget->step_limits};
+    budget->work_size = (struct workspace_size){0};
+    for (size_t i = 0; i < COUNT_OF(all) && all[i]->row_count > 0; i++) {
+        struct workspace_size size = workspace_size(&weights->blueprint->shape, all[i]);
+        budget->work_size.backend_bytes += size.backend_bytes;
+        budget->work_size.host_bytes += size.host_bytes;
+    }
+}
+
 /* Larger batches read the experts fewer times, but their buffers come out of the cache: they get a sixteenth. */
 static void choose_batch(const struct weights *weights, const sluice_options *options, uint64_t room_bytes,
                          struct budget *budget)
 {
-    const struct shape *shape = &weights->blueprint->shape;
-    uint32_t context_tokens = options->context_tokens ? options->context_tokens : shape->context_length;
-    struct workspace_limits *limits = &budget->work_limits;
-    *limits = (struct workspace_limits){
-        .row_count = MIN(context_tokens, options->batch_rows ? options->batch_rows : BATCH_ROW_LIMIT),
-        .block_count = kv_blocks_for(context_tokens),
-        .forms = weights->forms,
-    };
-    for (;; limits->row_count /= 2) {
-        budget->work_size = workspace_size(shape, limits);
-        if (options->batch_rows || limits->row_count == 1 ||
+    uint32_t context_tokens = most_context_tokens(&weights->blueprint->shape, options);
+    for (uint32_t rows = MIN(context_tokens, options->batch_rows ? options->batch_rows : BATCH_ROW_LIMIT);; rows /= 2) {
+        plan_workspaces(weights, context_tokens, rows, budget);
+        if (options->batch_rows || rows / 2 < budget->parallel ||
             budget->work_size.backend_bytes + budget->work_size.host_bytes <= room_bytes / 16)
             return;
     }
+}
+
+/* What a running request holds outside the context. */
+static uint64_t request_bytes(const struct shape *shape, const sluice_options *options)
+{
+    return (uint64_t)shape->vocabulary_size * BOOKKEEPING_BYTES_PER_LOGIT +
+           (uint64_t)most_context_tokens(shape, options) * BOOKKEEPING_BYTES_PER_TOKEN;
 }
 
 /* As much of the model's context as fits beside the whole trunk. If that is little, a modest one matters more than the
@@ -135,12 +164,13 @@ static status refuse_too_little(const struct claim *claim, const struct budget *
     if (context_bytes)
         error_append(error, ", %s for a context of %u tokens", size_text(context_bytes).text, budget->context_tokens);
     bool for_cache = options->cache_limit != SLUICE_CACHE_AUTO && needs.cache_bytes > 0 && claim->is_ram;
-    error_append(error, "). Use %s %s or more%s%s%s%s.", claim->flag,
+    error_append(error, "). Use %s %s or more%s%s%s%s%s.", claim->flag,
                  enough(for_cache ? claim->fixed_bytes + needs.full_bytes : total).text,
                  for_cache ? " (far less will do without --cache)" : "",
                  claim->is_ram && options->thread_count > 16 ? ", or fewer --threads" : "",
                  options->context_tokens && context_bytes ? ", or a smaller --ctx" : "",
-                 options->batch_rows > 1 ? ", or a smaller --batch" : "");
+                 options->batch_rows > 1 ? ", or a smaller --batch" : "",
+                 options->parallel > 1 ? ", or a smaller --parallel" : "");
     return FAILED;
 }
 
@@ -191,7 +221,9 @@ status budget_make(const struct weights *weights, const sluice_options *options,
                    struct budget *budget, struct error *error)
 {
     const struct shape *shape = &weights->blueprint->shape;
-    *budget = (struct budget){0};
+    *budget = (struct budget){.parallel = MAX(options->parallel, 1)};
+    if (options->parallel > PARALLEL_LIMIT)
+        return MISUSE(error, "sluice runs up to %d requests at once. Lower --parallel.", PARALLEL_LIMIT);
     if (options->context_tokens > shape->context_length)
         return MISUSE(error, "--ctx %u is more than the %u tokens that this model takes. Use --ctx %u or less.",
                       options->context_tokens, shape->context_length, shape->context_length);
@@ -205,7 +237,7 @@ status budget_make(const struct weights *weights, const sluice_options *options,
     budget->margin_bytes = means->available_bytes - budget->ram_bytes;
     budget->program_bytes = routing_bytes + means->resident_bytes + means->backend_host_bytes + SLACK_BYTES +
                             2 * vector_bytes + (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE +
-                            (uint64_t)shape->vocabulary_size * BOOKKEEPING_BYTES_PER_LOGIT;
+                            budget->parallel * request_bytes(shape, options) + options->reserved_bytes;
     choose_batch(weights, options, on_card ? budget->vram_bytes : left_after(budget->ram_bytes, budget->program_bytes),
                  budget);
 

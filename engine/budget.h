@@ -14,6 +14,9 @@ struct means {
     uint64_t card_bytes; /* 0 to compute on the CPU */
 };
 
+/* The most tokens of one answer that go into a step: the sampled one, and those that a grammar forces. */
+enum { STEP_TOKEN_LIMIT = 16 };
+
 struct budget {
     uint64_t ram_bytes, vram_bytes;
     uint64_t program_bytes; /* RAM for all but the work buffers and the tier */
@@ -21,9 +24,12 @@ struct budget {
     double pin_share;
     uint32_t context_tokens;
     uint64_t context_room_bytes; /* how much larger a context could have been planned */
+    uint32_t parallel;
     struct workspace_limits work_limits;
-    struct workspace_size work_size;
-    struct tier_plan ram, vram; /* the second is empty on the CPU */
+    /* With several requests, short prompts and answers run while a long prompt pauses. These have no rows otherwise. */
+    struct workspace_limits side_limits, step_limits;
+    struct workspace_size work_size; /* of all three */
+    struct tier_plan ram, vram;      /* the second is empty on the CPU */
 };
 
 status budget_make(const struct weights *weights, const sluice_options *options, const struct means *means,

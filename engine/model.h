@@ -32,7 +32,6 @@ struct sluice_model {
     struct kv_store kv;
     float frequencies[HEAD_SIZE_LIMIT / 2];
     struct pass pass;
-    struct loan batch_loan;
     uint64_t tended_ns; /* when the system's memory was last looked at */
     enum { MODEL_OPEN, MODEL_LOADED, MODEL_BROKEN } state;
 };
@@ -47,6 +46,9 @@ static inline struct error *inner_error(sluice_error *error)
 {
     return (struct error *)(void *)error;
 }
+
+/* sluice_get_stats() without the process's peak, which takes a while to read. */
+sluice_stats model_counts(const sluice_model *model);
 
 /* Picks the back end and plans the memory: the card if the options or the plan favour it, else the CPU. */
 status model_place(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes, struct error *error);

@@ -91,13 +91,17 @@ status pass_finish(struct pass *pass, struct error *error)
 {
     struct backend *backend = pass->backend;
     const struct shape *shape = pass->shape;
+    const struct workspace *work = pass->work;
     uint32_t row = 0;
     for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
         if (!segment->logits)
             continue;
-        TRY(output_block(pass, row++, error));
-        TRY(backend->ops->download(backend, segment->logits, pass->work->logits, shape->vocabulary_size * sizeof(float),
-                                   error));
+        size_t place = row % work->logit_row_count;
+        if (place == 0)
+            TRY(output_block(pass, row, MIN(pass->row_count - row, work->logit_row_count), error));
+        row++;
+        TRY(backend->ops->download(backend, segment->logits, work->logits + place * shape->vocabulary_size,
+                                   shape->vocabulary_size * sizeof(float), error));
         for (uint32_t i = 0; shape->logit_scale != 1 && i < shape->vocabulary_size; i++)
             segment->logits[i] *= shape->logit_scale;
         TRY(pass_check_finite(pass, segment->logits, shape->vocabulary_size, error));

@@ -58,6 +58,13 @@ static inline bool pass_has_layers_left(const struct pass *pass)
 
 status pass_run_layer(struct pass *pass, struct error *error);
 
+/* Between layers, forgets the last `count` rows. The caller has cut its last segment and that one's table by as many.
+ */
+static inline void pass_shorten(struct pass *pass, uint32_t count)
+{
+    pass->row_count -= count;
+}
+
 /* Delivers the logits. */
 status pass_finish(struct pass *pass, struct error *error);
 

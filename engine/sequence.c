@@ -63,7 +63,17 @@ sluice_status sluice_check_length(const sluice_model *model, size_t token_count,
     return (sluice_status)check_length(model, token_count, inner_error(error));
 }
 
-static status extend(sluice_sequence *sequence, uint32_t count, struct error *error)
+status sequence_check_tokens(const sluice_model *model, size_t length, const int32_t *tokens, size_t count,
+                             struct error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if ((uint32_t)tokens[i] >= sluice_vocabulary_size(model))
+            return FAIL(error, "Token %d is outside the model's vocabulary of %u. Use the tokenizer that came with it.",
+                        tokens[i], sluice_vocabulary_size(model));
+    return check_length(model, length + count, error);
+}
+
+status sequence_extend(sluice_sequence *sequence, uint32_t count, struct error *error)
 {
     if (kv_table_extend(&sequence->table, count))
         return OK;
@@ -97,20 +107,20 @@ static status feed(sluice_sequence *sequence, const int32_t *tokens, size_t coun
     sluice_model *model = sequence->model;
     if (count == 0 && logits)
         return MISUSE(error, "Logits were asked for without a token. Feed at least one.");
-    for (size_t i = 0; i < count; i++)
-        if ((uint32_t)tokens[i] >= sluice_vocabulary_size(model))
-            return FAIL(error, "Token %d is outside the model's vocabulary of %u. Use the tokenizer that came with it.",
-                        tokens[i], sluice_vocabulary_size(model));
-    TRY(check_length(model, sequence->table.length + count, error));
+    TRY(sequence_check_tokens(model, sequence->table.length, tokens, count, error));
 
     for (size_t done = 0; done < count;) {
+        batch_mind_memory(model);
         uint32_t length = sequence->table.length, rows = batch_size(model, length, count - done);
         struct segment segment = {&sequence->table, tokens + done, rows, done + rows == count ? logits : NULL};
-        TRY(extend(sequence, rows, error));
+        TRY(sequence_extend(sequence, rows, error));
         struct workspace borrowed;
-        batch_begin(model, rows, &borrowed);
+        model->pass.work = batch_borrow(model, rows, &borrowed);
+        pager_begin_pass(model->pager, rows);
         status result = run_pass(&model->pass, &segment, watcher, done, count, error);
-        batch_end(model);
+        batch_repay(model, model->pass.work);
+        model->pass.work = &model->work;
+        pager_end_pass(model->pager);
         if (result != OK) {
             kv_table_truncate(&sequence->table, length);
             return result;
@@ -131,7 +141,7 @@ status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *
 {
     assert(sequence->table.length == 0);
     TRY(check_length(sequence->model, length, error));
-    TRY(extend(sequence, length, error));
+    TRY(sequence_extend(sequence, length, error));
     memset(sequence->tokens, 0, length * sizeof(int32_t));
 
     uint16_t halves[32 * KIB];

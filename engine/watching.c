@@ -5,19 +5,25 @@
 #include "io/clock.h"
 #include "io/host.h"
 
-sluice_stats sluice_get_stats(const sluice_model *model)
+sluice_stats model_counts(const sluice_model *model)
 {
     struct pager_stats stats = model->pager ? pager_stats(model->pager) : (struct pager_stats){0};
     return (sluice_stats){
         .read_bytes = stats.read_bytes,
         .expert_hits = stats.expert_hits,
         .expert_misses = stats.expert_misses,
-        .peak_rss_bytes = process_peak_resident_bytes(),
         .ram_bytes = model->budget.ram_bytes,
         .prefetched_misses = stats.guessed_count,
         .wasted_bytes = stats.wasted_bytes,
         .wait_ns = model->pass.wait_ns,
     };
+}
+
+sluice_stats sluice_get_stats(const sluice_model *model)
+{
+    sluice_stats stats = model_counts(model);
+    stats.peak_rss_bytes = process_peak_resident_bytes();
+    return stats;
 }
 
 sluice_layout sluice_get_layout(const sluice_model *model)

@@ -49,7 +49,8 @@ static void lay_out(const struct shape *shape, const struct workspace_limits *li
     CARVE(backend, work->parts, choices * shape->width);
     CARVE(backend, work->picks, choices);
     CARVE(backend, work->shares, choices);
-    CARVE(backend, work->logits, shape->vocabulary_size);
+    CARVE(backend, work->logits, (uint64_t)limits->logit_row_count * shape->vocabulary_size);
+    work->logit_row_count = limits->logit_row_count;
 
     CARVE(host, work->host.embedding_extents, rows);
     CARVE(host, work->host.residual, rows * shape->width);

@@ -7,7 +7,8 @@
 struct workspace_limits {
     uint32_t row_count;
     uint32_t block_count; /* in the block table */
-    unsigned forms;       /* a bit for each input form in use */
+    uint32_t logit_row_count;
+    unsigned forms; /* a bit for each input form in use */
 };
 
 struct workspace {
@@ -23,7 +24,8 @@ struct workspace {
     float *parts;    /* the experts' outputs, in the order of `hidden` */
     uint32_t *picks; /* the token of each of those rows */
     struct share *shares;
-    float *logits; /* one row */
+    float *logits;
+    uint32_t logit_row_count;
 
     /* Where the host prepares and inspects them. */
     struct {

@@ -4,8 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/model.h"
-#include "io/clock.h"
+#include "engine/rates.h"
 #include "io/units.h"
 #include "policy/predict.h"
 #include "tools/load.h"
@@ -29,55 +28,6 @@ struct forecast {
     } typical[COUNT_OF(drive_rates)], here; /* the last is zero unless every drive's rate is known */
 };
 
-/* Times one-token products with the FFN's type, over more zeroed weights than most processors' caches hold. */
-static status time_products(const sluice_model *model, double *bytes_per_s, struct error *error)
-{
-    static const uint8_t zeros[64 * KIB];
-    const struct shape *shape = &model->blueprint.shape;
-    const struct tier_plan *tier = model->backend->device_bytes ? &model->budget.vram : &model->budget.ram;
-    const struct stored_matrix *like =
-        blueprint_matrix(&model->blueprint, shape->expert_count ? ROLE_EXPERT_UP : ROLE_UP, 0, 0);
-    uint32_t row_count = (uint32_t)MAX(1, MIN(256 * MIB, tier->total_bytes / 2) / type_bytes(like->type, like->width));
-    size_t weight_bytes = align_up(row_count * type_bytes(like->type, like->width), sizeof zeros);
-    size_t input_bytes = align_up(input_row_bytes(FORM_F32, like->width), sizeof zeros);
-
-    struct backend *backend = model->backend;
-    uint8_t *memory = backend->ops->allocate(backend, weight_bytes + 2 * input_bytes + row_count * sizeof(float));
-    if (!memory)
-        return FAIL_NO_MEMORY(error);
-    for (size_t done = 0; done < weight_bytes + 2 * input_bytes; done += sizeof zeros)
-        backend->ops->upload(backend, memory + done, zeros, sizeof zeros);
-    struct product product = {
-        .weights = rows_matrix(like, memory, row_count),
-        .input = {.row_count = 1, .width = like->width},
-        .token_count = 1,
-        .output = (float *)(void *)(memory + weight_bytes + 2 * input_bytes),
-    };
-    product.input.rows[type_infos[like->type].form] = memory + weight_bytes + input_bytes;
-    product.input.rows[FORM_F32] = memory + weight_bytes;
-    backend->ops->quantize(backend, &product.input, 1);
-
-    status result = backend->ops->wait(backend, error);
-    *bytes_per_s = 0;
-    for (uint64_t first_ns = clock_ns(), round = 0; result == OK && round < 4 && seconds_since(first_ns) < 0.2;
-         round++) {
-        uint64_t start_ns = clock_ns();
-        backend->ops->multiply(backend, &product, 1);
-        result = backend->ops->wait(backend, error);
-        double rate = (double)(row_count * product.weights.row_bytes) / seconds_since(start_ns);
-        *bytes_per_s = MAX(*bytes_per_s, rate);
-    }
-    backend->ops->release(backend, memory);
-    return result;
-}
-
-/* 0 if it is not known. */
-static double mount_rate(const struct mount *mount)
-{
-    double cap = mount->cap_bytes_per_s, measured = mount->profile.bytes_per_s;
-    return cap > 0 && measured > 0 ? MIN(cap, measured) : MAX(cap, measured);
-}
-
 /* Several drives, and no byte on two of them. */
 static bool is_merely_split(const struct storage *storage)
 {
@@ -85,30 +35,6 @@ static bool is_merely_split(const struct storage *storage)
     for (uint32_t c = 0; c < storage->copy_count; c++)
         used |= 1U << storage->copies[c].mount;
     return storage->copy_count == storage->file_count && (used & (used - 1)) != 0;
-}
-
-/* Drives add up if they hold copies. Without any, each reads its own shards while the others wait. 0 if not known. */
-static double storage_rate(const struct storage *storage)
-{
-    double sum = 0, bytes = 0, seconds = 0;
-    for (uint32_t d = 0; d < storage->mount_count; d++) {
-        if (mount_rate(&storage->mounts[d]) == 0)
-            return 0;
-        sum += mount_rate(&storage->mounts[d]);
-    }
-    if (storage->copy_count > storage->file_count)
-        return sum;
-    for (const struct copy *copy = storage->copies; copy < storage->copies + storage->copy_count; copy++) {
-        bytes += (double)copy->file.bytes;
-        seconds += (double)copy->file.bytes / mount_rate(&storage->mounts[copy->mount]);
-    }
-    return rate_of(bytes, seconds);
-}
-
-static double used_expert_bytes(const sluice_model *model)
-{
-    const struct shape *shape = &model->blueprint.shape;
-    return (double)expert_bytes(&model->weights) * shape->top_k / MAX(shape->expert_count, 1);
 }
 
 static struct speed speed_with(const sluice_model *model, const struct forecast *forecast, double drive_bytes_per_s)
@@ -128,7 +54,9 @@ static status predict(const sluice_model *model, struct forecast *forecast, stru
 {
     const struct shape *shape = &model->blueprint.shape;
     const struct budget *budget = &model->budget;
-    TRY(time_products(model, &forecast->compute_bytes_per_s, error));
+    const struct tier_plan *top = model->backend->device_bytes ? &budget->vram : &budget->ram;
+    uint64_t weight_bytes = MIN(256 * MIB, top->total_bytes / 2); /* more than most processors' caches hold */
+    TRY(time_products(model, weight_bytes, 1, &forecast->compute_bytes_per_s, error));
     forecast->hit_rate = predict_hit_rate(model->keeping.policy, MAX(budget->ram.cache_share, budget->vram.cache_share),
                                           shape->expert_count, shape->top_k);
     forecast->read_bytes = used_expert_bytes(model) * (1 - forecast->hit_rate) + (double)budget->ram.streamed_bytes;

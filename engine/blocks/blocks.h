@@ -14,5 +14,5 @@ status attention_block(struct pass *pass, uint32_t layer, struct error *error);
 status ffn_block(struct pass *pass, uint32_t layer, struct error *error);
 status moe_block(struct pass *pass, uint32_t layer, struct error *error);
 
-/* Turns one row of the residual into the workspace's `logits`. */
-status output_block(struct pass *pass, uint32_t row, struct error *error);
+/* Turns rows of the residual into the workspace's `logits`. */
+status output_block(struct pass *pass, uint32_t first_row, uint32_t row_count, struct error *error);

@@ -42,8 +42,8 @@ status ffn_block(struct pass *pass, uint32_t layer, struct error *error)
     return project(pass, layer, &work->hidden, pass->row_count, TO({ROLE_DOWN, work->update}), error);
 }
 
-status output_block(struct pass *pass, uint32_t row, struct error *error)
+status output_block(struct pass *pass, uint32_t first_row, uint32_t row_count, struct error *error)
 {
-    normalize(pass, ROLE_OUTPUT_NORM, 0, row, 1);
-    return project(pass, 0, &pass->work->normed, 1, TO({ROLE_OUTPUT, pass->work->logits}), error);
+    normalize(pass, ROLE_OUTPUT_NORM, 0, first_row, row_count);
+    return project(pass, 0, &pass->work->normed, row_count, TO({ROLE_OUTPUT, pass->work->logits}), error);
 }

@@ -1,0 +1,17 @@
+/* The few rates that an open model's speed is predicted from. */
+#pragma once
+
+#include "engine/model.h"
+
+/* Times products of `token_count` tokens with about `bytes` of zeroed weights of the FFN's type, in memory of their
+ * own. The rate counts each byte once for every token. */
+status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_count, double *bytes_per_s,
+                     struct error *error);
+
+/* In bytes a second, and 0 if it is not known. Drives add up if they hold copies; without any, each reads its own
+ * shards while the others wait. */
+double mount_rate(const struct mount *mount);
+double storage_rate(const struct storage *storage);
+
+/* By one token. */
+double used_expert_bytes(const sluice_model *model);
