@@ -28,8 +28,7 @@ enum { LOCK_PATIENCE_SECONDS = 5, LOCK_RETRY_MICROSECONDS = 2000 };
 #define TEMPORARY_NAME "unfinished"
 #define LOCK_NAME "lock"
 
-/* Empty if it is too long: cut short, it would name something else. */
-static struct state_path joined(const char *folder, const char *name)
+struct state_path state_join(const char *folder, const char *name)
 {
     struct state_path path;
     if (!*folder || (size_t)snprintf(path.text, sizeof path.text, "%s/%s", folder, name) >= sizeof path.text)
@@ -44,15 +43,15 @@ struct state_path state_folder(const char *chosen)
     if (chosen)
         snprintf(path.text, sizeof path.text, "%s", chosen);
     else if (cache && cache[0] == '/')
-        path = joined(cache, "sluice");
+        path = state_join(cache, "sluice");
     else if (home)
-        path = joined(home, ".cache/sluice");
+        path = state_join(home, ".cache/sluice");
     return path;
 }
 
 static struct state_path beside(const struct state_key *key, const char *name)
 {
-    return joined(joined(key->folder, key->kind).text, name);
+    return state_join(state_join(key->folder, key->kind).text, name);
 }
 
 struct state_path state_file(const struct state_key *key)
@@ -65,10 +64,10 @@ struct state_path state_file(const struct state_key *key)
 static status cannot_write(const struct state_key *key, int cause, struct error *error)
 {
     return FAIL(error, "Cannot write in %s: %s. Give --state-dir a folder that is writable and has room.",
-                joined(key->folder, key->kind).text, strerror(cause));
+                state_join(key->folder, key->kind).text, strerror(cause));
 }
 
-static int make_folders_above(struct state_path path)
+int state_make_folders_above(struct state_path path)
 {
     for (char *slash = strchr(path.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -95,7 +94,7 @@ static status lock_folder(const struct state_key *key, int *lock, struct error *
         return FAIL(error, "There is no folder for stored state: %s. Name one with --state-dir.",
                     *key->folder ? "its path is too long" : "HOME is not set");
     struct state_path path = beside(key, LOCK_NAME);
-    int failure = make_folders_above(path);
+    int failure = state_make_folders_above(path);
     if (failure)
         return cannot_write(key, failure, error);
     *lock = open(path.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);

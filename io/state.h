@@ -26,6 +26,12 @@ struct state_path {
 /* `chosen` is --state-dir; NULL gives sluice's folder in the XDG cache, or "" without a home. It need not exist. */
 struct state_path state_folder(const char *chosen);
 
+/* Empty if `folder` is, or if it is too long: cut short, it would name something else. */
+struct state_path state_join(const char *folder, const char *name);
+
+/* Those that are missing, for their owner alone. Returns 0 or an errno. */
+int state_make_folders_above(struct state_path path);
+
 struct state_path state_file(const struct state_key *key);
 
 /* The payload, which the caller frees, or NULL. A damaged file is dropped with a log line; one of a later version is

@@ -1,6 +1,7 @@
 /* Keeps the state of sequences that have been computed, in RAM and on disk, so that no text is prefilled twice. Losing
  * any of it costs only time, so trouble is logged and nothing fails. Call from the thread that uses the model, between
- * layers, unless noted. */
+ * layers, unless noted. Within a pass on a card, wait for the back end first: these calls would take its failure for
+ * their own. */
 #pragma once
 
 #include "engine/sequence.h"
@@ -20,7 +21,8 @@ status prefixes_open(sluice_model *model, const struct prefixes_setup *setup, st
 /* Saves what is not yet on disk. */
 void prefixes_close(struct prefixes *prefixes);
 
-/* How many of the first tokens prefixes_restore() would give. Any thread may ask. */
+/* How many of the first tokens prefixes_restore() would give. Until that call, or for some minutes, they are the last
+ * to be dropped. Any thread may ask; it may read a few headers from the disk. */
 size_t prefixes_match(struct prefixes *prefixes, const int32_t *tokens, size_t count);
 
 /* Makes an empty sequence hold as many of the first tokens as are kept, and as there is room for. Where the tokens
@@ -31,11 +33,12 @@ void prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t c
  * them in the background. */
 void prefixes_keep(struct prefixes *prefixes, const sluice_sequence *sequence, size_t length);
 
-/* Gives the context back some of the blocks that only prefixes hold, those used longest ago, saving them first. Returns
- * false if there are none. */
+/* Gives the context back a block that only prefixes hold, the one used longest ago, saving it first. Failing that, it
+ * spares a sequence the copy of a last block that it shares with them. Returns false if it can do neither. */
 bool prefixes_make_room(struct prefixes *prefixes);
 
-/* Moves the saving along, without waiting. Call between passes, and every few milliseconds while it returns true. */
+/* Moves the saving along, drops what is over the limit and returns free blocks to the cache, without waiting. Call
+ * between passes, after freeing a sequence, and every few milliseconds while it returns true. */
 bool prefixes_tend(struct prefixes *prefixes);
 
 struct prefixes_usage {

@@ -1,0 +1,68 @@
+#include "engine/prefixes/provenance.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "io/clock.h"
+
+static uint64_t hash_of_files(const struct checkpoint *checkpoint)
+{
+    uint64_t hash = 0;
+    for (size_t f = 0; f < checkpoint->file_count; f++) {
+        struct stat facts = {0};
+        if (stat(checkpoint->files[f].path, &facts) != 0)
+            facts.st_mtim.tv_sec = (time_t)clock_read_ns(CLOCK_REALTIME); /* then it matches nothing */
+        const int64_t numbers[] = {facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
+        hash = XXH3_64bits_withSeed(numbers, sizeof numbers, hash);
+    }
+    return hash;
+}
+
+static_assert(sizeof(struct shape) == 152, "a new field that keys and values depend on belongs in hash_of_settings()");
+
+static uint64_t hash_of_settings(const struct shape *shape)
+{
+    const struct rope *rope = &shape->rope;
+    const double numbers[] = {
+        shape->norm_epsilon,
+        shape->qk_norm,
+        shape->renormalize,
+        shape->embedding_scale,
+        shape->score_scale,
+        shape->residual_scale,
+        rope->pairing,
+        rope->dimensions,
+        rope->theta,
+        rope->scaling,
+        rope->factor,
+        rope->original_context,
+        rope->beta_fast,
+        rope->beta_slow,
+        rope->low_frequency_factor,
+        rope->high_frequency_factor,
+        rope->magnitude,
+    };
+    return XXH3_64bits(numbers, sizeof numbers);
+}
+
+static uint64_t hash_of_arithmetic(const struct backend *backend)
+{
+    char library[64] = ""; /* it computes the sines of positions */
+#ifdef _CS_GNU_LIBC_VERSION
+    confstr(_CS_GNU_LIBC_VERSION, library, sizeof library);
+#endif
+    uint64_t hash = XXH3_64bits_withSeed(library, strlen(library), ARITHMETIC_VERSION);
+    return XXH3_64bits_withSeed(backend->name, strcspn(backend->name, ","), hash); /* less the thread count */
+}
+
+struct provenance provenance_of(const sluice_model *model)
+{
+    return (struct provenance){
+        .model = model->identity,
+        .files = hash_of_files(model->checkpoint),
+        .settings = hash_of_settings(&model->blueprint.shape),
+        .arithmetic = hash_of_arithmetic(model->backend),
+    };
+}
