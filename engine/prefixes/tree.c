@@ -105,6 +105,14 @@ struct node *tree_latest_child(const struct tree *tree, struct key parent)
     return latest;
 }
 
+static bool is_closer(const struct kin *a, const struct kin *b)
+{
+    if (a->shared_count != b->shared_count)
+        return a->shared_count > b->shared_count;
+    return a->stretch.count != b->stretch.count ? a->stretch.count > b->stretch.count
+                                                : a->node->used_ns > b->node->used_ns;
+}
+
 struct kin tree_closest_child(struct tree *tree, struct key parent, const struct stretch *stretch)
 {
     struct node *node = tree_find(tree, parent, key_after(parent, stretch->tokens, stretch->count));
@@ -119,8 +127,7 @@ struct kin tree_closest_child(struct tree *tree, struct key parent, const struct
         while (kin.shared_count < MIN(kin.stretch.count, stretch->count) &&
                kin.stretch.tokens[kin.shared_count] == stretch->tokens[kin.shared_count])
             kin.shared_count++;
-        if (!best.node || kin.shared_count > best.shared_count ||
-            (kin.shared_count == best.shared_count && node->used_ns > best.node->used_ns))
+        if (!best.node || is_closer(&kin, &best))
             best = kin;
     }
     return best;

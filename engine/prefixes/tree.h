@@ -59,7 +59,7 @@ struct node *tree_find(const struct tree *tree, struct key parent, struct key ke
 struct node *tree_find_shorter(const struct tree *tree, struct key parent, const struct stretch *stretch);
 struct node *tree_latest_child(const struct tree *tree, struct key parent);
 
-/* The child that shares the most tokens with the stretch, or of several the latest. */
+/* The child that shares the most tokens with the stretch, of several the longest and then the latest. */
 struct kin {
     struct node *node;
     struct stretch stretch;
