@@ -30,7 +30,8 @@ rule grammar_repeat(struct grammar *grammar, rule part, uint32_t least, uint32_t
 rule grammar_text_through(struct grammar *grammar, struct span end);
 
 /* A JSON value that fits `schema`, with no white space around it; NULL allows any value. `root` is what "$ref" points
- * into. Keywords that cannot be enforced are let through. */
+ * into. Keywords that cannot be enforced are let through, and so is a schema that nothing fits. The only white space
+ * is one space after each comma and colon. docs/schemas.md has the details. */
 rule grammar_json(struct grammar *grammar, const json_t *schema, const json_t *root);
 
 /* A tokenizer's pieces, arranged for matching. It never changes, and serves all threads. */
@@ -43,7 +44,7 @@ void token_tree_free(struct token_tree *tree);
 
 struct matcher;
 
-/* The grammar and the tree outlive the matcher. */
+/* The grammar and the tree outlive the matcher. MISUSED if no text fits `start`, as with a choice among none. */
 status matcher_create(const struct grammar *grammar, rule start, const struct token_tree *tree,
                       struct matcher **matcher, struct error *error);
 void matcher_free(struct matcher *matcher);
@@ -55,7 +56,8 @@ void matcher_mask(struct matcher *matcher, float *logits);
 /* Moves on over the bytes. Returns false, and stays where it was, if the grammar does not allow them. */
 bool matcher_accept(struct matcher *matcher, struct span bytes);
 
-/* The bytes that every continuation starts with; none if the text may end here. They last until the next call. */
+/* The bytes that every continuation starts with, up to 4 KiB; none if the text may end here. They may stop inside a
+ * character, and last until the next call. */
 struct span matcher_forced(struct matcher *matcher);
 
 /* Whether the text is complete and nothing can follow it. */
