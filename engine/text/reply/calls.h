@@ -1,0 +1,50 @@
+/* What a syntax of tool calls provides, and what it has to work with. A new one is a file that defines a call_syntax,
+ * and a row in syntax.c. */
+#pragma once
+
+#include "engine/text/grammar/grammar.h"
+#include "engine/text/reply/scan.h"
+#include "engine/text/reply/syntax.h"
+#include "engine/text/reply/tools.h"
+
+/* One attempt to read a block of calls. The owner frees `calls`. */
+struct call_reading {
+    const struct toolbox *toolbox;
+    struct span text; /* valid UTF-8; what is left of it */
+    enum call_verdict { CALLS_FAULTY, CALLS_UNFINISHED, CALLS_WHOLE } verdict;
+    struct buffer calls; /* for each its name, NUL, a JSON object, NUL */
+};
+
+enum { OPENER_LIMIT = 2 };
+
+struct call_syntax {
+    const char *openers[OPENER_LIMIT]; /* a block starts with one of these; the first is the proper one */
+    const char *closer;                /* follows a block; may be empty */
+    const char *cue;                   /* a block is read again whenever it ends with this */
+
+    /* Gets the text from the opener on, no calls, and the verdict CALLS_FAULTY. If the calls are whole, it leaves the
+     * text at where the closer is due. */
+    status (*read)(struct call_reading *reading, struct error *error);
+
+    /* For grammars: one call, and what stands before, between and after several. */
+    rule (*describe)(struct grammar *grammar, const struct tool *tool);
+    const char *before, *between, *after;
+};
+
+extern const struct call_syntax parameter_call_syntax, list_call_syntax;
+
+/* These add a call to a reading. An argument is given as bare text, which gets the type that the schema asks for. */
+status call_begin(struct call_reading *reading, const struct tool *tool, struct error *error);
+status call_add_text(struct call_reading *reading, const struct tool *tool, struct span name, struct span text,
+                     struct error *error);
+status call_end(struct call_reading *reading, struct error *error);
+
+/* Reads {"name": ..., "arguments": ...}, or a list of those, and gives the verdict. Brackets that are still open where
+ * `closer` stands are closed. */
+status calls_read_json(struct call_reading *reading, const char *closer, struct error *error);
+rule call_describe_json(struct grammar *grammar, const struct tool *tool);
+
+static inline rule tag_rule(struct grammar *grammar, const char *tag)
+{
+    return grammar_literal(grammar, span_of(tag));
+}
