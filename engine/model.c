@@ -7,6 +7,7 @@
 #include "engine/drives.h"
 #include "engine/identity.h"
 #include "engine/rope.h"
+#include "engine/text/grammar/grammar.h"
 #include "io/host.h"
 #include "io/log.h"
 #include "io/units.h"
@@ -231,6 +232,7 @@ void sluice_close(sluice_model *model)
     weights_free(&model->weights, backend);
     if (backend)
         backend->ops->destroy(backend);
+    token_tree_free(model->token_tree);
     tokenizer_close(model->tokenizer);
     blueprint_free(&model->blueprint);
     checkpoint_close(model->checkpoint);

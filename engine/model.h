@@ -14,6 +14,7 @@ struct sluice_model {
     struct blueprint blueprint;
     struct tokenizer *tokenizer;
     struct chat *chat;
+    _Atomic(struct token_tree *) token_tree; /* NULL until a request has a grammar */
     struct weights weights;
     struct backend *backend;
     struct budget budget;
