@@ -240,7 +240,8 @@ static status compute(sluice_scheduler *scheduler, struct lane *lane, struct err
     do
         TRY(pass_run_layer(pass, error));
     while (lane->is_step && pass_has_layers_left(pass) && !is_deserted(lane) && !scheduler->is_stopping);
-    return pass_has_layers_left(pass) ? OK : pass_finish(pass, error);
+    /* A card's time and failures are this pass's, and not the next one's. */
+    return pass_has_layers_left(pass) ? pass->backend->ops->wait(pass->backend, error) : pass_finish(pass, error);
 }
 
 void lane_run(sluice_scheduler *scheduler, struct lane *lane)

@@ -1,0 +1,119 @@
+#include <criterion/criterion.h>
+
+#include "tests/support/jobs.h"
+
+TestSuite(sharing, .fini = stage_stop);
+
+/* The jobs are all queued before the second is looked at. */
+static void start_together(struct trial_job **jobs, size_t count, struct script script)
+{
+    hold_at(0, 1);
+    for (size_t i = 0; i < count; i++) {
+        script.seed = i + 1;
+        jobs[i] = job_start(script);
+        await_hold();
+    }
+    release_hold();
+}
+
+Test(sharing, a_job_alone_gets_the_logits_of_a_plain_sequence_however_it_is_cut)
+{
+    stage_start((sluice_options){.batch_rows = 24}, (sluice_scheduling){0});
+    struct trial_job *job = job_run((struct script){1, 70, .step_count = 7, .forced_count = 30});
+    assert_as_alone(job);
+    sluice_progress progress = job_progress(job);
+    cr_assert(progress.phase == SLUICE_ENDED && progress.number == 1 && progress.wait_s == 0);
+    cr_assert(progress.prompt_tokens == 70 && progress.cached_tokens == 0 && progress.prefilled_tokens == 70);
+    cr_assert(progress.prefill_s > 0 && progress.decode_s > 0 && progress.after_prefill.read_bytes > 0);
+}
+
+Test(sharing, answers_advance_in_one_pass_and_get_what_they_get_alone)
+{
+    stage_start((sluice_options){.parallel = 4}, (sluice_scheduling){0});
+    AWAIT(sluice_scheduler_get_status(stage.scheduler, NULL).state == SLUICE_READY);
+    struct trial_job *jobs[6];
+    start_together(jobs, COUNT_OF(jobs), (struct script){.prompt_count = 20, .step_count = 150});
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        assert_as_alone(jobs[i]);
+    cr_assert_gt(layers_with_rows(4), 0);
+    cr_assert_eq(layers_with_rows(5) + layers_with_rows(6), 0);
+    cr_assert_gt(layers_with_rows(40) + layers_with_rows(60), 0, "short prompts share a pass too");
+}
+
+Test(sharing, forced_tokens_and_a_small_cache_change_no_bit)
+{
+    stage_start((sluice_options){.parallel = 3, .cache_limit = SLUICE_CACHE_SHARE, .cache_share = 0.15},
+                (sluice_scheduling){0});
+    struct trial_job *jobs[3];
+    start_together(jobs, 2, (struct script){.prompt_count = 30, .step_count = 45, .forced_count = 5});
+    jobs[2] = job_start((struct script){9, 10, .step_count = 9, .forced_count = 40});
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        assert_as_alone(jobs[i]);
+}
+
+Test(sharing, answers_that_share_nearly_the_whole_context_run_together)
+{
+    stage_start((sluice_options){.parallel = 3, .context_tokens = 768}, (sluice_scheduling){0});
+    struct trial_job *jobs[3];
+    start_together(jobs, 3, (struct script){.prompt_count = 390, .shared_count = 385, .step_count = 50});
+    assert_as_alone(jobs[2]);
+    cr_assert_gt(layers_with_rows(3), 0);
+    cr_assert_eq(computed_tokens(), 390 + 2 * 5 + 3 * 50, "%g", computed_tokens());
+}
+
+Test(sharing, the_same_prompt_is_computed_once)
+{
+    stage_start((sluice_options){.parallel = 4}, (sluice_scheduling){0});
+    struct trial_job *jobs[3];
+    start_together(jobs, 3, (struct script){.prompt_count = 100, .shared_count = 100});
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        assert_as_alone(jobs[i]);
+        cr_assert_eq(job_progress(jobs[i]).cached_tokens, i ? 99 : 0);
+    }
+    cr_assert_eq(computed_tokens(), 100 + 1 + 1);
+}
+
+Test(sharing, the_next_turn_starts_after_the_last_answer)
+{
+    stage_start((sluice_options){0}, (sluice_scheduling){0});
+    job_run((struct script){1, 80, .prompt_only = true});
+    job_run((struct script){1, 80, .prompt_only = true});
+    cr_assert_eq(computed_tokens(), 80);
+    struct trial_job *first = job_run((struct script){1, 90, .step_count = 10});
+    struct trial_job *second = job_make((struct script){1, 120, .step_count = 2});
+    memcpy(second->tokens, first->tokens, 100 * sizeof *first->tokens);
+    job_submit(second);
+    assert_as_alone(second);
+    cr_assert_eq(job_progress(first).cached_tokens, 80);
+    cr_assert_eq(job_progress(second).cached_tokens, 100);
+}
+
+/* The plan's batch is made small by hand, so that the long prompt borrows from the cache, as does the context. */
+Test(sharing, a_long_prompt_pauses_for_an_answer_and_for_a_short_prompt)
+{
+    stage_start((sluice_options){.parallel = 3, .cache_limit = SLUICE_CACHE_SHARE, .cache_share = 0.9},
+                (sluice_scheduling){0});
+    AWAIT(sluice_scheduler_get_status(stage.scheduler, NULL).state == SLUICE_READY);
+    hold_at(0, 1);
+    struct trial_job *answer = job_start((struct script){1, 60, .step_count = 900});
+    await_hold();
+    stage.model->budget.work_limits.row_count = 64;
+    stage.model->budget.side_limits.row_count = 16;
+    stage.slow_rows = 100;
+    stage.slow_ms = 150;
+    struct trial_job *long_one = job_start((struct script){2, 200, .shared_count = 0, .step_count = 2});
+    hold_at(0, 200);
+    release_hold();
+    await_hold();
+    unsigned steps_before = answer->step_count;
+    struct trial_job *short_one = job_start((struct script){3, 10, .shared_count = 0});
+    hold_at(STAGE_LAYERS - 1, 200);
+    release_hold();
+    await_hold();
+    cr_assert_gt(answer->step_count, steps_before + 2);
+    cr_assert_eq(short_one->end_rank, 1);
+    release_hold();
+    assert_as_alone(long_one);
+    assert_as_alone(short_one);
+    assert_as_alone(answer);
+}

@@ -1,0 +1,78 @@
+/* A scheduler on a tiny model, and jobs for it whose every token depends on all bits of the logits so far. One of each
+ * test's process. Failures end the test. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "engine/scheduler/job.h"
+#include "tests/support/scratch.h"
+
+enum { STAGE_LAYERS = 4, STAGE_LOG_LIMIT = 1 << 16 };
+
+extern struct job_stage {
+    struct path path;
+    sluice_model *model;
+    sluice_scheduler *scheduler;
+
+    /* The rows of each layer that has run, in order. */
+    uint32_t rows[STAGE_LOG_LIMIT];
+    atomic_uint layer_count;
+    /* Layers of more rows than this take so much longer. */
+    atomic_uint slow_rows, slow_ms;
+} stage;
+
+/* Writes the model, unless that is done, and opens it; the context defaults to 2,048 tokens. */
+void stage_open(sluice_options options);
+/* Loads it too, and starts the scheduler. */
+void stage_start(sluice_options options, sluice_scheduling scheduling);
+/* Withdraws the jobs that are left, and undoes either. */
+void stage_stop(void);
+
+/* Has the scheduler's thread stop within the next such layer of a pass of at least that many rows, until released. */
+void hold_at(uint32_t layer, uint32_t least_rows);
+void await_hold(void);
+void release_hold(void);
+
+/* The rows of all layers so far, in passes' worth; and the layers that had just so many rows. */
+double computed_tokens(void);
+unsigned layers_with_rows(uint32_t row_count);
+
+/* Waits for the condition, and fails after a long while. */
+#define AWAIT(condition)                                \
+    for (unsigned waited_ = 0; !(condition); waited_++) \
+    nap_or_fail(waited_, #condition)
+
+void nap_or_fail(unsigned nap_count, const char *awaited);
+
+/* A prompt of the random text `seed`, whose first `shared_count` tokens are those of text 0. */
+struct script {
+    uint64_t seed;
+    uint32_t prompt_count, shared_count;
+    uint32_t step_count;   /* that yield tokens */
+    uint32_t forced_count; /* further tokens in every third step */
+    bool prompt_only;
+};
+
+struct trial_job {
+    struct job job;
+    struct script script;
+    int32_t tokens[4096]; /* the prompt, and then the answer */
+    uint32_t token_count;
+    uint64_t hash;
+    atomic_uint step_count;
+    atomic_uint end_rank; /* 1 for the job that ended first; 0 until it has */
+    status result;
+    struct error error;
+};
+
+/* The job lasts until stage_stop(). The second also submits it, and the third waits for its good end as well. */
+struct trial_job *job_make(struct script script);
+struct trial_job *job_start(struct script script);
+struct trial_job *job_run(struct script script);
+
+void job_submit(struct trial_job *job);
+status job_await(struct trial_job *job);
+sluice_progress job_progress(const struct trial_job *job);
+
+/* Waits for the job, and asserts that it saw the logits that a plain sequence of another model gives. */
+void assert_as_alone(struct trial_job *job);
