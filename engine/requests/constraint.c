@@ -62,17 +62,11 @@ status constraint_create(struct constraint *constraint, sluice_model *model, con
     if (!constraint->grammar)
         return FAIL_NO_MEMORY(error);
     rule reply = describe_reply(constraint->grammar, brief);
-    status result = matcher_create(constraint->grammar, reply, tree, &constraint->matcher, error);
-    if (result == MISUSED)
-        error_set(error, "%s cannot be enforced. %s", brief->requires_call ? "A schema in tools" : "The schema",
-                  error->message);
-    return result;
+    return matcher_create(constraint->grammar, reply, tree, &constraint->matcher, error);
 }
 
 void constraint_free(struct constraint *constraint)
 {
-    if (constraint->matcher)
-        matcher_free(constraint->matcher);
-    if (constraint->grammar)
-        grammar_free(constraint->grammar);
+    matcher_free(constraint->matcher);
+    grammar_free(constraint->grammar);
 }

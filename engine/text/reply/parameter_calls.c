@@ -103,21 +103,25 @@ static status read_block(struct call_reading *reading, struct error *error)
     return call_end(reading, error);
 }
 
+static rule describe_words(struct grammar *grammar, const json_t *words)
+{
+    rule any = grammar_choice(grammar, NULL, 0);
+    for (size_t i = 0; i < json_array_size(words); i++)
+        if (json_is_string(json_array_get(words, i)))
+            any = grammar_choice(grammar, RULES(any, tag_rule(grammar, json_string_value(json_array_get(words, i)))));
+    return any;
+}
+
 /* With the tag that ends it. */
 static rule describe_value(struct grammar *grammar, const struct tool *tool, const char *name, const json_t *schema)
 {
-    struct span end = span_of("\n" PARAMETER_END "\n");
     unsigned types = tool_argument_types(tool, span_of(name));
-    const json_t *choices = json_object_get(tool_resolve(tool, schema), "enum");
-    if (!(types & VALUE_STRING))
-        return grammar_sequence(grammar,
-                                RULES(grammar_json(grammar, schema, tool->parameters), grammar_literal(grammar, end)));
-    if (types != VALUE_STRING || !json_is_string(json_array_get(choices, 0)))
-        return grammar_text_through(grammar, end);
-    rule value = tag_rule(grammar, json_string_value(json_array_get(choices, 0)));
-    for (size_t i = 1; json_is_string(json_array_get(choices, i)); i++)
-        value = grammar_choice(grammar, RULES(value, tag_rule(grammar, json_string_value(json_array_get(choices, i)))));
-    return grammar_sequence(grammar, RULES(value, grammar_literal(grammar, end)));
+    const json_t *words = json_object_get(tool_resolve(tool, schema), "enum");
+    bool is_word = types == VALUE_STRING && json_is_string(json_array_get(words, 0));
+    if (types & VALUE_STRING && !is_word)
+        return grammar_text_through(grammar, span_of(PARAMETER_END));
+    rule value = is_word ? describe_words(grammar, words) : grammar_json(grammar, schema, tool->parameters);
+    return grammar_sequence(grammar, RULES(value, tag_rule(grammar, "\n" PARAMETER_END)));
 }
 
 static bool is_required(const json_t *object, const char *name)
@@ -141,8 +145,9 @@ static rule describe(struct grammar *grammar, const struct tool *tool)
     const char *name;
     json_t *schema;
     json_object_foreach (json_object_get(object, "properties"), name, schema) {
-        rule parameter = grammar_sequence(
-            grammar, RULES(describe_named(grammar, PARAMETER, name), describe_value(grammar, tool, name, schema)));
+        rule parameter =
+            grammar_sequence(grammar, RULES(describe_named(grammar, PARAMETER, name),
+                                            describe_value(grammar, tool, name, schema), tag_rule(grammar, "\n")));
         call = grammar_sequence(grammar, RULES(call, grammar_repeat(grammar, parameter, is_required(object, name), 1)));
     }
     return grammar_sequence(grammar, RULES(call, tag_rule(grammar, FUNCTION_END "\n" CLOSER)));
