@@ -121,6 +121,9 @@ static void unfold_repeat(struct automaton *automaton, struct frame top, const s
         /* Rounds that make no difference are not counted, so that a long string stays in one state. */
         uint32_t rounds = repeat->most == UNBOUNDED ? MIN(top.progress + 1, repeat->least) : top.progress + 1;
         uint32_t rest = push(automaton, top.rule, rounds, top.below);
+        /* An empty round gains nothing, and there could be billions. */
+        if (rest != NO_ID && may_be_empty(automaton->grammar, repeat->part))
+            automaton->frames.entries[rest].note = automaton->visit;
         add_once(automaton, &automaton->pending, push(automaton, repeat->part, 0, rest));
     }
     if (top.progress >= repeat->least)

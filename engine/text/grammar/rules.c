@@ -10,6 +10,18 @@ rule grammar_fail(struct grammar *grammar)
     return NO_TEXT;
 }
 
+static bool allows_empty_text(const struct grammar *grammar, const struct rule_body *body)
+{
+    if (body->kind == RULE_REPEAT)
+        return ((const struct repeat *)body->data)->least == 0;
+    if (body->kind != RULE_CHOICE && body->kind != RULE_SEQUENCE)
+        return false;
+    size_t count = body->size / sizeof(rule), empty_count = 0;
+    for (size_t i = 0; i < count; i++)
+        empty_count += may_be_empty(grammar, body->data[i]);
+    return body->kind == RULE_CHOICE ? empty_count > 0 : empty_count == count;
+}
+
 static rule add_rule(struct grammar *grammar, enum rule_kind kind, const void *data, size_t size)
 {
     struct rule_body *body = malloc(sizeof *body + size);
@@ -20,7 +32,10 @@ static rule add_rule(struct grammar *grammar, enum rule_kind kind, const void *d
         memcpy(body->data, data, size);
     rule id = intern(&grammar->bodies, body, sizeof *body + size);
     free(body);
-    return id == NO_ID ? grammar_fail(grammar) : id;
+    if (id == NO_ID)
+        return grammar_fail(grammar);
+    grammar->bodies.entries[id].note = allows_empty_text(grammar, body_of(grammar, id));
+    return id;
 }
 
 struct grammar *grammar_create(void)
@@ -96,7 +111,8 @@ rule grammar_repeat(struct grammar *grammar, rule part, uint32_t least, uint32_t
         return NO_TEXT;
     if (!most || part == NO_TEXT || part == EMPTY_TEXT)
         return EMPTY_TEXT;
-    return add_rule(grammar, RULE_REPEAT, &(struct repeat){part, least, most}, sizeof(struct repeat));
+    struct repeat repeat = {part, may_be_empty(grammar, part) ? 0 : least, most};
+    return add_rule(grammar, RULE_REPEAT, &repeat, sizeof repeat);
 }
 
 rule grammar_optional(struct grammar *grammar, rule part)

@@ -25,14 +25,19 @@ struct rule_body {
 };
 
 struct grammar {
-    struct interner bodies;
-    uint64_t schema_steps; /* the work that schemas have cost */
+    struct interner bodies; /* the note says whether the rule may be empty */
+    uint64_t schema_steps;  /* the work that schemas have cost */
     bool failed;
 };
 
 static inline const struct rule_body *body_of(const struct grammar *grammar, rule id)
 {
     return interned_key(&grammar->bodies, id);
+}
+
+static inline bool may_be_empty(const struct grammar *grammar, rule id)
+{
+    return id < grammar->bodies.count && grammar->bodies.entries[id].note;
 }
 
 static inline struct span body_text(const struct rule_body *body)
