@@ -3,7 +3,7 @@
 BENCH_FOLDER ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/bench
 measure = python3 -u bench/targets.py $1 --sluice $(BUILD)/sluice --folder '$(BENCH_FOLDER)' $(BENCH_FLAGS)
 
-.PHONY: bench bench-streaming bench-pager
+.PHONY: bench bench-streaming bench-pager bench-serving
 
 bench: $(BUILD)/sluice ## Measure speed against the bounds and any peers; writes 6 GB in BENCH_FOLDER for the while
 	@$(call measure,standard)
@@ -13,3 +13,6 @@ bench-streaming: $(BUILD)/sluice ## The same on a model of 1.7 times this machin
 
 bench-pager: $(BUILD)/sluice ## Measure the pager on real routing; BENCH_FLAGS='--trace FILE' names it
 	@$(call measure,pager)
+
+bench-serving: $(BUILD)/sluice ## Measure a server: concurrent requests, a saved prefix, and /health meanwhile
+	@python3 -u bench/serving.py --sluice $(BUILD)/sluice --folder '$(BENCH_FOLDER)' $(BENCH_FLAGS)
