@@ -72,6 +72,14 @@ Test(sampler, each_filter_cuts_the_tail)
     check_shares((sluice_sampling){.temperature = 1, .top_k = 3, .top_p = 0.75f}, 4, 3, 0, 0);
 }
 
+Test(sampler, banned_tokens_are_never_picked)
+{
+    for (int token = 0; token < VOCABULARY; token++)
+        logits[token] = token == 2 || token == 7 ? logits[token] : -INFINITY;
+    cr_assert_eq(sample((sluice_sampling){0}), 2);
+    check_shares((sluice_sampling){.temperature = 1, .top_k = 5, .top_p = 0.999f, .repeat_penalty = 2}, 0, 3, 2, 0);
+}
+
 Test(sampler, noise_depends_on_seed_and_position_alone)
 {
     unsigned differences = 0;
