@@ -98,7 +98,8 @@ static inline void transcribe(struct reply_rules rules, struct span reply, size_
 {
     static struct error error;
     struct reply_parser parser;
-    transcript->size = transcript->call_count = transcript->text[0] = 0;
+    transcript->size = transcript->call_count = 0;
+    transcript->text[0] = '\0';
     transcript->open_kind = PART_CALL;
     reply_parser_init(&parser, &rules, note_part, transcript);
     for (size_t at = 0, end = first_size; at < reply.size; at = end, end += size)
