@@ -51,7 +51,7 @@ static rule quoted(struct grammar *grammar, rule content)
     return grammar_sequence(grammar, RULES(quote, content, quote));
 }
 
-rule string_of(struct grammar *grammar, rule character, uint32_t least, uint32_t most)
+rule quoted_repeat(struct grammar *grammar, rule character, uint32_t least, uint32_t most)
 {
     return quoted(grammar, grammar_repeat(grammar, character, least, most));
 }

@@ -7,7 +7,7 @@
 rule string_character(struct grammar *grammar);
 
 /* A string, with its quotes, of so many characters. */
-rule string_of(struct grammar *grammar, rule character, uint32_t least, uint32_t most);
+rule quoted_repeat(struct grammar *grammar, rule character, uint32_t least, uint32_t most);
 
 /* Sets `*string` if `format` is one that is enforced. */
 bool string_in_format(struct grammar *grammar, const char *format, rule *string);

@@ -132,7 +132,7 @@ static rule compile_string(struct compiler *compiler, const struct demands *dema
     if (string_in_format(compiler->grammar, json_string_value(demands_find(demands, "format")), &formatted))
         return formatted;
     struct bounds length = demanded_count(demands, "minLength", "maxLength");
-    return string_of(compiler->grammar, compiler->character, length.least, length.most);
+    return quoted_repeat(compiler->grammar, compiler->character, length.least, length.most);
 }
 
 static rule compile_number(struct compiler *compiler, const struct demands *demands, bool is_integer)
