@@ -99,13 +99,20 @@ void shelf_close(struct shelf *shelf)
     pthread_mutex_destroy(&shelf->lock);
 }
 
+/* A waiting request may ask after every layer, which must not mean a write each time. */
+static bool is_fresh_claim(uint64_t noted_ns, uint64_t used_ns)
+{
+    return noted_ns <= used_ns && noted_ns > clock_read_ns(CLOCK_REALTIME) + CLAIM_NS / 2;
+}
+
 struct shelved shelf_use(struct shelf *shelf, const int32_t *tokens, size_t count, uint64_t used_ns)
 {
     lock_afresh(shelf);
     struct match match = tree_match(&shelf->tree, tokens, count);
     struct shelved shelved = {.length = match.length, .sequel = match.sequel};
-    if (match.last) {
+    if (match.last)
         shelved.last = match.last->key;
+    if (match.last && !is_fresh_claim(match.last->used_ns, used_ns)) {
         match.last->used_ns = used_ns;
         folder_note_use(path_of(shelf, match.last).text, used_ns);
     }
@@ -229,6 +236,9 @@ static int write_record(struct shelf *shelf, const struct filed *filed, const st
     int fd = folder_begin_file(shelf->folder.text, &temporary);
     if (fd < 0)
         return errno;
+    pthread_mutex_lock(&shelf->lock);
+    note_change(shelf);
+    pthread_mutex_unlock(&shelf->lock);
     int cause = record_write(fd, &shelf->series, record, block, passage);
     folder_note_use(temporary.text, filed->node.used_ns);
     if (!cause && rename(temporary.text, path_of(shelf, &filed->node).text) != 0)
