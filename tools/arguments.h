@@ -28,7 +28,7 @@ struct amount {
     double share; /* 0 to 1 */
 };
 
-enum { REPEAT_LIMIT = 32 };
+enum { REPEAT_LIMIT = 32, FLAG_LIMIT = 256 };
 
 struct text_list {
     const char *items[REPEAT_LIMIT];
@@ -41,7 +41,8 @@ enum { UNSET = -1 };
 
 struct arguments {
     enum command_id command;
-    const char *operand; /* MODEL, REPO[:FILE] or FAMILY */
+    const char *operand;    /* MODEL, REPO[:FILE] or FAMILY */
+    bool given[FLAG_LIMIT]; /* for each row of the table */
     bool json;
 
     /* Wherever a model is loaded. */

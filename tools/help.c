@@ -39,7 +39,7 @@ void help_command(FILE *out, enum command_id id)
     const struct command *command = &command_table[id];
     fprintf(out, "Usage: sluice %s", command->name);
     if (command->operand)
-        fprintf(out, " %s", command->operand);
+        fprintf(out, command->operand_is_optional ? " [%s]" : " %s", command->operand);
     fprintf(out, " [FLAGS]\n\n%s.\n", command->summary);
     write_wrapped(out, command->details, 0);
 

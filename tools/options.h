@@ -10,6 +10,7 @@ struct command {
     const char *summary; /* one line */
     const char *details; /* what the operand is, and whatever else no flag explains */
     const char *example; /* what follows "sluice NAME" */
+    bool operand_is_optional;
 };
 
 /* How a value is spelt, and the type of its field. */
@@ -41,8 +42,6 @@ struct flag {
     char letter;          /* 0 if it has no short form */
     bool required;
 };
-
-enum { FLAG_LIMIT = 256 };
 
 extern const struct command command_table[COMMAND_COUNT];
 extern const struct flag flag_table[];

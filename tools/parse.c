@@ -100,6 +100,7 @@ static status take_flag(struct parser *parser, struct flag_word word, struct err
         return MISUSE(error, "--%s was given twice, as \"%s\" and as \"%s\". Keep one.", flag->name, *given,
                       word.value);
     *given = word.value ? word.value : word.text;
+    parser->arguments->given[flag - flag_table] = true;
     return OK;
 }
 
@@ -129,7 +130,7 @@ static status check_complete(const struct parser *parser, struct error *error)
 {
     const struct command *command = parser->command;
     const char *operand = parser->arguments->operand;
-    if (command->operand && (!operand || !*operand))
+    if (command->operand && (operand ? !*operand : !command->operand_is_optional))
         return MISUSE(error, "%s needs a %s. For example: sluice %s %s", command->name, command->operand, command->name,
                       command->example);
     for (size_t i = 0; i < flag_count; i++) {
