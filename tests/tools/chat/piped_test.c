@@ -15,8 +15,8 @@ static void pipe_input(void)
     dup2(open(input.text, O_RDONLY), STDIN_FILENO);
 }
 
-#define CHAT(text, ...)                                                                                   \
-    (input = scratch_file("input", text, sizeof(text) - 1),                                               \
+#define CHAT(typed, ...)                                                                                  \
+    (input = scratch_file("input", typed, sizeof(typed) - 1),                                             \
      SLUICE_WITH(pipe_input, "chat", "--port", mock_chat.port, "--state-dir", scratch_path("state").text, \
                  __VA_ARGS__))
 #define NO_FLAG "--"
