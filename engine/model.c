@@ -7,6 +7,7 @@
 #include "engine/drives.h"
 #include "engine/identity.h"
 #include "engine/rope.h"
+#include "engine/text/chat/chat.h"
 #include "engine/text/grammar/grammar.h"
 #include "io/host.h"
 #include "io/log.h"
@@ -85,6 +86,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(checkpoint_open_spread(path, wishes.folders, &model->checkpoint, error));
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
+    TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
     model->sizes_its_batches = options->batch_rows == 0 && model->backend->device_bytes == 0;
@@ -233,6 +235,7 @@ void sluice_close(sluice_model *model)
     if (backend)
         backend->ops->destroy(backend);
     token_tree_free(model->token_tree);
+    chat_close(model->chat);
     tokenizer_close(model->tokenizer);
     blueprint_free(&model->blueprint);
     checkpoint_close(model->checkpoint);

@@ -1,5 +1,6 @@
 /* The text functions of sluice.h. */
 #include "engine/model.h"
+#include "engine/text/chat/chat.h"
 
 sluice_status sluice_tokenize(const sluice_model *model, const char *text, size_t size, unsigned flags,
                               int32_t **tokens, size_t *count, sluice_error *error)
@@ -20,4 +21,9 @@ const char *sluice_token_text(const sluice_model *model, int32_t token, size_t *
 bool sluice_token_is_end(const sluice_model *model, int32_t token)
 {
     return tokenizer_is_end(model->tokenizer, token);
+}
+
+const char *sluice_chat_template(const sluice_model *model)
+{
+    return chat_template_source(model->chat);
 }
