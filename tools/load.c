@@ -181,21 +181,29 @@ status read_text_within_ram(const sluice_model *model, const char *path, char **
     return FAILED;
 }
 
+status read_prompt_text(const sluice_model *model, const char *prompt, const char *path, char **text, size_t *size,
+                        struct error *error)
+{
+    if (prompt) {
+        *size = strlen(prompt);
+        *text = strdup(prompt);
+        return *text ? OK : FAIL_NO_MEMORY(error);
+    }
+    TRY(read_text_within_ram(model, path, text, size, error));
+    *size = undo_windows_line_ends(*text, *size);
+    return OK;
+}
+
 status read_prompt(const sluice_model *model, const char *prompt, const char *path, int32_t **tokens, size_t *count,
                    struct error *error)
 {
-    char *contents = NULL;
-    size_t size = prompt ? strlen(prompt) : 0;
-    if (!prompt) {
-        TRY(read_text_within_ram(model, path, &contents, &size, error));
-        size = undo_windows_line_ends(contents, size);
-    }
-    status result = API(sluice_tokenize(model, prompt ? prompt : contents, size, SLUICE_ADD_BOS | SLUICE_PARSE_CONTROL,
-                                        tokens, count, OUTER(error)));
-    free(contents);
-    if (result == OK && *count == 0)
-        return MISUSE(error, "The prompt is empty. Give some text with -p TEXT or -f FILE.");
-    return result;
+    char *text;
+    size_t size;
+    TRY(read_prompt_text(model, prompt, path, &text, &size, error));
+    status result =
+        API(sluice_tokenize(model, text, size, SLUICE_ADD_BOS | SLUICE_PARSE_CONTROL, tokens, count, OUTER(error)));
+    free(text);
+    return result == OK && *count == 0 ? MISUSE(error, EMPTY_PROMPT) : result;
 }
 
 double hit_rate_between(sluice_stats before, sluice_stats after)

@@ -34,7 +34,13 @@ status feed_token(sluice_sequence *sequence, int32_t token, float *logits, struc
 status read_text_within_ram(const sluice_model *model, const char *path, char **text, size_t *size,
                             struct error *error);
 
-/* Tokenizes -p, or the file of -f ("-" is standard input), as a prompt. The caller frees `*tokens`. */
+#define EMPTY_PROMPT "The prompt is empty. Give some text with -p TEXT or -f FILE."
+
+/* A copy of -p, or the text in the file of -f ("-" is standard input). The caller frees it. */
+status read_prompt_text(const sluice_model *model, const char *prompt, const char *path, char **text, size_t *size,
+                        struct error *error);
+
+/* Tokenizes that text as it stands. The caller frees `*tokens`. */
 status read_prompt(const sluice_model *model, const char *prompt, const char *path, int32_t **tokens, size_t *count,
                    struct error *error);
 

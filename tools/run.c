@@ -5,48 +5,55 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "io/clock.h"
 #include "io/log.h"
+#include "tools/interrupt.h"
 #include "tools/load.h"
 #include "tools/report.h"
+#include "tools/run/question.h"
 #include "tools/watch.h"
+
+static const double POLL_S = 0.02; /* between looks at Ctrl-C */
+
+/* Text that is kept for --json. */
+struct transcript {
+    FILE *stream;
+    char *bytes;
+    size_t size;
+};
 
 struct run {
     const struct arguments *arguments;
     sluice_model *model;
     struct watch watch;
-    sluice_sampler *sampler;
-    sluice_sequence *sequence;
-    float *logits;
-    int32_t *prompt, *answer;
-    size_t prompt_count, answer_count, step_count;
+    sluice_scheduler *scheduler;
+    sluice_request *request;
+    uint64_t seed, start_ns;
+    double load_s;
 
-    uint64_t seed, logits_hash;
-    const char *stop; /* why the answer ended; NULL until the prompt has been read */
-    int write_failure;
-    uint64_t start_ns;
-    double load_s, prefill_s, first_token_s, decode_s;
-    sluice_stats after_prefill;
+    json_t *tokens;
+    struct transcript text, reasoning;
+    FILE *open_line; /* the stream whose last line is yet to be ended */
+    sluice_progress progress;
 };
 
-static status create_sampler(struct run *run, struct error *error)
+static status open_transcript(struct transcript *transcript, struct error *error)
 {
-    const struct arguments *arguments = run->arguments;
-    run->seed = arguments->seed != UNSET ? (uint64_t)arguments->seed : scramble(clock_read_ns(CLOCK_REALTIME)) >> 33;
-    sluice_sampling sampling = {
-        .repeat_penalty = (float)arguments->repeat_penalty,
-        .presence_penalty = (float)arguments->presence_penalty,
-        .frequency_penalty = (float)arguments->frequency_penalty,
-        .penalty_window = (uint32_t)arguments->repeat_last_n,
-        .top_k = (uint32_t)arguments->top_k,
-        .top_p = (float)arguments->top_p,
-        .min_p = (float)arguments->min_p,
-        .temperature = (float)arguments->temperature,
-        .seed = run->seed,
-    };
-    return API(sluice_sampler_create(run->model, &sampling, &run->sampler, OUTER(error)));
+    transcript->stream = open_memstream(&transcript->bytes, &transcript->size);
+    return transcript->stream ? OK : FAIL_NO_MEMORY(error);
+}
+
+static json_t *transcript_string(const struct transcript *transcript)
+{
+    return fflush(transcript->stream) == 0 ? json_lenient_string(transcript->bytes, transcript->size) : NULL;
+}
+
+static void close_transcript(struct transcript *transcript)
+{
+    if (transcript->stream)
+        fclose(transcript->stream);
+    free(transcript->bytes);
 }
 
 /* All that can be refused before a weight is read. */
@@ -55,138 +62,155 @@ static status prepare(struct run *run, struct error *error)
     const struct arguments *arguments = run->arguments;
     if (!arguments->prompt && !arguments->file && isatty(STDIN_FILENO))
         return MISUSE(error, "run needs a prompt. Give -p TEXT or -f FILE, or pipe the text in.");
+    sluice_ask ask;
+    TRY(ask_from_arguments(arguments, &ask, error));
+    run->seed = ask.sampling.seed;
     TRY(open_model(arguments, SLUICE_CENSUS_KEEP, &run->model, error));
-    TRY(read_prompt(run->model, arguments->prompt, arguments->file ? arguments->file : "-", &run->prompt,
-                    &run->prompt_count, error));
-    TRY(API(sluice_check_length(run->model, run->prompt_count, OUTER(error))));
+    TRY(pose_question(arguments, run->model, ask, &run->request, error));
+    size_t prompt_tokens = sluice_request_progress(run->request).prompt_tokens;
+    TRY(API(sluice_check_length(run->model, prompt_tokens + 1, OUTER(error))));
     TRY(watch_open(&run->watch, arguments, run->model, error));
-    run->logits = calloc(sluice_vocabulary_size(run->model), sizeof *run->logits);
-    run->answer = calloc((size_t)sluice_context_tokens(run->model) + 1, sizeof *run->answer);
-    return run->logits && run->answer ? create_sampler(run, error) : FAIL_NO_MEMORY(error);
+    run->watch.prompt_tokens_left = prompt_tokens;
+    TRY(open_transcript(&run->text, error));
+    TRY(open_transcript(&run->reasoning, error));
+    run->tokens = json_array();
+    return run->tokens ? OK : FAIL_NO_MEMORY(error);
 }
 
-static void write_token(const struct run *run, int32_t token, FILE *stream)
+static void end_line(struct run *run)
 {
-    size_t size;
-    const char *text = sluice_token_text(run->model, token, &size);
-    fwrite(text, 1, size, stream);
+    if (run->open_line)
+        fputc('\n', run->open_line);
+    run->open_line = NULL;
 }
 
-/* Samples a token and shows it. Returns why the answer ends there, or NULL. */
-static const char *emit(struct run *run)
+static status show(struct run *run, const sluice_event *event, struct error *error)
 {
-    const struct arguments *arguments = run->arguments;
-    size_t logits_bytes = sluice_vocabulary_size(run->model) * sizeof *run->logits;
-    run->logits_hash = XXH3_64bits_withSeed(run->logits, logits_bytes, run->logits_hash);
-    int32_t token = sluice_sample(run->sampler, run->sequence, run->logits);
-    if (!arguments->ignore_eos && sluice_token_is_end(run->model, token))
-        return "end";
-    run->answer[run->answer_count++] = token;
-    if (!arguments->json) {
-        write_token(run, token, stdout);
-        run->write_failure = fflush(stdout) == 0 ? 0 : errno;
-        if (run->write_failure)
-            return "output";
+    if (event->kind == SLUICE_EVENT_TOKEN && run->arguments->json &&
+        json_array_append_new(run->tokens, json_integer(event->token.token)) != 0)
+        return FAIL_NO_MEMORY(error);
+    if (event->kind != SLUICE_EVENT_TEXT && event->kind != SLUICE_EVENT_REASONING)
+        return OK;
+    bool is_text = event->kind == SLUICE_EVENT_TEXT;
+    if (run->arguments->json) {
+        fwrite(event->text.bytes, 1, event->text.size, is_text ? run->text.stream : run->reasoning.stream);
+        return OK;
     }
-    if ((int64_t)run->answer_count == arguments->token_count)
-        return "limit";
-    return sluice_sequence_length(run->sequence) == sluice_context_tokens(run->model) ? "context" : NULL;
+    FILE *stream = is_text ? stdout : stderr;
+    if (stream != run->open_line)
+        end_line(run);
+    run->open_line = stream;
+    fwrite(event->text.bytes, 1, event->text.size, stream);
+    if (is_text && fflush(stdout) != 0)
+        return FAIL(error, "Cannot write to standard output: %s. Check the disk or the program that it goes to.",
+                    strerror(errno));
+    return OK;
 }
 
-static status decode(struct run *run, struct error *error)
+static status await_first_event(struct run *run, sluice_event *event, struct error *error)
 {
-    const struct arguments *arguments = run->arguments;
-    bool shows_progress = arguments->json && arguments->token_count != UNSET;
-    struct progress progress = progress_begin("Generating", PROGRESS_TOKENS, 0);
-    uint64_t start_ns = clock_ns();
-    status result = OK;
-    run->stop = arguments->token_count == 0 ? "limit" : emit(run);
-    while (!run->stop) {
-        result = feed_token(run->sequence, run->answer[run->answer_count - 1], run->logits, error);
-        run->stop = result == OK ? emit(run) : "interrupt";
-        if (result != OK)
-            break;
-        run->step_count++;
-        run->decode_s = seconds_since(start_ns);
-        if (shows_progress)
-            progress_update(&progress, run->answer_count, (uint64_t)arguments->token_count);
+    struct progress progress = progress_begin("Reading the prompt", PROGRESS_TOKENS, 0);
+    status result;
+    while ((result = API(sluice_request_next(run->request, POLL_S, event, OUTER(error)))) == OK &&
+           event->kind == SLUICE_EVENT_NONE && (result = interrupt_check(error)) == OK) {
+        sluice_progress now = sluice_request_progress(run->request);
+        progress_update(&progress, now.prefilled_tokens, now.prompt_tokens);
     }
     progress_end(&progress);
-    if (run->write_failure)
-        return FAIL(error, "Cannot write to standard output: %s. Check the disk or the program that it goes to.",
-                    strerror(run->write_failure));
-    if (!arguments->json && run->answer_count > 0)
-        putchar('\n');
     return result;
+}
+
+static status follow_answer(struct run *run, sluice_event *event, struct progress *progress, struct error *error)
+{
+    const struct arguments *arguments = run->arguments;
+    while (event->kind != SLUICE_EVENT_END) {
+        TRY(show(run, event, error));
+        if (arguments->json && arguments->token_count != UNSET)
+            progress_update(progress, json_array_size(run->tokens), (uint64_t)arguments->token_count);
+        TRY(API(sluice_request_next(run->request, 0, event, OUTER(error))));
+        /* What has been generated is shown first. */
+        if (event->kind == SLUICE_EVENT_NONE || event->kind == SLUICE_EVENT_TOKEN)
+            TRY(interrupt_check(error));
+        if (event->kind == SLUICE_EVENT_NONE)
+            TRY(API(sluice_request_next(run->request, POLL_S, event, OUTER(error))));
+    }
+    return OK;
 }
 
 static status generate(struct run *run, struct error *error)
 {
     TRY(load_model(run->model, error));
-    TRY(API(sluice_sequence_create(run->model, &run->sequence, OUTER(error))));
-    run->load_s = seconds_since(run->start_ns);
     watch_start(&run->watch);
-    run->watch.is_prompt = true;
-    TRY(feed_prompt(run->sequence, run->prompt, run->prompt_count, run->logits, error));
-    run->first_token_s = seconds_since(run->start_ns);
-    run->prefill_s = run->first_token_s - run->load_s;
-    run->after_prefill = sluice_get_stats(run->model);
-    run->watch.is_prompt = false;
-    return decode(run, error);
+    TRY(API(sluice_scheduler_start(run->model, NULL, &run->scheduler, OUTER(error))));
+    run->load_s = seconds_since(run->start_ns);
+    TRY(API(sluice_request_start(run->request, run->scheduler, OUTER(error))));
+    sluice_event event;
+    TRY(await_first_event(run, &event, error));
+
+    struct progress progress = progress_begin("Generating", PROGRESS_TOKENS, 0);
+    status result = follow_answer(run, &event, &progress, error);
+    progress_end(&progress);
+    end_line(run);
+    run->progress = sluice_request_progress(run->request);
+    return result;
+}
+
+/* The first token comes from the prompt's pass, and an end token takes a step of its own. */
+static size_t step_count(const sluice_progress *progress)
+{
+    return left_after(progress->output_tokens + (progress->finish == SLUICE_FINISH_END), 1);
 }
 
 /* Of decoding, if there was any: a prompt finds the cache cold. */
-static double hit_rate(const struct run *run, sluice_stats stats)
+static double hit_rate(const sluice_progress *progress, sluice_stats stats)
 {
-    return hit_rate_between(run->step_count ? run->after_prefill : (sluice_stats){0}, stats);
+    return hit_rate_between(step_count(progress) ? progress->after_prefill : (sluice_stats){0}, stats);
 }
 
-static json_t *describe(const struct run *run, sluice_stats stats)
+static const char *stop_name(const sluice_progress *progress)
 {
-    char *text = NULL, hash[17];
-    size_t size = 0;
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream)
-        return NULL;
-    json_t *tokens = json_array();
-    for (size_t i = 0; i < run->answer_count; i++) {
-        write_token(run, run->answer[i], stream);
-        json_array_append_new(tokens, json_integer(run->answer[i]));
-    }
-    fclose(stream);
-    snprintf(hash, sizeof hash, "%016" PRIx64, run->logits_hash);
+    if (progress->finish == SLUICE_FINISH_LIMIT)
+        return "limit";
+    return progress->finish == SLUICE_FINISH_CONTEXT ? "context" : "end";
+}
+
+static json_t *describe(const struct run *run, bool is_interrupted, sluice_stats stats)
+{
+    const sluice_progress *progress = &run->progress;
+    char hash[17];
+    snprintf(hash, sizeof hash, "%016" PRIx64, progress->logits_hash);
     /* clang-format off */
-    json_t *object = json_pack("{so so ss ss sI sI sf sf sf sf sf sI sI}",
-        "text", json_lenient_string(text, size),
-        "tokens", tokens,
+    return json_pack("{so so sO ss ss sI sI sf sf sf sf sf sI sI}",
+        "text", transcript_string(&run->text),
+        "reasoning", transcript_string(&run->reasoning),
+        "tokens", run->tokens,
         "logits_hash", hash,
-        "stop", run->stop,
+        "stop", is_interrupted ? "interrupt" : stop_name(progress),
         "seed", (json_int_t)run->seed,
-        "prompt_tokens", (json_int_t)run->prompt_count,
-        "prefill_tok_s", rate_of((double)run->prompt_count, run->prefill_s),
-        "decode_tok_s", rate_of((double)run->step_count, run->decode_s),
+        "prompt_tokens", (json_int_t)progress->prompt_tokens,
+        "prefill_tok_s", rate_of(progress->prompt_tokens, progress->prefill_s),
+        "decode_tok_s", rate_of((double)step_count(progress), progress->decode_s),
         "load_s", run->load_s,
-        "first_token_s", run->first_token_s,
-        "hit_rate", hit_rate(run, stats),
+        "first_token_s", run->load_s + progress->queued_s + progress->prefill_s,
+        "hit_rate", hit_rate(progress, stats),
         "read_bytes", (json_int_t)stats.read_bytes,
         "peak_rss_bytes", (json_int_t)stats.peak_rss_bytes);
     /* clang-format on */
-    free(text);
-    return object;
 }
 
-static status report(const struct run *run, struct error *error)
+static status report(const struct run *run, bool is_interrupted, struct error *error)
 {
+    const sluice_progress *progress = &run->progress;
     sluice_stats stats = sluice_get_stats(run->model);
     fflush(stdout);
-    if (sluice_sequence_length(run->sequence) == sluice_context_tokens(run->model))
+    if (progress->finish == SLUICE_FINISH_CONTEXT)
         log_line("The context of %u tokens is full; --ctx sets its size.", sluice_context_tokens(run->model));
-    watch_log_stats(&run->watch, run->after_prefill, stats, run->step_count, run->decode_s);
-    log_line("prompt %zu tokens at %.1f tok/s; answer %zu tokens at %.2f tok/s; hit rate %.1f%%; %.2f GB read",
-             run->prompt_count, rate_of((double)run->prompt_count, run->prefill_s), run->answer_count,
-             rate_of((double)run->step_count, run->decode_s), 100 * hit_rate(run, stats),
+    watch_log_stats(&run->watch, progress->after_prefill, stats, step_count(progress), progress->decode_s);
+    log_line("prompt %u tokens at %.1f tok/s; answer %u tokens at %.2f tok/s; hit rate %.1f%%; %.2f GB read",
+             progress->prompt_tokens, rate_of(progress->prompt_tokens, progress->prefill_s), progress->output_tokens,
+             rate_of((double)step_count(progress), progress->decode_s), 100 * hit_rate(progress, stats),
              (double)stats.read_bytes * 1e-9);
-    return run->arguments->json ? print_json(describe(run, stats), error) : OK;
+    return run->arguments->json ? print_json(describe(run, is_interrupted, stats), error) : OK;
 }
 
 status run_command(const struct arguments *arguments, struct error *error)
@@ -195,14 +219,17 @@ status run_command(const struct arguments *arguments, struct error *error)
     status result = prepare(&run, error);
     if (result == OK)
         result = generate(&run, error);
-    if (result != FAILED && run.stop && report(&run, error) != OK)
+    if (run.request)
+        sluice_request_free(run.request);
+    if (run.scheduler)
+        sluice_scheduler_stop(run.scheduler);
+    bool has_answer = run.progress.phase >= SLUICE_DECODING && (result == OK || result == CANCELLED);
+    if (has_answer && report(&run, result == CANCELLED, error) != OK)
         result = FAILED;
     result = watch_close(&run.watch, result, error);
-    free(run.prompt);
-    free(run.answer);
-    free(run.logits);
-    sluice_sampler_free(run.sampler);
-    sluice_sequence_free(run.sequence);
+    json_decref(run.tokens);
+    close_transcript(&run.text);
+    close_transcript(&run.reasoning);
     sluice_close(run.model);
     return result;
 }

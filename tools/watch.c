@@ -63,8 +63,12 @@ status watch_open(struct watch *watch, const struct arguments *arguments, sluice
 
 static void note_route(void *context, uint32_t layer, const uint32_t *choices, uint32_t token_count)
 {
-    const struct watch *watch = context;
-    recorder_note(watch->recorder, layer, choices, token_count, watch->is_prompt);
+    struct watch *watch = context;
+    if (layer == 0) {
+        watch->pass_is_prompt = watch->is_prompt || watch->prompt_tokens_left > 0;
+        watch->prompt_tokens_left = left_after(watch->prompt_tokens_left, token_count);
+    }
+    recorder_note(watch->recorder, layer, choices, token_count, watch->pass_is_prompt);
 }
 
 /* Chrome's trace events. Reads overlap, so they are pairs of asynchronous ones. One call of fprintf() is never torn. */

@@ -10,7 +10,9 @@
 struct watch {
     const struct arguments *arguments;
     sluice_model *model;
-    bool is_prompt; /* the caller says so, for the recording */
+    bool is_prompt;            /* the caller says so, for the recording */
+    size_t prompt_tokens_left; /* or else, before the start, how many tokens the prompt has */
+    bool pass_is_prompt;
     struct recorder *recorder;
     FILE *timeline;
     uint64_t origin_ns;

@@ -5,8 +5,8 @@
 #include "tests/support/command.h"
 
 /* Greedy, on a prompt that crosses a block of keys and values. */
-#define RUN_WITH(prepare, model, ...)                                                            \
-    SLUICE_WITH(prepare, "run", model, "--json", "--temp", "0", "--ignore-eos", "-n", "8", "-p", \
+#define RUN_WITH(prepare, model, ...)                                                                     \
+    SLUICE_WITH(prepare, "run", model, "--raw", "--json", "--temp", "0", "--ignore-eos", "-n", "8", "-p", \
                 "0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377, 610, 987, 1597, 2584, 4181", __VA_ARGS__)
 #define RUN(model, ...) RUN_WITH(NULL, model, __VA_ARGS__)
 

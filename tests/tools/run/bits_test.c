@@ -110,8 +110,9 @@ Test(bits, a_low_memlock_limit_means_unregistered_buffers)
 static struct outcome run_on(const char *processor, const char *isa)
 {
     struct path sluice = build_path("sluice");
-    const char *argv[] = {"qemu-x86_64", "-cpu", processor, sluice.text, "run", model.text, "--json", "--gpu", "off",
-                          "--isa",       isa,    "--temp",  "0",         "-n",  "2",        "-p",     "a",     NULL};
+    const char *argv[] = {"qemu-x86_64", "-cpu", processor, sluice.text, "run",    model.text, "--json",
+                          "--gpu",       "off",  "--isa",   isa,         "--temp", "0",        "-n",
+                          "2",           "-p",   "a",       "--raw",     NULL};
     return run_program(argv, NULL);
 }
 
@@ -121,7 +122,8 @@ Test(bits, an_older_processor_runs_the_same_binary)
     if (run_program((const char *[]){"qemu-x86_64", build_path("sluice").text, "--version", NULL}, NULL).exit_status)
         cr_skip_test("needs an x86-64 build and qemu-x86_64");
     model = synth_model("qwen3moe", "Q4_K", "model.gguf", 1);
-    expected = logits_hash(SLUICE("run", model.text, "--json", "--gpu", "off", "--temp", "0", "-n", "2", "-p", "a"));
+    expected =
+        logits_hash(SLUICE("run", model.text, "--json", "--gpu", "off", "--temp", "0", "-n", "2", "-p", "a", "--raw"));
     struct outcome outcome = run_on("Nehalem", "auto");
     ASSERT_SAME_HASH(outcome);
     ASSERT_SAYS(outcome.err, "AVX2");

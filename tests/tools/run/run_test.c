@@ -19,7 +19,7 @@ static void write_model(void)
 
 TestSuite(run, .init = write_model);
 
-#define RUN_ON(...) SLUICE("run", model.text, "--gpu", "off", __VA_ARGS__)
+#define RUN_ON(...) SLUICE("run", model.text, "--raw", "--gpu", "off", __VA_ARGS__)
 
 Test(run, text_goes_to_standard_output_and_one_line_of_figures_to_standard_error)
 {
@@ -127,9 +127,10 @@ static void type_into_a_socket(void)
 
 Test(run, standard_input_may_be_a_socket)
 {
-    cr_assert_eq(json_field(SLUICE_WITH(type_into_a_socket, "run", model.text, "--gpu", "off", "-n", "1", "--json"),
-                            "prompt_tokens"),
-                 3);
+    cr_assert_eq(
+        json_field(SLUICE_WITH(type_into_a_socket, "run", model.text, "--raw", "--gpu", "off", "-n", "1", "--json"),
+                   "prompt_tokens"),
+        3);
 }
 
 Test(run, a_lost_tokenizer_comes_with_the_cure)
