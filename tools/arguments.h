@@ -35,8 +35,8 @@ struct text_list {
     size_t count;
 };
 
-/* Texts point into argv. What was not given has its default from the table; without one it is NULL, false, 0 for a
- * size, and UNSET for an integer. */
+/* Texts point into argv, the environment or `copies`. What was not given has its default from the table; without one it
+ * is NULL, false, 0 for a size, and UNSET for an integer. */
 enum { UNSET = -1 };
 
 struct arguments {
@@ -44,6 +44,8 @@ struct arguments {
     const char *operand;    /* MODEL, REPO[:FILE] or FAMILY */
     bool given[FLAG_LIMIT]; /* for each row of the table */
     bool json;
+    char copies[4096]; /* the parts of values that had commas */
+    size_t copies_size;
 
     /* Wherever a model is loaded. */
     uint64_t ram_bytes, vram_bytes;

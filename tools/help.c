@@ -23,7 +23,10 @@ static void write_flag(FILE *out, const struct flag *flag)
 {
     int column = flag->letter ? fprintf(out, "  -%c, ", flag->letter) : fprintf(out, "      ");
     column += fprintf(out, "--%s %s", flag->name, flag->value_name ? flag->value_name : "");
-    fprintf(out, "%*s", MAX(HELP_COLUMN - column, 1), "");
+    if (column >= HELP_COLUMN)
+        fprintf(out, "\n%*s", HELP_COLUMN, "");
+    else
+        fprintf(out, "%*s", HELP_COLUMN - column, "");
 
     const char *fallback = flag->initial ? flag->initial : flag->unset;
     char text[512];
@@ -53,6 +56,8 @@ void help_command(FILE *out, enum command_id id)
     write_flag(out, &(struct flag){.name = "help", .letter = 'h', .help = "Show this help"});
     if (takes_sizes)
         fputs("\nA SIZE reads like 50G, 50GB, 1.5GiB or 500M. All units are binary, and a bare number is GiB.\n", out);
+    if (command->takes_llama_flags)
+        fputs("llama-server's flags work too, or say why not: see docs/llama-server.md.\n", out);
     fprintf(out, "\nExample:\n  sluice %s %s\n", command->name, command->example);
 }
 

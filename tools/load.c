@@ -68,11 +68,12 @@ uint64_t fresh_seed(void)
 
 static sluice_sampling sampling_from(const struct arguments *arguments)
 {
+    bool penalises = arguments->repeat_last_n != 0;
     return (sluice_sampling){
-        .repeat_penalty = (float)arguments->repeat_penalty,
-        .presence_penalty = (float)arguments->presence_penalty,
-        .frequency_penalty = (float)arguments->frequency_penalty,
-        .penalty_window = (uint32_t)arguments->repeat_last_n,
+        .repeat_penalty = penalises ? (float)arguments->repeat_penalty : 1,
+        .presence_penalty = penalises ? (float)arguments->presence_penalty : 0,
+        .frequency_penalty = penalises ? (float)arguments->frequency_penalty : 0,
+        .penalty_window = or_default(arguments->repeat_last_n),
         .top_k = (uint32_t)arguments->top_k,
         .top_p = (float)arguments->top_p,
         .min_p = (float)arguments->min_p,

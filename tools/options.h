@@ -11,6 +11,7 @@ struct command {
     const char *details; /* what the operand is, and whatever else no flag explains */
     const char *example; /* what follows "sluice NAME" */
     bool operand_is_optional;
+    bool takes_llama_flags; /* see llama_flags.h */
 };
 
 /* How a value is spelt, and the type of its field. */
@@ -41,6 +42,7 @@ struct flag {
     double least, most;   /* of an integer or a real */
     char letter;          /* 0 if it has no short form */
     bool required;
+    bool has_commas; /* one value of VALUE_NAMES may hold several */
 };
 
 extern const struct command command_table[COMMAND_COUNT];

@@ -89,6 +89,23 @@ static status append_name(const struct flag *flag, const char *text, struct text
     return OK;
 }
 
+static status append_parts(const struct flag *flag, const char *text, struct text_list *list,
+                           struct arguments *arguments, struct error *error)
+{
+    size_t size = strlen(text) + 1;
+    if (size > sizeof arguments->copies - arguments->copies_size)
+        return MISUSE(error, "The list for --%s is too long. Repeat the flag instead.", flag->name);
+    char *copy = memcpy(arguments->copies + arguments->copies_size, text, size), *rest;
+    arguments->copies_size += size;
+    const char *part = strtok_r(copy, ", ", &rest);
+    if (!part)
+        return MISUSE(error, "--%s was given only commas. Name a %s, such as --%s %s.", flag->name, flag->value_name,
+                      flag->name, flag_example(flag));
+    for (; part; part = strtok_r(NULL, ", ", &rest))
+        TRY(append_name(flag, part, list, error));
+    return OK;
+}
+
 status value_store(const struct flag *flag, const char *text, struct arguments *arguments, struct error *error)
 {
     void *field = (char *)arguments + flag->offset;
@@ -100,7 +117,8 @@ status value_store(const struct flag *flag, const char *text, struct arguments *
         *(bool *)field = true;
         return OK;
     case VALUE_NAMES:
-        return append_name(flag, text, field, error);
+        return flag->has_commas && strchr(text, ',') ? append_parts(flag, text, field, arguments, error)
+                                                     : append_name(flag, text, field, error);
     case VALUE_INTEGER:
         return read_integer(flag, text, field, error);
     case VALUE_REAL:

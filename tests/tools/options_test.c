@@ -1,9 +1,11 @@
 #include "tools/options.h"
 
 #include <criterion/criterion.h>
+#include <stdlib.h>
 #include <wordexp.h>
 
 #include "engine/format/paths.h"
+#include "io/log.h"
 #include "tests/support/scratch.h"
 #include "tools/help.h"
 #include "tools/parse.h"
@@ -12,11 +14,19 @@ static wordexp_t words;
 static enum request request;
 static struct arguments arguments;
 static struct error error;
+static struct error notes; /* what was logged */
+
+static void keep_note(void *context, const char *line)
+{
+    error_append(context, "%s\n", line);
+}
 
 /* The results last until the next call. */
 static status parse(const char *line)
 {
     wordfree(&words);
+    notes.message[0] = '\0';
+    log_redirect(keep_note, &notes);
     cr_assert(wordexp(line, &words, WRDE_NOCMD) == 0, "%s", line);
     return parse_command_line((const char *const *)words.we_wordv, &request, &arguments, &error);
 }
@@ -94,7 +104,7 @@ Test(options, repeated_flag_must_keep_its_value)
 Test(options, bad_value_is_answered_with_a_good_one)
 {
     assert_refused("run m -t 1025", "from 1 to 1024, such as 8");
-    assert_refused("run m -n -1", "Leave it out");
+    assert_refused("run m -n -3", "Leave it out");
     assert_refused("run m -c 4096x", "such as 4096");
     assert_refused("run m --seed 9223372036854775808", "to 9223372036854775807");
     assert_refused("run m --top-p nan", "such as 0.95");
@@ -120,11 +130,11 @@ Test(options, unknown_word_gets_the_nearest_spelling)
     assert_refused("rnu m", "Did you mean run?");
     assert_refused("help tokenise", "Did you mean tokenize?");
     assert_refused("run m --cahce=1G", "no flag --cahce. Did you mean --cache?");
-    assert_refused("run m --top_k 1", "--top-k?");
-    assert_refused("run m --temperature 1", "--temp?");
+    assert_refused("run m --topk 1", "--top-k?");
+    assert_refused("plan m --context 1", "See `sluice plan --help`");
     assert_refused("run m -ram 1", "--ram?");
     assert_refused("run m --quantum", "no flag --quantum. See");
-    assert_refused("plan m --seed 1", "belongs to run, bench, sweep, synth");
+    assert_refused("plan m --seed 1", "belongs to run, chat, serve, bench, sweep, synth");
     assert_refused("-m m run", "command comes before");
 }
 
@@ -139,7 +149,8 @@ Test(options, help_and_version_are_recognised)
                  {"help pull", REQUEST_COMMAND_HELP},
                  {"pull -h", REQUEST_COMMAND_HELP},
                  {"pull a/b --help", REQUEST_COMMAND_HELP},
-                 {"--version", REQUEST_VERSION}};
+                 {"--version", REQUEST_VERSION},
+                 {"serve --version", REQUEST_VERSION}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ASSERT_OK(parse(cases[i].line));
         cr_assert_eq(request, cases[i].request, "%s", cases[i].line);
@@ -178,4 +189,105 @@ Test(options, every_flag_is_in_the_help_and_every_example_parses)
         for (char *rest = help, *line; (line = strsep(&rest, "\n"));)
             cr_assert_leq(strlen(line), 100, "%s", line);
     }
+}
+
+Test(options, chat_needs_no_model)
+{
+    ASSERT_OK(parse("chat --port 9000"));
+    cr_assert(!arguments.operand && arguments.port == 9000);
+    assert_refused("serve --port 9000", "needs a MODEL");
+}
+
+Test(llama_flags, are_honoured_under_their_own_spellings)
+{
+    ASSERT_OK(parse("serve -m m --ctx_size 8192 --n-predict=7 -np 2 -s 5 -b 256 -to 30 --top_p 0.5 --temperature 0.25 "
+                    "-rea off -cram 512 --slot-save-path slots -ngl 0 --numa numactl --log-verbose"));
+    cr_assert(arguments.context == 8192 && arguments.token_count == 7 && arguments.parallel == 2 &&
+              arguments.seed == 5);
+    cr_assert(arguments.batch == 256 && arguments.timeout_s == 30 && arguments.prefix_ram_bytes == 512 * MIB);
+    cr_assert(arguments.top_p == 0.5 && arguments.temperature == 0.25 && arguments.verbose);
+    cr_assert_str_eq(arguments.reasoning, "off");
+    cr_assert_str_eq(arguments.prefix_dir, "slots");
+    cr_assert_str_eq(arguments.gpu, "off");
+    cr_assert_str_eq(arguments.numa, "off");
+    cr_assert_str_empty(notes.message);
+    assert_refused("serve m -np many", "-np stands for --parallel. --parallel takes a whole number");
+    assert_refused("serve m --ctx 9 --ctx-size 0", "twice");
+}
+
+Test(llama_flags, their_values_for_automatic_give_the_default)
+{
+    ASSERT_OK(parse("serve m -c 0 -n -1 -s -1 -np -1 -t -1 --top-k -1 --repeat-last-n -1"));
+    cr_assert(arguments.context == UNSET && arguments.token_count == UNSET && arguments.seed == UNSET);
+    cr_assert(arguments.parallel == UNSET && arguments.threads == UNSET && arguments.top_k == 0);
+    cr_assert_str_empty(notes.message);
+}
+
+Test(llama_flags, keys_may_be_separated_by_commas)
+{
+    ASSERT_OK(parse("serve m --api-key 'one, two,' --api-key three,one"));
+    cr_assert_eq(arguments.api_keys.count, 3);
+    cr_assert_str_eq(arguments.api_keys.items[1], "two");
+    cr_assert_str_eq(arguments.api_keys.items[2], "three");
+    assert_refused("serve m --api-key ,", "only commas");
+}
+
+Test(llama_flags, each_skipped_one_gets_a_line_without_its_value)
+{
+    ASSERT_OK(parse("serve -ngl 99 -ot '.ffn_.*_exps.=CPU' --jinja -hft secret --spec-draft-cpu-moe --dry-base 2 m"));
+    cr_assert_str_eq(arguments.operand, "m");
+    cr_assert_str_eq(arguments.gpu, "auto");
+    static const char *const skipped[] = {"-ngl", "-ot", "--jinja", "-hft", "--spec-draft-cpu-moe", "--dry-base"};
+    const char *line = notes.message;
+    for (size_t i = 0; i < COUNT_OF(skipped); i++, line = strchr(line, '\n') + 1)
+        cr_assert(strstr(line, path_format("Skipped %s: ", skipped[i]).text) == line, "%s", line);
+    cr_assert(!*line && !strstr(notes.message, "secret"));
+    ASSERT_OK(parse("run m -np 1"));
+    ASSERT_SAYS(notes.message, "Skipped -np");
+    assert_refused("serve m -ub --mlock", "-ub needs a value");
+    assert_refused("plan m --mlock", "plan has no flag --mlock");
+}
+
+Test(llama_flags, flash_attention_may_come_bare)
+{
+    static const char *const lines[] = {"serve -fa m", "serve m -fa", "serve -fa on m", "serve --flash_attn=off -m m"};
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        ASSERT_OK(parse(lines[i]));
+        cr_assert_str_eq(arguments.operand, "m");
+    }
+}
+
+Test(llama_flags, what_would_change_the_model_or_its_safety_is_refused_with_a_cure)
+{
+    assert_refused("serve -hf owner/name", "-hf. Download the model with `sluice pull");
+    assert_refused("run m --lora-scaled a:1", "--lora-scaled. Merge");
+    assert_refused("serve m --rope_scaling yarn", "--rope-scaling");
+    assert_refused("serve m --grammar g", "response_format");
+    assert_refused("serve m --ssl-key-file k", "reverse proxy");
+}
+
+Test(llama_flags, variables_set_what_the_flags_of_serve_leave_open)
+{
+    static char *const variables[] = {"LLAMA_ARG_MODEL=theirs", "LLAMA_ARG_CTX_SIZE=4096", "LLAMA_ARG_PORT=9000",
+                                      "LLAMA_API_KEY=one,two",  "LLAMA_ARG_HOST=",         "LLAMA_ARG_FLASH_ATTN=on",
+                                      "LLAMA_ARG_EMBEDDINGS=0", "LLAMA_ARG_RAM=1"};
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        putenv(variables[i]);
+    ASSERT_OK(parse("serve"));
+    cr_assert_str_eq(arguments.operand, "theirs");
+    cr_assert_str_eq(arguments.host, "127.0.0.1");
+    cr_assert(arguments.context == 4096 && arguments.port == 9000 && arguments.api_keys.count == 2);
+    ASSERT_SAYS(notes.message, "Skipped LLAMA_ARG_FLASH_ATTN: there is one way");
+    ASSERT_SAYS(notes.message, "Skipped LLAMA_ARG_RAM: sluice does not know");
+
+    ASSERT_OK(parse("serve ours -c 0 --api-key three"));
+    cr_assert_str_eq(arguments.operand, "ours");
+    cr_assert(arguments.context == UNSET && arguments.port == 9000 && arguments.api_keys.count == 1);
+    ASSERT_OK(parse("run m"));
+    cr_assert(arguments.context == UNSET && !notes.message[0]);
+
+    setenv("LLAMA_ARG_PORT", "http", true);
+    assert_refused("serve", "LLAMA_ARG_PORT stands for --port");
+    setenv("LLAMA_ARG_HF_REPO", "owner/name", true);
+    assert_refused("serve --port 1", "LLAMA_ARG_HF_REPO. Download");
 }
