@@ -3,13 +3,15 @@
 #include <math.h>
 
 /* A turn starts with a few tokens' worth of misses. On a slow model the others' wait matters more than those. */
-enum { TOGETHER_STEPS = 4, SHORT_TURN_STEPS = 32, TURN_STEPS = 128, TRIAL_TOKENS = 16 };
+enum { TOGETHER_STEPS = 4, SHORT_TURN_STEPS = 32, TURN_STEPS = 128, TOGETHER_TRIAL_TOKENS = 16 };
 #define TURN_S 20.0
 
 /* Everyone would rather see tokens all the time, so turns have to be this much faster. */
 #define LEAST_GAIN 1.05
 #define NOTABLE_WAIT_SHARE 0.2
-#define TRIAL_SHARE 0.01
+/* A new verdict may rest on a cold cache or a busy moment, so it is soon tried again. */
+#define LEAST_PATIENCE 6.0
+#define MOST_PATIENCE 100.0
 
 static bool beats_together(const struct turns *turns, double apart_s)
 {
@@ -28,12 +30,19 @@ static bool is_over(const struct turns *turns)
 static void start_next_spell(struct turns *turns)
 {
     struct spell spell = turns->spell;
+    bool favoured_turns = beats_together(turns, turns->apart_s);
     *(turns->is_apart ? &turns->apart_s : &turns->together_s) = spell.seconds / spell.token_count;
     if (!turns->is_apart)
         turns->waits_together = spell.wait_s > NOTABLE_WAIT_SHARE * spell.seconds;
 
-    double loss_s = TRIAL_TOKENS * fmax(fabs(turns->together_s - turns->apart_s), turns->together_s / 10);
-    turns->trial_due_s = turns->is_trial ? loss_s / TRIAL_SHARE : turns->trial_due_s - spell.seconds;
+    double trial_tokens = beats_together(turns, turns->apart_s) ? TOGETHER_TRIAL_TOKENS : SHORT_TURN_STEPS;
+    double loss_s = trial_tokens * fmax(fabs(turns->together_s - turns->apart_s), turns->together_s / 10);
+    bool has_changed = beats_together(turns, turns->apart_s) != favoured_turns;
+    turns->trial_due_s -= spell.seconds;
+    if (turns->is_trial || has_changed) {
+        turns->patience = has_changed ? LEAST_PATIENCE : fmin(fmax(2 * turns->patience, LEAST_PATIENCE), MOST_PATIENCE);
+        turns->trial_due_s = turns->patience * loss_s;
+    }
     turns->is_trial = turns->waits_together && turns->trial_due_s <= 0;
     turns->is_apart = beats_together(turns, turns->apart_s) != turns->is_trial;
     turns->spell = (struct spell){0};

@@ -14,6 +14,7 @@ struct turns {
     bool waits_together;        /* for weights, which is all that turns can save */
     double together_s, apart_s; /* for a token; 0 until it is measured */
     double trial_due_s;
+    double patience; /* the time between trials, as a multiple of what one loses */
     struct spell {
         uint32_t step_count, token_count;
         double seconds, wait_s;

@@ -37,11 +37,6 @@ static bool is_waiting(const struct ticket *ticket)
     return is_live(ticket) && !ticket->is_running;
 }
 
-static bool runs(const struct ticket *ticket)
-{
-    return is_live(ticket) && ticket->is_running;
-}
-
 /* A parked pass keeps its place and its room for the retry. */
 static bool has_place(const struct ticket *ticket)
 {
@@ -50,10 +45,7 @@ static bool has_place(const struct ticket *ticket)
 
 static bool has_free_place(const sluice_scheduler *scheduler, bool (*takes_one)(const struct ticket *))
 {
-    uint32_t count = 0;
-    EACH_TICKET (scheduler, ticket)
-        count += takes_one(ticket);
-    return count < scheduler->model->budget.parallel;
+    return count_tickets(scheduler, takes_one) < scheduler->model->budget.parallel;
 }
 
 static void set_sequence(sluice_scheduler *scheduler, struct ticket *ticket, sluice_sequence *sequence)
@@ -122,6 +114,9 @@ static void find_heir(sluice_scheduler *scheduler, struct ticket *ticket)
         set_sequence(scheduler, ticket, NULL);
         lane_hand_over(scheduler, ticket, heir, rows);
         note_start(scheduler, heir);
+        if (scheduler->settings.logs_progress)
+            log_line("Request %" PRIu64 " goes on where request %" PRIu64 " was cancelled, with %u tokens done.",
+                     heir->progress.number, ticket->progress.number, heir->progress.cached_tokens);
         return;
     }
 }

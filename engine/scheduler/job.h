@@ -5,7 +5,7 @@
 
 struct job;
 
-/* Called on the scheduler's thread, never two at once for one job. */
+/* Called on the scheduler's thread, never two at once for one job. Neither may withdraw it. */
 struct job_ops {
     /* Gets the logits that follow `sequence`, which it may change, and yields the tokens to feed next: one, or several
      * where there is no choice. They last until the next call. None ends the job; they never overfill the context. */
@@ -32,5 +32,5 @@ status scheduler_submit(sluice_scheduler *scheduler, struct job *job, struct err
 /* Cancels the job unless it has ended; what was computed for it is kept for a retry. No call reaches it after this. */
 void scheduler_withdraw(sluice_scheduler *scheduler, struct job *job);
 
-/* Fills in the fields that sluice_progress lists before `output_tokens`. */
+/* Fills in the fields that sluice_progress lists before `output_tokens`, unless the job is withdrawn. */
 void scheduler_progress(sluice_scheduler *scheduler, const struct job *job, sluice_progress *progress);

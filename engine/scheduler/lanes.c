@@ -152,7 +152,7 @@ void lanes_park_deserted(sluice_scheduler *scheduler)
             continue;
         lane->parked_ns = lane->parked_ns ? lane->parked_ns : clock_ns();
         bool has_lapsed = clock_ns() - lane->parked_ns > MAX(lane->busy_ns, LEAST_PARKING_NS);
-        if (lane->is_step || !lane->has_begun || (has_lapsed && scheduler->busy_lane_count > 0))
+        if (lane->is_step || !lane->has_begun || (has_lapsed && count_tickets(scheduler, runs) > 0))
             lane_give_up(scheduler, lane);
     }
 }
@@ -221,7 +221,8 @@ static void learn_from_layer(sluice_scheduler *scheduler, const struct lane *lan
 static void learn_from_step(sluice_scheduler *scheduler, const struct lane *lane, double seconds, double wait_s)
 {
     recent_rate_add(&scheduler->decode_rate, lane->row_count, seconds);
-    if (scheduler->answer_count > 1 && turns_note_step(&scheduler->turns, lane->ticket_count, seconds, wait_s))
+    bool can_thrash = scheduler->answer_count > 1 && scheduler->costs.absent_bytes > 0;
+    if (can_thrash && turns_note_step(&scheduler->turns, lane->ticket_count, seconds, wait_s))
         for (uint32_t seat = 0; seat < lane->ticket_count; seat++)
             lane->tickets[seat]->turn_ended_ns = clock_ns();
 }

@@ -70,6 +70,7 @@ void outlook_note(sluice_scheduler *scheduler, struct ticket *ticket, bool layer
     uint32_t rows = lane ? segment_of(ticket)->token_count : 0, after = ticket->done_count + rows;
     struct outlook outlook = {
         .noted_ns = clock_ns(),
+        .lane = lane,
         .done_tokens = ticket->done_count,
         .left_s = prefill_seconds(&scheduler->costs, after, ticket->count - after),
     };
@@ -98,22 +99,32 @@ static struct outlook project(struct outlook outlook)
     return outlook;
 }
 
+static bool is_short(const sluice_scheduler *scheduler, const struct ticket *ticket)
+{
+    return ticket->prompt_count - ticket->outlook.done_tokens <= short_prompt_tokens(scheduler);
+}
+
+/* Prompts of its own kind go before it or after it. Answers and the other kind each take an equal share of the time. */
 static double expected_wait(const sluice_scheduler *scheduler, const struct ticket *ticket)
 {
-    struct outlook outlook = project(ticket->outlook);
-    bool is_short = ticket->prompt_count - outlook.done_tokens <= short_prompt_tokens(scheduler);
-    double wait_s = outlook.left_s;
-    uint32_t other_count = 0;
+    const struct lane *lane = ticket->outlook.lane;
+    double wait_s = project(ticket->outlook).left_s, other_kind_s = 0;
+    uint32_t ahead_count = 0;
+    bool has_answers = false;
     EACH_TICKET (scheduler, other) {
-        if (other == ticket || !is_live(other))
+        if (other == ticket || !is_live(other) || (lane && other->outlook.lane == lane))
             continue;
-        other_count += other->is_running || other->progress.number < ticket->progress.number;
-        if (!is_short && other->progress.phase < SLUICE_DECODING && other->rank <= ticket->rank)
+        ahead_count += other->is_running || other->progress.number < ticket->progress.number;
+        if (other->progress.phase == SLUICE_DECODING)
+            has_answers = true;
+        else if (is_short(scheduler, other) != is_short(scheduler, ticket))
+            other_kind_s += project(other->outlook).left_s;
+        else if (other->outlook.lane || (!lane && other->rank <= ticket->rank))
             wait_s += project(other->outlook).left_s;
     }
-    if (!ticket->is_running && other_count >= scheduler->model->budget.parallel)
+    if (!ticket->is_running && ahead_count >= scheduler->model->budget.parallel)
         return -1; /* nobody knows how long an answer will be */
-    return wait_s * MAX(1, scheduler->busy_lane_count + (is_short && !ticket->is_running));
+    return wait_s + MIN(wait_s, other_kind_s) + (has_answers ? wait_s : 0);
 }
 
 static double seconds_in(const struct ticket *ticket, unsigned phase)
@@ -160,8 +171,8 @@ static void log_progress(const sluice_progress *progress)
 static bool read_next_prompt(const sluice_scheduler *scheduler, uint64_t after_number, sluice_progress *progress)
 {
     EACH_TICKET (scheduler, ticket) {
-        if (ticket->progress.number > after_number && is_live(ticket) && ticket->is_running &&
-            ticket->progress.phase == SLUICE_PREFILLING && seconds_in(ticket, SLUICE_PREFILLING) >= 1) {
+        if (ticket->progress.number > after_number && runs(ticket) && ticket->progress.phase == SLUICE_PREFILLING &&
+            seconds_in(ticket, SLUICE_PREFILLING) >= 1) {
             outlook_read(scheduler, ticket, progress);
             return true;
         }
@@ -221,13 +232,9 @@ void outlook_note_status(sluice_scheduler *scheduler, bool is_thorough)
     now.stats = model_counts(model);
     if (is_thorough || clock_ns() - scheduler->tiers_noted_ns > TIERS_PERIOD_NS)
         note_memory(scheduler, &now);
-    uint32_t busy_count = 0;
-    for (const struct lane *lane = scheduler->lanes; lane < scheduler->lanes + LANE_COUNT; lane++)
-        busy_count += lane_is_busy(lane);
 
     pthread_mutex_lock(&scheduler->mutex);
     scheduler->status = now;
-    scheduler->busy_lane_count = busy_count;
     pthread_mutex_unlock(&scheduler->mutex);
 }
 

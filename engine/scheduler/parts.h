@@ -22,6 +22,7 @@
 /* How far a prompt had come at some time. */
 struct outlook {
     uint64_t noted_ns;
+    const struct lane *lane;      /* that it was in, only to compare */
     double done_tokens, left_s;   /* the second if it had the machine to itself */
     double layer_tokens, layer_s; /* what the layer that began then adds, and should take; or 0 */
 };
@@ -93,7 +94,6 @@ struct sluice_scheduler {
     struct error load_error;
     struct prefill_costs costs;
     uint64_t prefilled_count; /* of all tokens that prompts' passes have finished */
-    uint32_t busy_lane_count;
 
     /* The thread's. */
     struct lane lanes[LANE_COUNT], *current; /* the pager is in the middle of the current one's pass */
@@ -112,6 +112,19 @@ struct sluice_scheduler {
 static inline bool is_live(const struct ticket *ticket)
 {
     return !ticket->is_withdrawn && ticket->progress.phase != SLUICE_ENDED;
+}
+
+static inline bool runs(const struct ticket *ticket)
+{
+    return is_live(ticket) && ticket->is_running;
+}
+
+static inline uint32_t count_tickets(const sluice_scheduler *scheduler, bool (*counts)(const struct ticket *))
+{
+    uint32_t count = 0;
+    EACH_TICKET (scheduler, ticket)
+        count += counts(ticket);
+    return count;
 }
 
 static inline uint32_t tokens_left(const struct ticket *ticket)

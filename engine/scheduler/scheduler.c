@@ -76,10 +76,9 @@ static void idle(sluice_scheduler *scheduler, bool is_saving)
 {
     lanes_pause(scheduler);
     uint64_t wait_ns = pager_idle(scheduler->model->pager) > 0 ? STOCKING_SLEEP_NS : LONG_SLEEP_NS;
-    EACH_TICKET (scheduler, ticket)
-        wait_ns = is_live(ticket) ? SHORT_SLEEP_NS : wait_ns; /* it waits for a parked pass to yield */
     outlook_note_status(scheduler, true);
-    sleep_for_news(scheduler, is_saving ? SHORT_SLEEP_NS : wait_ns);
+    bool has_work_soon = is_saving || count_tickets(scheduler, is_live) > 0; /* once a parked pass yields */
+    sleep_for_news(scheduler, has_work_soon ? SHORT_SLEEP_NS : wait_ns);
 }
 
 static void serve(sluice_scheduler *scheduler)

@@ -6,7 +6,7 @@ enum need { NEED_NOTHING, NEED_STEP, NEED_SHORT_PASS, NEED_LONG_PASS };
 
 static enum need need_of(const sluice_scheduler *scheduler, const struct ticket *ticket)
 {
-    if (!ticket->is_running || ticket->lane || !is_live(ticket))
+    if (!runs(ticket) || ticket->lane)
         return NEED_NOTHING;
     if (ticket->progress.phase == SLUICE_DECODING && tokens_left(ticket) <= STEP_TOKEN_LIMIT)
         return NEED_STEP;
@@ -38,6 +38,20 @@ static uint32_t line_up(sluice_scheduler *scheduler, enum need need)
     return count;
 }
 
+/* Whether a prompt that is not short would still be done, in the side lane's small passes, long before the main lane is
+ * free. */
+static bool can_overtake(const sluice_scheduler *scheduler, const struct ticket *ticket)
+{
+    const struct lane *busy = &scheduler->lanes[LANE_MAIN];
+    if (!lane_is_busy(busy))
+        return false;
+    struct prefill_costs costs = scheduler->costs;
+    double left_share = 1 - (double)busy->pass.next_layer / busy->pass.shape->layer_count;
+    double busy_s = left_share * prefill_pass_seconds(&costs, busy->tickets[0]->done_count, busy->row_count);
+    costs.row_limit = scheduler->lanes[LANE_SIDE].row_limit;
+    return 2 * prefill_seconds(&costs, ticket->done_count, tokens_left(ticket)) < busy_s;
+}
+
 /* The first of a pass may be cut; others join it only with all that they have left. */
 static uint32_t rows_for(sluice_scheduler *scheduler, const struct lane *lane, const struct ticket *ticket,
                          enum need need)
@@ -49,12 +63,12 @@ static uint32_t rows_for(sluice_scheduler *scheduler, const struct lane *lane, c
         left = prefill_pass_rows(&scheduler->costs, ticket->done_count, left);
     if (lane == &scheduler->lanes[LANE_MAIN])
         return batch_size(scheduler->model, ticket->done_count, left);
-    return MIN(left, lane->row_limit);
+    return need != NEED_LONG_PASS || can_overtake(scheduler, ticket) ? MIN(left, lane->row_limit) : 0;
 }
 
 static void fill(sluice_scheduler *scheduler, struct lane *lane, enum need need, bool may_displace)
 {
-    if (lane->ticket_count > 0 && !(may_displace && lane_may_yield(lane)))
+    if (lane->row_limit == 0 || (lane->ticket_count > 0 && !(may_displace && lane_may_yield(lane))))
         return;
     uint32_t count = line_up(scheduler, need);
     if (count == 0)
@@ -81,4 +95,5 @@ void seat_jobs(sluice_scheduler *scheduler)
     fill(scheduler, &lanes[LANE_MAIN], NEED_LONG_PASS, true);
     fill(scheduler, &lanes[LANE_MAIN], NEED_SHORT_PASS, false);
     fill(scheduler, &lanes[LANE_SIDE], NEED_SHORT_PASS, true);
+    fill(scheduler, &lanes[LANE_SIDE], NEED_LONG_PASS, false);
 }

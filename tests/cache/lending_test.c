@@ -1,4 +1,5 @@
 /* Memory that the cache does without. */
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -46,4 +47,18 @@ Test(lending, a_shortage_gets_memory_back_even_below_a_loan_that_ends_within_a_p
     ASSERT_SAYS(rig.last_log, "short of memory");
     pager_be_neighbourly(rig.pager, 1000, 8 * GIB, GIB);
     cr_assert_eq(settle_and_count(), held_count);
+}
+
+Test(lending, a_loan_from_the_front_comes_back_whatever_was_lent_after_it)
+{
+    static struct loan later;
+    rig_start((struct rig_setup){AMPLE, NONE, .keeping = {.share = 1}});
+    uint64_t bytes = align_down(pager_lendable_bytes(rig.pager) / 2, 256);
+    uint8_t *front = pager_lend_front(rig.pager, bytes);
+    memset(front, 7, bytes);
+    cr_assert(pager_lend(rig.pager, &later, align_down(bytes / 4, 256)) && later.data >= front + bytes);
+    cr_assert_leq(settle_and_count(), ALL_EXPERTS / 2);
+    cr_assert(front[0] == 7 && memcmp(front, front + 1, bytes - 1) == 0);
+    pager_repay_front(rig.pager);
+    cr_assert_gt(settle_and_count(), ALL_EXPERTS * 3 / 4);
 }

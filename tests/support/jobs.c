@@ -35,6 +35,8 @@ static void note_layer(void *context, uint32_t layer, const uint32_t *choices, u
     }
     if (row_count > stage.slow_rows && stage.slow_ms)
         usleep(1000 * stage.slow_ms);
+    if (stage.naps)
+        usleep(1000);
     if (held_rows == 0 || row_count < held_rows || layer != held_layer)
         return;
     held_rows = 0;

@@ -19,6 +19,8 @@ extern struct job_stage {
     atomic_uint layer_count;
     /* Layers of more rows than this take so much longer. */
     atomic_uint slow_rows, slow_ms;
+    /* All take a millisecond longer, so that an answer cannot end within one slice of time. */
+    atomic_bool naps;
 } stage;
 
 /* Writes the model, unless that is done, and opens it; the context defaults to 2,048 tokens. */

@@ -66,14 +66,16 @@ Test(room, jobs_that_outgrow_the_context_are_set_back_and_go_on_with_the_same_to
     listen_to_log();
     stage_start((sluice_options){.parallel = 3, .context_tokens = 384}, (sluice_scheduling){.logs_progress = true});
     struct trial_job *jobs[3];
+    stage.naps = true;
     hold_at(0, 1);
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         jobs[i] = job_start((struct script){i + 1, 40, .step_count = 90, .forced_count = 6});
     await_hold();
     release_hold();
+    AWAIT(logged("waits, as the context is full") > 0);
+    stage.naps = false;
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         assert_as_alone(jobs[i]);
-    cr_assert_gt(logged("waits, as the context is full"), 0);
 }
 
 Test(room, the_plan_makes_room_for_requests_and_for_what_the_caller_reserves)

@@ -1,12 +1,16 @@
 #include <criterion/criterion.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "tests/support/jobs.h"
+#include "tests/support/stored.h"
 
 TestSuite(sharing, .fini = stage_stop);
 
 /* The jobs are all queued before the second is looked at. */
 static void start_together(struct trial_job **jobs, size_t count, struct script script)
 {
+    stage.naps = true;
     hold_at(0, 1);
     for (size_t i = 0; i < count; i++) {
         script.seed = i + 1;
@@ -30,14 +34,14 @@ Test(sharing, a_job_alone_gets_the_logits_of_a_plain_sequence_however_it_is_cut)
 Test(sharing, answers_advance_in_one_pass_and_get_what_they_get_alone)
 {
     stage_start((sluice_options){.parallel = 4}, (sluice_scheduling){0});
-    AWAIT(sluice_scheduler_get_status(stage.scheduler, NULL).state == SLUICE_READY);
-    struct trial_job *jobs[6];
-    start_together(jobs, COUNT_OF(jobs), (struct script){.prompt_count = 20, .step_count = 150});
+    struct trial_job *jobs[5];
+    start_together(jobs, COUNT_OF(jobs), (struct script){.prompt_count = 20, .step_count = 100});
+    AWAIT(layers_with_rows(4) > 0);
+    stage.naps = false;
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         assert_as_alone(jobs[i]);
-    cr_assert_gt(layers_with_rows(4), 0);
-    cr_assert_eq(layers_with_rows(5) + layers_with_rows(6), 0);
-    cr_assert_gt(layers_with_rows(40) + layers_with_rows(60), 0, "short prompts share a pass too");
+    cr_assert_eq(layers_with_rows(5), 0);
+    cr_assert_gt(layers_with_rows(60), 0, "short prompts share a pass too");
 }
 
 Test(sharing, forced_tokens_and_a_small_cache_change_no_bit)
@@ -93,9 +97,9 @@ Test(sharing, a_long_prompt_pauses_for_an_answer_and_for_a_short_prompt)
 {
     stage_start((sluice_options){.parallel = 3, .cache_limit = SLUICE_CACHE_SHARE, .cache_share = 0.9},
                 (sluice_scheduling){0});
-    AWAIT(sluice_scheduler_get_status(stage.scheduler, NULL).state == SLUICE_READY);
+    stage.naps = true;
     hold_at(0, 1);
-    struct trial_job *answer = job_start((struct script){1, 60, .step_count = 900});
+    struct trial_job *answer = job_start((struct script){1, 60, .step_count = 150});
     await_hold();
     stage.model->budget.work_limits.row_count = 64;
     stage.model->budget.side_limits.row_count = 16;
@@ -112,8 +116,61 @@ Test(sharing, a_long_prompt_pauses_for_an_answer_and_for_a_short_prompt)
     await_hold();
     cr_assert_gt(answer->step_count, steps_before + 2);
     cr_assert_eq(short_one->end_rank, 1);
+    stage.naps = false;
     release_hold();
     assert_as_alone(long_one);
     assert_as_alone(short_one);
     assert_as_alone(answer);
+}
+
+Test(sharing, a_prompt_that_is_not_short_overtakes_a_far_longer_pass)
+{
+    stage_start((sluice_options){.parallel = 2}, (sluice_scheduling){0});
+    hold_at(0, 1);
+    struct trial_job *long_one = job_start((struct script){1, 900, .prompt_only = true});
+    await_hold();
+    stage.model->budget.side_limits.row_count = 4;
+    stage.slow_rows = 100;
+    stage.slow_ms = 100;
+    struct trial_job *other = job_start((struct script){2, 40, .prompt_only = true});
+    release_hold();
+    cr_assert(job_await(long_one) == OK && job_await(other) == OK);
+    cr_assert_lt(other->end_rank, long_one->end_rank);
+}
+
+Test(sharing, a_crowd_that_comes_and_goes_in_little_room_gets_what_it_would_alone)
+{
+    enum { JOB_COUNT = 30 };
+    listen_to_log();
+    sluice_options options = {.parallel = 4, .context_tokens = 448, .batch_rows = 40};
+    options.cache_limit = SLUICE_CACHE_SHARE;
+    options.cache_share = 0.3;
+    stage_start(options, (sluice_scheduling){0});
+    struct trial_job *jobs[JOB_COUNT];
+    for (uint32_t i = 0; i < JOB_COUNT; i++) {
+        uint64_t dice = scramble(i);
+        jobs[i] = job_start(
+            (struct script){1 + dice % 3, 1 + dice / 3 % 220, dice / 1000 % 150, dice / 7 % 24, dice / 11 % 20, false});
+        unsigned until = stage.layer_count + dice / 13 % 40;
+        AWAIT(stage.layer_count >= until || jobs[i]->end_rank > 0);
+        if (i % 3 != 0)
+            scheduler_withdraw(stage.scheduler, &jobs[i]->job);
+    }
+    for (uint32_t i = 0; i < JOB_COUNT; i += 3)
+        assert_as_alone(jobs[i]);
+}
+
+/* Without a cache every step waits for the capped drive. */
+Test(sharing, answers_that_wait_for_weights_try_a_long_turn)
+{
+    struct path drive = scratch_path(".@60M");
+    sluice_options options = {.parallel = 2, .cache_limit = SLUICE_CACHE_SHARE, .prefetch = "off"};
+    options.drives = (const char *[]){drive.text};
+    options.drive_count = 1;
+    stage_start(options, (sluice_scheduling){0});
+    struct trial_job *jobs[2];
+    start_together(jobs, 2, (struct script){.prompt_count = 1, .step_count = 40});
+    AWAIT(abs((int)jobs[0]->step_count - (int)jobs[1]->step_count) >= 20 || jobs[0]->end_rank || jobs[1]->end_rank);
+    cr_assert(jobs[0]->end_rank == 0 && jobs[1]->end_rank == 0);
+    cr_assert_gt(layers_with_rows(2), 0);
 }
