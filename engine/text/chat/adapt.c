@@ -37,6 +37,8 @@ static status adapt_calls(json_t *message, const struct quirks *quirks, struct r
         return write_calls(message, error);
     for (size_t i = 0; quirks->needs_short_ids && i < json_array_size(calls); i++)
         TRY(shorten_id(json_array_get(calls, i), "id", error));
+    if (quirks->needs_null && text_at(message, "content").size == 0)
+        return put(message, "content", json_null(), error);
     return is_null && quirks->rejects_null ? put(message, "content", json_string(""), error) : OK;
 }
 

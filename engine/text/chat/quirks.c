@@ -110,8 +110,8 @@ static void probe_tools(struct probe *probe, struct quirks *quirks)
 
     bool takes_null = RENDERS_WITH(probe, WHOLE_TOOL, CALLS("\"content\": null"));
     quirks->rejects_null = !takes_null || (SHOWS(probe, "None") && !showed_none);
-    if (takes_null && SHOWS(probe, ARGUMENT)) /* some show calls only then */
-        quirks->hides_calls = false;
+    quirks->needs_null = quirks->hides_calls && SHOWS(probe, ARGUMENT);
+    quirks->hides_calls &= !quirks->needs_null;
 }
 
 struct quirks quirks_of(const struct jinja *template, const char *source, const json_t *variables)

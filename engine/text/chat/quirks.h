@@ -11,6 +11,7 @@ struct quirks {
     bool needs_alternation;  /* of the user and the assistant */
     bool lacks_parts;        /* it shows no list of text parts */
     bool rejects_null;       /* as the content beside calls */
+    bool needs_null;         /* there, or it does not show them */
 
     bool lacks_tools; /* it knows nothing of them */
     bool hides_tools, hides_calls, hides_results;

@@ -71,6 +71,14 @@ Test(render, null_content_stays_only_where_it_is_understood)
                 "[assistant:-{}]>");
 }
 
+Test(render, calls_are_not_lost_on_a_template_that_is_particular_about_them)
+{
+    static const char only_beside_null[] =
+        LISTS_TOOLS EACH("{% if m.content is none %}" TURN_WITH_CALLS("") "{% else %}" TURN "{% endif %}");
+    expect_text(render(only_beside_null, CALL("`content`: ``", "{}"), ""), "[assistant:{}]>");
+    expect_part(render(LISTS_TOOLS EACH(TURN), CALL("`content`: null", "{}"), ""), "<tool_call>\n{\"name\": \"f\"");
+}
+
 Test(render, a_template_without_tools_is_taught_them)
 {
     struct rendered rendered =

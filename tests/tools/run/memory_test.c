@@ -11,13 +11,13 @@
 
 static struct path model;
 
-/* 240 MiB: a trunk of 48 MiB, and experts of 3 MiB. */
+/* 248 MiB: a trunk of 56 MiB, and experts of 3 MiB. */
 static void write_model(void)
 {
     skip_if_sanitized("the sanitizer's own memory is outside any plan");
     model = scratch_path("model.gguf");
     struct outcome outcome = SLUICE("synth", "granitemoe", "--preset", "granite-3.1-1b-a400m", "--layers", "4",
-                                    "--experts", "16", "--vocab", "12288", "--type", "F16", "--out", model.text);
+                                    "--experts", "16", "--vocab", "16384", "--type", "F16", "--out", model.text);
     cr_assert_eq(outcome.exit_status, 0, "%s", outcome.err);
 }
 
@@ -37,12 +37,12 @@ Test(memory, the_peak_stays_under_ram_with_cache_batch_and_context_all_full)
 
 Test(memory, a_trunk_larger_than_ram_is_streamed_for_the_same_bits)
 {
-    struct outcome plan = PLAN("--ram", "46M");
-    cr_assert_gt(json_field(plan, "trunk_bytes"), 46 * MIB);
-    struct outcome small = RUN(model.text, "--gpu", "off", "-t", "2", "--ram", "46M", "-c", "128");
+    struct outcome plan = PLAN("--ram", "54M");
+    cr_assert_gt(json_field(plan, "trunk_bytes"), 54 * MIB);
+    struct outcome small = RUN(model.text, "--gpu", "off", "-t", "2", "--ram", "54M", "-c", "128");
     struct short_text hashes[] = {logits_hash(small), logits_hash(RUN(model.text, "--gpu", "off"))};
     cr_assert_str_eq(hashes[0].text, hashes[1].text);
-    cr_assert_leq(small.peak_rss_bytes, 46 * MIB);
+    cr_assert_leq(small.peak_rss_bytes, 54 * MIB);
 }
 
 /* The refusal must offer a value for `flag` that works in its place. */

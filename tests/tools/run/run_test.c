@@ -192,11 +192,23 @@ Test(run, damaged_attention_names_its_layer)
     ASSERT_SAYS(outcome.err, "Layer 1 has values that are not finite");
 }
 
+/* run mends what is not UTF-8, and the example does not. */
+static const char *ascii_of(char *text)
+{
+    char *kept = text;
+    for (const char *at = text; *at; at++)
+        if ((unsigned char)*at < 0x80)
+            *kept++ = *at;
+    *kept = '\0';
+    return text;
+}
+
 Test(run, the_library_example_says_what_run_does)
 {
     struct outcome example =
         run_program((const char *[]){build_path("examples/complete").text, model.text, "Hi", NULL}, NULL);
     struct outcome run = RUN_ON("-p", "Hi", "-n", "32", "--temp", "0");
     cr_assert_eq(example.exit_status, 0, "%s", example.err);
-    cr_assert_str_eq(example.out, run.out);
+    cr_assert_gt(strlen(ascii_of(run.out)), 16);
+    cr_assert_str_eq(ascii_of(example.out), run.out);
 }
