@@ -12,6 +12,7 @@ const struct builtin *builtin_filter(struct string name)
 {
     const struct builtin *found = find_in(jinja_value_filters, name);
     found = found ? found : find_in(jinja_text_filters, name);
+    found = found ? found : find_in(jinja_layout_filters, name);
     return found ? found : find_in(jinja_sequence_filters, name);
 }
 

@@ -56,6 +56,6 @@ static inline struct value value_or(struct value value, struct value fallback)
 struct value string_method(struct work *work, const char *name, struct string self, const struct value *arguments,
                            size_t count);
 
-extern const struct builtin jinja_text_filters[], jinja_sequence_filters[], jinja_value_filters[], jinja_tests[],
-    jinja_globals[], jinja_string_methods[], jinja_search_methods[], jinja_list_methods[], jinja_dict_methods[],
-    jinja_loop_methods[], jinja_cycler_methods[];
+extern const struct builtin jinja_text_filters[], jinja_layout_filters[], jinja_sequence_filters[],
+    jinja_value_filters[], jinja_tests[], jinja_globals[], jinja_string_methods[], jinja_search_methods[],
+    jinja_list_methods[], jinja_dict_methods[], jinja_loop_methods[], jinja_cycler_methods[];

@@ -8,16 +8,19 @@ static struct string input_of(const struct call *call)
     return value_text(call->work, call->self);
 }
 
+static struct value like_input(const struct call *call, struct string text)
+{
+    return (struct value){.kind = STRING, .is_markup = call->self.is_markup, .string = text};
+}
+
 static struct value recase(struct call *call)
 {
-    return string_value(string_recase(call->work, input_of(call), call->variant));
+    return like_input(call, string_recase(call->work, input_of(call), call->variant));
 }
 
 static struct value trim(struct call *call)
 {
-    struct value trimmed = string_method(call->work, "strip", input_of(call), call->at, is_given(call->at[0]));
-    trimmed.is_markup = call->self.is_markup;
-    return trimmed;
+    return like_input(call, string_method(call->work, "strip", input_of(call), call->at, is_given(call->at[0])).string);
 }
 
 static struct value center(struct call *call)
@@ -57,7 +60,7 @@ static struct value indent(struct call *call)
             builder_put(&out, '\n' | mark_of(text.runes[at]));
         at += 1 + string_has_ascii_at(text, at, "\r\n");
     }
-    return built_value(&out);
+    return like_input(call, builder_finish(&out));
 }
 
 static struct value truncate_text(struct call *call)

@@ -47,12 +47,14 @@ static struct string real_digits(struct work *work, const struct field *field, d
     char text[PRECISION_LIMIT + 320];
     int precision = field->precision < 0 ? 6 : (int)field->precision;
     work_spend(work, 64);
-    if (field->type == '%')
-        snprintf(text, sizeof text, "%.*f%%", precision, 100 * real);
-    else if (code_is_among(field->type, "fFeE"))
-        snprintf(text, sizeof text, code_is_among(field->type, "fF") ? "%.*f" : "%.*e", precision, real);
-    else
-        snprintf(text, sizeof text, field->is_alternate ? "%#.*g" : "%.*g", precision, real);
+    char pattern[8];
+    bool is_percent = field->type == '%';
+    snprintf(pattern, sizeof pattern, "%%%s.*%c%s", field->is_alternate ? "#" : "",
+             is_percent    ? 'f'
+             : field->type ? field->type
+                           : 'g',
+             is_percent ? "%%" : "");
+    snprintf(text, sizeof text, pattern, precision, is_percent ? 100 * real : real);
     return string_join(work, string_of(work, text), string_of(work, field->type || strpbrk(text, ".en") ? "" : ".0"));
 }
 

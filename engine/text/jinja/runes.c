@@ -200,6 +200,7 @@ bool string_has_at(struct work *work, struct string string, size_t start, struct
 
 static size_t search(struct work *work, struct string string, size_t start, ptrdiff_t direction, struct string part)
 {
+    work_spend(work, 1);
     int32_t first = string_at(part, 0);
     if (first < 0)
         return start <= string.size ? start : NOWHERE;
@@ -207,7 +208,7 @@ static size_t search(struct work *work, struct string string, size_t start, ptrd
     for (; at < string.size; at += direction, passed++)
         if (code_of(string.runes[at]) == first && string_has_at(work, string, at, part))
             break;
-    work_spend(work, 1 + passed / CHARACTERS_PER_STEP);
+    work_spend(work, passed / CHARACTERS_PER_STEP);
     return at < string.size ? at : NOWHERE;
 }
 

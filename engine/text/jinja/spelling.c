@@ -82,7 +82,9 @@ static void write_repr(struct builder *out, struct value value)
         number_write_real(out, value.real);
         break;
     case STRING:
+        builder_ascii(out, value.is_markup ? "Markup(" : "");
         write_string(out, value.string);
+        builder_ascii(out, value.is_markup ? ")" : "");
         break;
     case LIST:
     case ITERATOR:
