@@ -114,6 +114,7 @@ typedef struct sluice_layout {
     const char *name;
     uint32_t layer_count, expert_count, top_k; /* of the layers that have experts */
     uint32_t drive_count;
+    const char *path; /* of the first GGUF file, or of the folder */
 } sluice_layout;
 
 typedef struct sluice_drive_stats {

@@ -9,5 +9,8 @@ typedef void log_sink(void *context, const char *line);
 /* Sends the log to `sink`; NULL restores standard error. */
 void log_redirect(log_sink *sink, void *context);
 
-/* Control characters, which file names and metadata may hold, are shown as '?'. */
+/* The line goes through log_disarm(): file names, metadata and requests may hold anything. */
 void log_line(const char *format, ...) PRINTF_LIKE(1);
+
+/* Turns the bytes of control characters, and those that are not UTF-8, into '?'. */
+void log_disarm(char *text);

@@ -44,3 +44,26 @@ status interrupt_sleep(double seconds, struct error *error)
     }
     return OK;
 }
+
+static sigset_t stop_set(void)
+{
+    sigset_t set = interrupt_set();
+    sigaddset(&set, SIGTERM);
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
+        sigaddset(&set, SIGHUP);
+    return set;
+}
+
+void interrupt_hold_stops(void)
+{
+    sigset_t set = stop_set();
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+}
+
+bool interrupt_await_stop(double seconds)
+{
+    sigset_t set = stop_set();
+    time_t whole = (time_t)seconds;
+    return sigtimedwait(&set, NULL, &(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}) > 0;
+}

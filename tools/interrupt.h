@@ -12,3 +12,8 @@ void interrupt_release(const sigset_t *before);
 /* CANCELLED once Ctrl-C was pressed. */
 status interrupt_check(struct error *error);
 status interrupt_sleep(double seconds, struct error *error);
+
+/* The same for a program that runs until it is told to stop: by Ctrl-C, SIGTERM or a terminal that closes. */
+void interrupt_hold_stops(void);
+/* Returns whether that happened within `seconds`. */
+bool interrupt_await_stop(double seconds);

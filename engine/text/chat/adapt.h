@@ -5,6 +5,6 @@
 #include "engine/text/chat/quirks.h"
 #include "engine/text/reply/syntax.h"
 
-/* Changes the messages of messages_read(), and appends those that remain to `adapted`. */
+/* Changes the messages of messages_tidy(), and appends those that remain to `adapted`. */
 status adapt_messages(json_t *messages, const json_t *tools, const struct quirks *quirks, struct reply_format format,
                       json_t *adapted, struct error *error);

@@ -123,7 +123,7 @@ static status read_message(const json_t *given, const struct quirks *quirks, jso
     return read_content(message, quirks, error);
 }
 
-status messages_read(const json_t *messages, const struct quirks *quirks, json_t *tidy, struct error *error)
+status messages_tidy(const json_t *messages, const struct quirks *quirks, json_t *tidy, struct error *error)
 {
     if (json_array_size(messages) == 0)
         return MISUSE(error, "messages must be a list with at least one message.");

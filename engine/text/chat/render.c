@@ -101,7 +101,7 @@ static status render(struct rendering *rendering, const struct conversation *con
                      struct error *error)
 {
     const struct form *form = rendering->form;
-    TRY(messages_read(conversation->messages, &form->quirks, rendering->read, error));
+    TRY(messages_tidy(conversation->messages, &form->quirks, rendering->read, error));
     TRY(tools_read(conversation->tools, &form->quirks, rendering->tools, error));
     if (json_array_size(rendering->tools) && form->quirks.hides_tools && !form->quirks.lacks_tools)
         log_line("The chat template does not show the model its tools. --chat-template-file takes one that does.");

@@ -1,5 +1,5 @@
 /* Tools, calls and results as plain text in json_call_syntax, for templates that have no place for them. The messages
- * are those of messages_read(). */
+ * are those of messages_tidy(). */
 #pragma once
 
 #include <jansson.h>
