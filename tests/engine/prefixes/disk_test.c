@@ -1,9 +1,11 @@
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -101,6 +103,9 @@ Test(disk, a_shared_start_is_stored_once_and_a_new_turn_writes_only_its_own)
 static void assert_private_and_uncached(const char *path)
 {
     cr_assert_eq(facts_of(path).st_mode & 0777, 0600);
+    struct statfs system;
+    if (statfs(path, &system) == 0 && system.f_type == TMPFS_MAGIC)
+        cr_skip_test("files on tmpfs are nowhere but in the page cache");
     int fd = open(path, O_RDONLY);
     uint8_t *mapped = mmap(NULL, keeper.file_bytes, PROT_READ, MAP_SHARED, fd, 0), is_cached[256] = {0};
     cr_assert(mapped != MAP_FAILED && mincore(mapped, keeper.file_bytes, is_cached) == 0);
@@ -117,8 +122,8 @@ Test(disk, files_are_the_owners_alone_and_stay_out_of_the_page_cache)
     serve_prompt(PROMPT(1, 10));
     cr_assert_eq(serve_prompt(PROMPT(1, 10)), 9);
     cr_assert_eq(list_files(), 1);
-    assert_private_and_uncached(files.gl_pathv[0]);
     cr_assert_eq(facts_of(keeper.folder.text).st_mode & 0777, 0700);
+    assert_private_and_uncached(files.gl_pathv[0]);
 }
 
 /* Field case 15. */
@@ -302,8 +307,8 @@ Test(disk, what_a_killed_writer_left_is_removed_but_not_while_it_lives)
     struct state_path unfinished;
     int fd = folder_begin_file(keeper.folder.text, &unfinished);
     pid_t writer = fork();
-    while (writer == 0)
-        pause();
+    if (writer == 0)
+        _exit(pause());
     close(fd);
     keeper_open(0, AMPLE_BLOCKS);
     size_t while_alive = list_files();
