@@ -11,6 +11,8 @@
 #include "io/base.h"
 
 #define DELTA(field, text) "data: {\"choices\":[{\"delta\":{\"" field "\":\"" text "\"}}]}\r\n\r\n"
+#define LISTED(number, size) \
+    "{\"number\":" #number ",\"route\":\"/v1/chat/completions\",\"prompt_tokens\":" #size ",\"prefilled_tokens\":3}"
 
 struct mock_chat mock_chat;
 
@@ -90,6 +92,9 @@ static void serve(int fd)
     } else if (strstr(head, "GET /props ") == head) {
         send_head(fd, 200);
         dprintf(fd, "{\"model_path\":\"%s\"}", mock_chat.model_path);
+    } else if (strstr(head, "GET /status ") == head) {
+        send_head(fd, 200);
+        dprintf(fd, "{\"requests\":[" LISTED(1, 9) "," LISTED(2, 30) "]}");
     } else if (strstr(head, "POST /v1/chat/completions ") == head) {
         complete(fd, json_loadb(body, size, JSON_ALLOW_NUL, NULL));
     } else {

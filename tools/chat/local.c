@@ -80,6 +80,8 @@ static void close_local(struct partner *partner)
 
 status local_open(const struct arguments *arguments, struct partner **partner, struct error *error)
 {
+    if (arguments->prefix_disk.kind == AMOUNT_SHARE)
+        return MISUSE(error, "--prefix-disk takes a size, such as 20G, and not a percentage.");
     struct local *local = malloc(sizeof *local);
     if (!local)
         return FAIL_NO_MEMORY(error);

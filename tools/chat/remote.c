@@ -1,14 +1,17 @@
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/clock.h"
 #include "io/log.h"
 #include "tools/chat/client.h"
 #include "tools/chat/partner.h"
 #include "tools/chat/wishes.h"
+#include "tools/same_model.h"
 
-/* For a server that may not be there. */
-static const double PROBE_S = 2;
+#define ROUTE "/v1/chat/completions"
+
+static const double PROBE_S = 2; /* for what may never be answered */
+static const double WATCH_PERIOD_S = 0.5;
 
 struct remote {
     struct partner partner;
@@ -19,7 +22,9 @@ struct remote {
 struct stream {
     const struct client *client;
     struct view *view;
-    bool is_finished;
+    bool has_begun, is_finished;
+    uint64_t number; /* of the request in the server's /status; 0 until it is known */
+    uint64_t watched_ns;
 };
 
 static status say(struct view *view, enum voice voice, const json_t *text, struct error *error)
@@ -50,6 +55,7 @@ static status on_chunk(void *context, const json_t *chunk, struct error *error)
 {
     struct stream *stream = context;
     TRY(client_check(chunk, error));
+    stream->has_begun = true;
     note_figures(&stream->view->figures, json_object_get(chunk, "usage"), json_object_get(chunk, "timings"));
     const json_t *choice = json_array_get(json_object_get(chunk, "choices"), 0);
     const json_t *delta = json_object_get(choice, "delta");
@@ -62,13 +68,49 @@ static status on_chunk(void *context, const json_t *chunk, struct error *error)
     return say(stream->view, VOICE_TEXT, json_object_get(delta, "content"), error);
 }
 
+/* Ours is the latest when its stream begins. */
+static uint64_t latest_number(const json_t *requests)
+{
+    uint64_t latest = 0;
+    for (size_t i = 0; i < json_array_size(requests); i++) {
+        const json_t *request = json_array_get(requests, i);
+        const char *route = json_string_value(json_object_get(request, "route"));
+        if (route && strcmp(route, ROUTE) == 0)
+            latest = MAX(latest, count_at(request, "number"));
+    }
+    return latest;
+}
+
+/* The stream tells nothing of the prefill, so this asks. An answer goes on without it. */
+static status watch_prompt(void *context, struct error *error)
+{
+    struct stream *stream = context;
+    if (!stream->has_begun || stream->view->piece_count > 0 || seconds_since(stream->watched_ns) < WATCH_PERIOD_S)
+        return OK;
+    struct call call = {.route = "/status", .timeout_s = PROBE_S};
+    client_call(stream->client, &call, error);
+    stream->watched_ns = clock_ns();
+    const json_t *requests = json_object_get(call.reply, "requests");
+    if (stream->number == 0)
+        stream->number = latest_number(requests);
+    for (size_t i = 0; i < json_array_size(requests); i++) {
+        const json_t *request = json_array_get(requests, i);
+        if (count_at(request, "number") == stream->number && count_at(request, "output_tokens") == 0)
+            view_progress(stream->view, count_at(request, "cached_tokens"), count_at(request, "prefilled_tokens"),
+                          count_at(request, "prompt_tokens"));
+    }
+    json_decref(call.reply);
+    return OK;
+}
+
 static status answer(struct partner *partner, json_t *messages, unsigned attempt, struct view *view,
                      struct error *error)
 {
     struct remote *remote = CONTAINER_OF(partner, struct remote, partner);
     json_t *body = wishes_body(remote->arguments, messages, attempt);
     struct stream stream = {.client = &remote->client, .view = view};
-    struct call call = {.route = "/v1/chat/completions", .body = body, .on_event = on_chunk, .context = &stream};
+    struct call call = {
+        .route = ROUTE, .body = body, .on_event = on_chunk, .on_idle = watch_prompt, .context = &stream};
     status result = body ? client_call(&remote->client, &call, error) : FAIL_NO_MEMORY(error);
     json_decref(call.reply);
     json_decref(body);
@@ -82,15 +124,6 @@ static void close_remote(struct partner *partner)
     struct remote *remote = CONTAINER_OF(partner, struct remote, partner);
     client_close(&remote->client);
     free(remote);
-}
-
-/* What is no path is the name of a pulled repository. */
-static bool is_same_model(const char *ours, const char *theirs)
-{
-    char our_path[PATH_MAX], their_path[PATH_MAX];
-    if (!realpath(ours, our_path))
-        return strcmp(ours, theirs) == 0;
-    return theirs[0] == '/' && realpath(theirs, their_path) && strcmp(our_path, their_path) == 0;
 }
 
 static status probe(const struct client *client, const char *model, bool *fits, struct error *error)

@@ -104,6 +104,10 @@ Test(piped, it_attaches_only_to_a_server_of_the_same_model)
     ASSERT_SAYS(CHAT("", alias.text, "--gpu", "off").err, "Loaded ");
     mock_chat.model_path = realpath(model.text, (char[PATH_MAX]){0});
     cr_assert_str_eq(CHAT("a\n", alias.text).out, "Answer 1.\n");
+    struct path shard = synth_model("llama", NULL, "split.gguf", 2), other = scratch_path("split-00002-of-00002.gguf");
+    ASSERT_SAYS(CHAT("", shard.text, "--gpu", "off").err, "Loaded ");
+    mock_chat.model_path = other.text;
+    cr_assert_str_eq(CHAT("a\n", shard.text).out, "Answer 2.\n");
 }
 
 Test(piped, a_model_loaded_here_reuses_its_prompts_within_and_between_runs)

@@ -90,8 +90,7 @@ Test(terminal, ctrl_c_stops_an_answer_and_the_conversation_goes_on)
     enter(CTRL_C);
     ASSERT_SAYS(terminal.screen, "; stopped]");
     terminal_type(&terminal, "queue\r");
-    while (mock_chat.request_count < 2)
-        usleep(1000);
+    terminal_await(&terminal, "Reading the prompt: 10%, 3 of 30 tokens");
     enter(CTRL_C);
     enter("next\r");
     cr_assert_str_eq(mock_chat_transcript(), "user:stall|assistant:Well|user:next");
