@@ -19,9 +19,9 @@ static status add_header(struct client *client, const char *name, const char *va
     return longer ? OK : FAIL_NO_MEMORY(error);
 }
 
-static status add_key(struct client *client, const char *key, struct error *error)
+static status add_key(struct client *client, const char *key, const char *separators, struct error *error)
 {
-    size_t size = strcspn(key, "\r\n");
+    size_t size = strcspn(key, separators);
     while (size > 0 && strchr(" \t", key[size - 1]))
         size--;
     return add_header(client, "Authorization: Bearer ", key, size, error);
@@ -32,9 +32,11 @@ static status add_key_from_file(struct client *client, const char *path, struct 
     char *text;
     size_t size;
     TRY(file_read_text(path, KEY_FILE_LIMIT_BYTES, &text, &size, error));
-    const char *key = text + strspn(text, " \t\r\n");
+    const char *key = text;
+    while (*(key += strspn(key, " \t\r\n")) == '#')
+        key += strcspn(key, "\r\n");
     status result =
-        *key ? add_key(client, key, error) : FAIL(error, "%s has no key. Write one on its first line.", path);
+        *key ? add_key(client, key, "\r\n", error) : FAIL(error, "%s has no key. Write one on its first line.", path);
     free(text);
     return result;
 }
@@ -51,7 +53,7 @@ status client_open(struct client *client, const struct arguments *arguments, str
     TRY(add_header(client, "Content-Type: application/json", "", 0, error));
     TRY(add_header(client, "Expect:", "", 0, error));
     if (arguments->api_keys.count > 0)
-        return add_key(client, arguments->api_keys.items[0], error);
+        return add_key(client, arguments->api_keys.items[0], ",\r\n", error);
     return arguments->api_key_file ? add_key_from_file(client, arguments->api_key_file, error) : OK;
 }
 

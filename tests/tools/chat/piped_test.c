@@ -81,7 +81,7 @@ Test(piped, the_key_is_sent_and_no_proxy_is_used)
 
     ASSERT_SAYS(CHAT("a\n", NO_FLAG).err, "--api-key");
     cr_assert_str_eq(CHAT("a\n", "--api-key", "secret").out, "Answer 1.\n");
-    struct path keys = scratch_file("keys", "\xef\xbb\xbf\r\nsecret \r\nother", 19);
+    struct path keys = scratch_file("keys", "\xef\xbb\xbf# Keys\r\nsecret \r\nother", 25);
     cr_assert_str_eq(CHAT("a\n", "--api-key-file", keys.text).out, "Answer 2.\n");
 }
 
