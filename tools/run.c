@@ -68,7 +68,8 @@ static status prepare(struct run *run, struct error *error)
     TRY(open_model(arguments, SLUICE_CENSUS_KEEP, &run->model, error));
     TRY(pose_question(arguments, run->model, ask, &run->request, error));
     size_t prompt_tokens = sluice_request_progress(run->request).prompt_tokens;
-    TRY(API(sluice_check_length(run->model, prompt_tokens + 1, OUTER(error))));
+    bool leaves_no_room = prompt_tokens == sluice_context_tokens(run->model);
+    TRY(API(sluice_check_length(run->model, prompt_tokens + leaves_no_room, OUTER(error))));
     TRY(watch_open(&run->watch, arguments, run->model, error));
     run->watch.prompt_tokens_left = prompt_tokens;
     TRY(open_transcript(&run->text, error));

@@ -43,17 +43,33 @@ static status pose_text(const struct arguments *arguments, sluice_model *model, 
     return result;
 }
 
-static json_t *message_from(const char *role, const char *text, size_t size)
+/* The caller owns `*question`, after a failure too. */
+static status read_question(const struct arguments *arguments, const sluice_model *model, json_t **question,
+                            struct error *error)
 {
-    return json_pack("{ss so}", "role", role, "content", json_lenient_string(text, size));
+    char *text;
+    size_t size;
+    TRY(read_prompt_text(model, arguments->prompt, input_path(arguments), &text, &size, error));
+    *question = json_lenient_string(text, size);
+    free(text);
+    if (!*question)
+        return FAIL_NO_MEMORY(error);
+    /* Mending triples a byte, and the room in --ram was judged by the size before it. */
+    size_t mended_size = json_string_length(*question);
+    if (mended_size > size + 64 * KIB)
+        return FAIL(error, "Much of the prompt is not UTF-8. Save it as UTF-8, or give its bytes with --raw.");
+    if (mended_size > size)
+        log_line("Bytes of the prompt that are not UTF-8 are read as U+FFFD.");
+    return size ? OK : MISUSE(error, EMPTY_PROMPT);
 }
 
 /* NULL if memory is short. */
-static char *spell_messages(const char *system, const char *text, size_t size)
+static char *spell_messages(const char *system, json_t *question)
 {
-    json_t *question = message_from("user", text, size);
-    json_t *messages = system ? json_pack("[oo]", message_from("system", system, strlen(system)), question)
-                              : json_pack("[o]", question);
+    json_t *last = json_pack("{ss sO}", "role", "user", "content", question);
+    json_t *messages = system ? json_pack("[{ss so} o]", "role", "system", "content",
+                                          json_lenient_string(system, strlen(system)), last)
+                              : json_pack("[o]", last);
     char *spelled = json_dumps(messages, JSON_COMPACT);
     json_decref(messages);
     return spelled;
@@ -64,17 +80,13 @@ status pose_question(const struct arguments *arguments, sluice_model *model, slu
 {
     if (arguments->raw || !sluice_chat_template(model))
         return pose_text(arguments, model, ask, request, error);
-    char *text;
-    size_t size;
-    TRY(read_prompt_text(model, arguments->prompt, input_path(arguments), &text, &size, error));
-    char *messages = spell_messages(arguments->system, text, size);
-    free(text);
-    if (size == 0) {
-        free(messages);
-        return MISUSE(error, EMPTY_PROMPT);
-    }
+    json_t *question = NULL;
+    status result = read_question(arguments, model, &question, error);
+    char *messages = result == OK ? spell_messages(arguments->system, question) : NULL;
+    json_decref(question);
+    TRY(result);
     ask.messages = messages;
-    status result = messages ? API(sluice_request_create(model, &ask, request, OUTER(error))) : FAIL_NO_MEMORY(error);
+    result = messages ? API(sluice_request_create(model, &ask, request, OUTER(error))) : FAIL_NO_MEMORY(error);
     free(messages);
     return result;
 }

@@ -55,6 +55,17 @@ Test(chatting, what_cannot_be_honoured_is_refused)
     cr_assert_eq(SAY("-p", "").exit_status, 2);
 }
 
+Test(chatting, a_stray_byte_is_mended_and_a_binary_file_refused)
+{
+    struct outcome outcome = SAY("-p", "caf\xe9");
+    cr_assert_eq(outcome.exit_status, 0);
+    ASSERT_SAYS(outcome.err, "U+FFFD");
+    static char binary[64 * KIB];
+    outcome = SAY("-f", scratch_file("binary", memset(binary, 0xff, sizeof binary), sizeof binary).text);
+    cr_assert_eq(outcome.exit_status, 1);
+    ASSERT_SAYS(outcome.err, "Save it as UTF-8");
+}
+
 Test(chatting, the_library_example_says_what_run_does)
 {
     struct outcome example = run_program((const char *[]){build_path("examples/ask").text, model.text,
