@@ -26,7 +26,7 @@ struct call_syntax {
      * text at where the closer is due. */
     status (*read)(struct call_reading *reading, struct error *error);
 
-    /* For grammars: one call, and what stands before, between and after several. */
+    /* For grammars: one call, and what stands before, between and after several, if anything. */
     rule (*describe)(struct grammar *grammar, const struct tool *tool);
     const char *before, *between, *after;
 };
@@ -46,5 +46,5 @@ rule call_describe_json(struct grammar *grammar, const struct tool *tool);
 
 static inline rule tag_rule(struct grammar *grammar, const char *tag)
 {
-    return grammar_literal(grammar, span_of(tag));
+    return grammar_literal(grammar, span_of(tag ? tag : ""));
 }

@@ -29,7 +29,5 @@ const struct call_syntax json_call_syntax = {
     .cue = CLOSER,
     .read = read_block,
     .describe = describe,
-    .before = "",
     .between = "\n",
-    .after = "",
 };

@@ -160,7 +160,5 @@ const struct call_syntax parameter_call_syntax = {
     .cue = CLOSER,
     .read = read_block,
     .describe = describe,
-    .before = "",
     .between = "\n",
-    .after = "",
 };

@@ -52,7 +52,8 @@ int32_t scripted_sample(sluice_sampler *sampler, const sluice_sequence *sequence
 /* With no source, the model keeps its own template: ChatML, with JSON calls and reasoning that the model opens. */
 static void serve(const char *template_source)
 {
-    struct path file = scratch_file("t.jinja", template_source, template_source ? strlen(template_source) : 0);
+    struct path file =
+        template_source ? scratch_file("t.jinja", template_source, strlen(template_source)) : (struct path){""};
     sluice_options options = {.context_tokens = CONTEXT_TOKENS, .thread_count = 1};
     options.chat_template_file = template_source ? file.text : NULL;
     model = loaded_model(synth_model("llama", NULL, "model.gguf", 1).text, options);
