@@ -56,8 +56,6 @@ static void name_model(struct server *server)
 static status open_for_requests(struct server *server, struct error *error)
 {
     const struct arguments *arguments = server->arguments;
-    if (arguments->prefix_disk.kind == AMOUNT_SHARE)
-        return MISUSE(error, "--prefix-disk takes a size, such as 20G, and not a percentage.");
     uint64_t reserved_bytes = server->allowance.total_bytes + http_reserved_bytes(server);
     TRY(open_model_for_requests(arguments, server->parallel, reserved_bytes, &server->model, error));
     name_model(server);
@@ -101,7 +99,7 @@ static status run_until_stopped(const struct server *server, struct error *error
         if (now.state == SLUICE_BROKEN)
             return FAILED;
         if (now.state == SLUICE_READY && !was_ready)
-            log_line("Ready after %s.", duration_text(seconds_since(server->start_ns)).text);
+            log_line("Ready after %.1f s.", seconds_since(server->start_ns));
         was_ready = now.state == SLUICE_READY;
         if (!was_ready && seconds_since(reported_ns) >= REPORT_S) {
             log_line("Loading: %s of %s.", size_text(now.loaded_bytes).text, size_text(now.load_bytes).text);
@@ -115,6 +113,8 @@ static status run_until_stopped(const struct server *server, struct error *error
 static status listen_and_serve(struct server *server, struct error *error)
 {
     const struct arguments *arguments = server->arguments;
+    if (arguments->prefix_disk.kind == AMOUNT_SHARE)
+        return MISUSE(error, "--prefix-disk takes a size, such as 20G, and not a percentage.");
     TRY(ask_from_arguments(arguments, &server->defaults, error));
     TRY(keys_read(arguments, &server->keys, error));
     TRY(archive_prepare(arguments->log_requests, error));

@@ -53,6 +53,14 @@ void allowance_release(struct allowance *allowance, uint64_t *share_bytes)
     *share_bytes = 0;
 }
 
+uint64_t allowance_held_bytes(struct allowance *allowance)
+{
+    pthread_mutex_lock(&allowance->lock);
+    uint64_t bytes = allowance->held_bytes;
+    pthread_mutex_unlock(&allowance->lock);
+    return bytes;
+}
+
 bool allowance_borrow(struct allowance *allowance, size_t text_bytes, unsigned bytes_per_byte, struct refusal *refusal)
 {
     uint64_t bytes = (uint64_t)text_bytes * bytes_per_byte;

@@ -24,6 +24,7 @@ void allowance_init(struct allowance *allowance, uint64_t ram_bytes);
 /* Raises a request's `*share_bytes` by `bytes`, or refuses. */
 bool allowance_hold(struct allowance *allowance, uint64_t *share_bytes, uint64_t bytes, struct refusal *refusal);
 void allowance_release(struct allowance *allowance, uint64_t *share_bytes);
+uint64_t allowance_held_bytes(struct allowance *allowance);
 
 /* Waits for the scratch; refuses only what would never fit. */
 bool allowance_borrow(struct allowance *allowance, size_t text_bytes, unsigned bytes_per_byte, struct refusal *refusal);

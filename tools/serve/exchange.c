@@ -16,7 +16,7 @@
 #define PROBE_S 0.5
 #define SILENCE_LIMIT_S 5.0
 
-enum { SILENCES_BEFORE_COMMITTING = 3, HELD_BYTES_PER_TEXT_BYTE = 4 };
+enum { SILENCES_BEFORE_COMMITTING = 3, HELD_BYTES_PER_TEXT_BYTE = 4, HELD_BYTES_PER_TOKEN = 8 };
 
 struct driver {
     struct exchange exchange;
@@ -81,17 +81,23 @@ static bool create_request(struct driver *driver)
         return refuse_for(call, result, &error);
     sluice_text prompt = sluice_request_prompt(driver->entry.request);
     record_add(&driver->record, "prompt.txt", prompt.bytes, prompt.size);
-    return allowance_hold(allowance, &call->body.share_bytes, size * HELD_BYTES_PER_TEXT_BYTE, &call->refusal);
+    uint64_t held_bytes = size * HELD_BYTES_PER_TEXT_BYTE + ask->token_count * HELD_BYTES_PER_TOKEN;
+    return allowance_hold(allowance, &call->body.share_bytes, held_bytes, &call->refusal);
 }
 
 static bool prepare(struct driver *driver)
 {
     struct call *call = driver->call;
-    record_add(&driver->record, "request.json", call->body.text.bytes, call->body.text.size);
-    if (!body_parse(&call->body, &call->refusal))
+    struct allowance *allowance = &call->server->allowance;
+    size_t size = call->body.text.size;
+    unsigned bytes_per_byte = call->route->flags & ROUTE_RAW ? TOKENIZING_BYTES_PER_BYTE : PARSING_BYTES_PER_BYTE;
+    record_add(&driver->record, "request.json", call->body.text.bytes, size);
+    if (!body_parse(&call->body, &call->refusal) || !allowance_borrow(allowance, size, bytes_per_byte, &call->refusal))
         return false;
     driver->exchange.body = call->body.object;
-    return call->dialect->read(&driver->exchange, &call->refusal) && create_request(driver);
+    bool is_read = call->dialect->read(&driver->exchange, &call->refusal);
+    allowance_return(allowance, size, bytes_per_byte);
+    return is_read && create_request(driver);
 }
 
 static bool start(struct driver *driver)

@@ -4,7 +4,7 @@
 
 static const struct route routes[] = {
     {"chat/completions", serve_exchange, ROUTE_POSTED, &chat_dialect},
-    {"completions", serve_exchange, ROUTE_POSTED, &completions_dialect},
+    {"completions", serve_exchange, ROUTE_POSTED | ROUTE_RAW, &completions_dialect},
     {"responses", serve_exchange, ROUTE_POSTED, &responses_dialect},
     {"messages", serve_exchange, ROUTE_POSTED, &messages_dialect},
     {"messages/count_tokens", serve_exchange, ROUTE_POSTED | ROUTE_COUNTS, &messages_dialect},

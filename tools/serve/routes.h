@@ -8,7 +8,8 @@ enum {
     ROUTE_KEYLESS = 2, /* it needs no key */
     ROUTE_EARLY = 4,   /* it answers before the model's headers are read */
     ROUTE_COUNTS = 8,  /* it counts a prompt, and does not run it */
-    ROUTE_FOLDER = 16, /* it has all the paths that start so */
+    ROUTE_RAW = 16,    /* its dialect tokenizes the body as it reads it */
+    ROUTE_FOLDER = 32, /* it has all the paths that start so */
 };
 
 /* Answers the call, or sets its refusal and returns false. */

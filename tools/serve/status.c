@@ -97,7 +97,7 @@ bool serve_status(struct call *call)
     json_t *reply = describe_state(&now), *requests = json_array();
     roster_visit(&server->roster, list_request, requests);
     /* clang-format off */
-    json_object_update_new(reply, json_pack("{ss? sf s{sI sI sI sI} so s{sI sI} s{sI sI} sf sf sf sI sI s{so so} so}",
+    json_object_update_new(reply, json_pack("{ss? sf s{sI sI sI sI} so s{sI sI} s{sI sI} sf sf sf sI sI sI s{so so} so}",
         "model", is_open ? server->model_name : NULL,
         "uptime_s", seconds_since(server->start_ns),
         "queue", "waiting", (json_int_t)now.queued_count, "running", (json_int_t)now.running_count,
@@ -111,6 +111,7 @@ bool serve_status(struct call *call)
         "hit_rate", hit_rate_between((sluice_stats){0}, now.stats),
         "ram_bytes", (json_int_t)now.stats.ram_bytes,
         "peak_rss_bytes", (json_int_t)now.stats.peak_rss_bytes,
+        "body_bytes", (json_int_t)allowance_held_bytes(&server->allowance),
         "tiers", "ram", describe_tier(&now.ram), "vram", describe_tier(&now.vram),
         "drives", describe_drives(now.state == SLUICE_READY ? server->model : NULL)));
     /* clang-format on */
