@@ -41,7 +41,7 @@ static bool add_each(struct keys *keys, const char *text, const char *separators
 status keys_read(const struct arguments *arguments, struct keys *keys, struct error *error)
 {
     for (size_t i = 0; i < arguments->api_keys.count; i++)
-        if (!add_each(keys, arguments->api_keys.items[i], ",\r\n", false))
+        if (!add_each(keys, arguments->api_keys.items[i], "\r\n", false))
             return MISUSE(error, "--api-key is blank. Give it a key, or leave it out.");
     if (arguments->api_key_file) {
         char *text;
