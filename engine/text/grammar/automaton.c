@@ -265,16 +265,20 @@ static state copy_state(struct automaton *to, const struct automaton *from, stat
 static bool forget(struct automaton *automaton, state *path, size_t count)
 {
     struct automaton fresh;
+    /* The new ids of the stacks, then those of the path. */
     uint32_t *copies = calloc(automaton->frames.count + count, sizeof *copies);
     bool is_copied = create(&fresh, automaton->grammar) && copies;
-    for (size_t i = 0; is_copied && i < count; i++)
-        is_copied =
-            (copies[automaton->frames.count + i] = copy_state(&fresh, automaton, path[i], copies)) != DEAD_STATE;
+    for (size_t i = 0; is_copied && i < count; i++) {
+        state copy = copy_state(&fresh, automaton, path[i], copies);
+        copies[automaton->frames.count + i] = copy;
+        is_copied = copy != DEAD_STATE;
+    }
     if (is_copied) {
         memcpy(path, copies + automaton->frames.count, count * sizeof *path);
-        automaton_destroy(automaton);
+        struct automaton old = *automaton;
+        fresh.kept_bytes = bytes_held(&fresh);
         *automaton = fresh;
-        automaton->kept_bytes = bytes_held(automaton);
+        automaton_destroy(&old);
     } else {
         automaton_destroy(&fresh);
     }

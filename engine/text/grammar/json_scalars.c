@@ -73,6 +73,8 @@ static rule digits_between(struct grammar *grammar, const char *least, const cha
 {
     static const char zeros[] = "0000000000000000000", nines[] = "9999999999999999999";
     size_t count = strlen(least);
+    if (!*least || !*most)
+        return EMPTY_TEXT;
     if (strspn(least, "0") == count && strspn(most, "9") == count)
         return run_of(grammar, "[0-9]", count, count);
     rule lowest = digit_between(grammar, *least, *least), highest = digit_between(grammar, *most, *most);
@@ -90,7 +92,7 @@ static rule natural_between(struct grammar *grammar, int64_t least, int64_t most
 {
     if (least > most)
         return NO_TEXT;
-    char first[24], last[24];
+    char first[24], last[24] = "";
     size_t count = snprintf(first, sizeof first, "%" PRId64, least);
     if (count == (size_t)snprintf(last, sizeof last, "%" PRId64, most))
         return digits_between(grammar, first, last);
