@@ -37,7 +37,7 @@ static struct node *parse_literal(struct parser *parser)
 static struct node *parse_display(struct parser *parser, enum node_kind kind, const char *close)
 {
     struct node *node = parser_node(parser, kind, NULL), **tail = &node->items;
-    while (parser_has_item(parser, close, !node->items)) {
+    while (parser_has_item(parser, close, tail == &node->items)) {
         tail = chain_add(tail, parser_expression(parser));
         if (kind == NODE_DICT) {
             parser_expect(parser, ":");
@@ -83,7 +83,7 @@ static struct node *parse_argument(struct parser *parser)
 /* What follows a `(`. */
 static struct node *parse_arguments(struct parser *parser, struct node *call)
 {
-    for (struct node **tail = &call->items; parser_has_item(parser, ")", !call->items);)
+    for (struct node **tail = &call->items; parser_has_item(parser, ")", tail == &call->items);)
         tail = chain_add(tail, parse_argument(parser));
     return call;
 }
