@@ -187,8 +187,8 @@ struct arrival {
 
 void outlook_log_arrival(const struct arrival *arrival);
 
-/* The reporter's thread. */
-void *outlook_report(void *scheduler);
+/* The reporter's thread, given the scheduler. */
+void *outlook_report(void *context);
 
 /* ---- admission.c ---- */
 
