@@ -24,7 +24,7 @@ static struct chat *folder_chat(const char *const *files)
 }
 
 #define FOLDER(...) folder_chat((const char *const[]){__VA_ARGS__, NULL})
-#define CONFIG(members) "tokenizer_config.json", "{" members "}"
+#define CONFIG(members) "tokenizer_config.json", ("{" members "}")
 
 static struct chat *gguf_chat(const char *override)
 {

@@ -19,10 +19,9 @@ TestSuite(chatting, .init = write_model);
 Test(chatting, the_prompt_is_what_the_template_makes_of_the_flags)
 {
     struct short_text templated = logits_hash(SAY("--json", "-p", "Hi", "--system", "Be brief", "--reasoning", "off"));
-    struct short_text by_hand = logits_hash(
-        SAY("--json", "--raw", "-p",
-            "<|im_start|>system\nBe "
-            "brief<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"));
+    static const char prompt[] = "<|im_start|>system\nBe brief<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n"
+                                 "<|im_start|>assistant\n<think>\n\n</think>\n\n";
+    struct short_text by_hand = logits_hash(SAY("--json", "--raw", "-p", prompt));
     cr_assert_str_eq(templated.text, by_hand.text);
 }
 
