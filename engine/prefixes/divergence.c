@@ -80,8 +80,8 @@ void divergence_log(const struct tokenizer *tokenizer, const int32_t *tokens, si
 {
     if (shared_count == 0 || MIN(count - shared_count, sequel->count) < NOTABLE_TOKENS)
         return;
-    log_line("The prompt diverges from an earlier one at token %zu of %zu: after \"%s\", that had \"%s\" and this has "
+    log_line("The prompt diverges from an earlier one at token %zu: after \"%s\", that had \"%s\" and this has "
              "\"%s\".",
-             shared_count, count, quote_end(tokenizer, tokens, shared_count).text,
-             quote_start(tokenizer, sequel->tokens).text, quote_start(tokenizer, tokens + shared_count).text);
+             shared_count, quote_end(tokenizer, tokens, shared_count).text, quote_start(tokenizer, sequel->tokens).text,
+             quote_start(tokenizer, tokens + shared_count).text);
 }

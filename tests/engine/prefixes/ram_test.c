@@ -137,7 +137,7 @@ Test(ram, a_changed_history_is_logged_with_the_text_on_both_sides)
         cr_assert_eq(logged(""), 0);
         serve_prompt(prompt_of(HISTORY "\n\x1b\xc2\x9b\xff" CALL " and"));
         cr_assert_eq(serve_prompt(prompt_of(HISTORY CALL)), strlen(HISTORY));
-        cr_assert_eq(logged("at token 68 of"), 1);
+        cr_assert_eq(logged("at token 68:"), 1);
         cr_assert_eq(logged("Assistant: je vérifie.\", that had \"\\n\\u001b\\u009b\\xff<call>{\\\"name"), 1);
         cr_assert_eq(logged("this has \"<call>{\\\"name"), 1);
     }
