@@ -1,6 +1,8 @@
 /* An order's messages and tools. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "engine/text/buffer.h"
 #include "tools/serve/dialects/order.h"
 
 static json_t *last_message(const struct order *order)
@@ -8,10 +10,9 @@ static json_t *last_message(const struct order *order)
     return json_array_get(order->messages, json_array_size(order->messages) - 1);
 }
 
-static bool is_last_from(const struct order *order, const char *role)
+static bool is_from(const json_t *message, const char *role)
 {
-    const char *last = json_string_value(json_object_get(last_message(order), "role"));
-    return last && strcmp(last, role) == 0;
+    return field_is((struct field){.value = json_object_get(message, "role")}, role);
 }
 
 /* Takes `item` into a list of the last message. */
@@ -39,7 +40,7 @@ void order_tool_result(struct order *order, struct field call_id)
 
 void order_assistant(struct order *order)
 {
-    if (!is_last_from(order, "assistant"))
+    if (!is_from(last_message(order), "assistant"))
         order_message(order, "assistant");
 }
 
@@ -65,7 +66,7 @@ void order_part(struct order *order, struct field part)
         order_text(order, json_incref(field_text(field_needed(part, "refusal"))));
     } else if (name) {
         order->exchange->image_count++;
-        if (is_last_from(order, "user"))
+        if (is_from(last_message(order), "user"))
             order->attachment = part;
         const char *what = strstr(name, "image") ? "image" : "attachment";
         order_text(order, json_sprintf("[An %s was left out here: this model reads only text.]", what));
@@ -81,6 +82,30 @@ void order_content(struct order *order, struct field content, void (*add_part)(s
     else
         for (size_t i = 0; i < field_count(content); i++)
             add_part(order, field_item(content, i));
+}
+
+static json_t *joined(const json_t *parts, const char *gap)
+{
+    struct buffer all = {0};
+    struct error error;
+    bool fits = true;
+    for (size_t i = 0; fits && i < json_array_size(parts); i++) {
+        const json_t *text = json_object_get(json_array_get(parts, i), "text");
+        fits = (i == 0 || buffer_append(&all, gap, strlen(gap), &error) == OK) &&
+               buffer_append(&all, json_string_value(text), json_string_length(text), &error) == OK;
+    }
+    json_t *text = fits ? json_stringn_nocheck(all.bytes, all.size) : NULL;
+    free(all.bytes);
+    return text;
+}
+
+void order_join_texts(struct order *order)
+{
+    for (size_t i = 0; i < json_array_size(order->messages); i++) {
+        json_t *message = json_array_get(order->messages, i), *content = json_object_get(message, "content");
+        if (json_is_array(content))
+            order_set(order, message, "content", joined(content, is_from(message, "assistant") ? "" : "\n\n"));
+    }
 }
 
 void order_reasoning(struct order *order, json_t *text)

@@ -177,6 +177,7 @@ void messages_read(struct order *order, struct field body)
         field_refuse(messages, "must not be empty.");
     for (size_t i = 0; i < field_count(messages); i++)
         read_message(order, field_item(messages, i));
+    order_join_texts(order);
 
     struct field limit = (order->exchange->counts_only ? field_member : field_needed)(body, "max_tokens");
     field_integer(limit, 0, INT64_MAX, 0);

@@ -58,6 +58,9 @@ void order_text(struct order *order, json_t *text);
 void order_part(struct order *order, struct field part);
 /* A string, or a list whose parts go to `add_part`. */
 void order_content(struct order *order, struct field content, void (*add_part)(struct order *order, struct field part));
+/* Makes each message's texts one string, with a blank line between them unless the model wrote them. Otherwise the
+ * template joins them, and most do so with nothing. */
+void order_join_texts(struct order *order);
 /* Takes `text`, which may be empty. */
 void order_reasoning(struct order *order, json_t *text);
 /* Takes `arguments`: an object, or a string that spells one. */

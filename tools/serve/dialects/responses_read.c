@@ -148,6 +148,7 @@ static void read_input(struct order *order, struct field body)
     if (json_is_string(input.value))
         order_message(order, "user");
     order_content(order, input, read_item);
+    order_join_texts(order);
     if (json_array_size(order->messages) == 0)
         field_refuse(input, "must hold a message.");
 }
