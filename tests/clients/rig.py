@@ -46,12 +46,12 @@ def is_healthy(url):
 
 
 @contextlib.contextmanager
-def serve(program, model, folder, *flags, prefill_tok_s=None):
+def serve(program, model, folder, *flags, prefill_s=None):
     """Yields the server's address. What it prints goes to `folder`/log. It must exit cleanly, so without leaks."""
     log = folder / "log"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
-    if prefill_tok_s:
-        environment["SCRIPTED_PREFILL_TOK_S"] = str(prefill_tok_s)
+    if prefill_s:
+        environment["SCRIPTED_PREFILL_S"] = str(prefill_s)
     command = [program, "serve", model, "--port", "0", "--api-key", KEY, "--gpu", "off", "--threads", "1"]
     with log.open("w") as output:
         process = subprocess.Popen(

@@ -2,7 +2,7 @@
  *
  * A prompt that holds "script:HEX,HEX,...;" is answered by the bytes of the first HEX, the next turn by those of the
  * second, and so on. Where there is no script, or the logits forbid it, the real sampler decides. The prompt must be in
- * synth's template. SCRIPTED_PREFILL_TOK_S caps the rate of prompts, by sleeping. */
+ * synth's template. With SCRIPTED_PREFILL_S the first prompt takes that long: its last pass sleeps. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ __typeof__(sluice_sample) __real_sluice_sample, __wrap_sluice_sample;
 __typeof__(pass_run_layer) __real_pass_run_layer, __wrap_pass_run_layer;
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-enum { NO_TOKEN = -1, LEAST_PROMPT_ROWS = 16 };
+enum { NO_TOKEN = -1 };
 
 /* With \1 for each control token. */
 static struct buffer text_of(const sluice_sequence *sequence)
@@ -113,10 +113,13 @@ int32_t __wrap_sluice_sample(sluice_sampler *sampler, const sluice_sequence *seq
 
 status __wrap_pass_run_layer(struct pass *pass, struct error *error)
 {
-    const char *rate = getenv("SCRIPTED_PREFILL_TOK_S");
-    if (rate && pass->row_count >= LEAST_PROMPT_ROWS) {
-        double seconds = pass->row_count / strtod(rate, NULL) / pass->shape->layer_count;
-        nanosleep(&(struct timespec){(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)}, NULL);
+    static struct timespec deadline;
+    const char *seconds = getenv("SCRIPTED_PREFILL_S");
+    if (seconds && deadline.tv_sec == 0) {
+        clock_gettime(CLOCK_MONOTONIC, &deadline);
+        deadline.tv_sec += strtol(seconds, NULL, 10);
     }
+    if (seconds && pass->segments[pass->segment_count - 1].logits)
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
     return __real_pass_run_layer(pass, error);
 }

@@ -7,6 +7,7 @@ import pytest
 from apis import Chat, Responses, Verdict, user
 from rig import call, script, think
 
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the SDK says so of plain completions
 RANDOM = {"model": "any", "seed": 5, "temperature": 1, "max_tokens": 24, "extra_body": {"ignore_eos": True}}
 
 
@@ -18,7 +19,9 @@ def test_completion_of_random_bytes_streams_as_it_comes_whole(clients):
     whole = clients.openai.completions.create(prompt="Once", logprobs=2, **RANDOM)
     # The SDK's type for these chunks wants a finish reason in each, which OpenAI's own do not have either.
     lenient = clients.openai.with_options(_extra_kwargs={"_strict_response_validation": False})
-    choices = [chunk.choices[0] for chunk in lenient.completions.create(prompt="Once", logprobs=2, stream=True, **RANDOM)]
+    choices = [
+        chunk.choices[0] for chunk in lenient.completions.create(prompt="Once", logprobs=2, stream=True, **RANDOM)
+    ]
     assert "".join(choice.text for choice in choices) == whole.choices[0].text
     values = [value for choice in choices if choice.logprobs for value in choice.logprobs.token_logprobs]
     assert values == whole.choices[0].logprobs.token_logprobs and len(values) == 24
@@ -28,7 +31,9 @@ def test_completion_of_random_bytes_streams_as_it_comes_whole(clients):
 
 
 def test_prompt_may_be_token_ids(clients):
-    texts = {clients.openai.completions.create(prompt=p, **RANDOM).choices[0].text for p in ("12", [49, 50], [[49, 50]])}
+    texts = {
+        clients.openai.completions.create(prompt=p, **RANDOM).choices[0].text for p in ("12", [49, 50], [[49, 50]])
+    }
     assert len(texts) == 1
 
 

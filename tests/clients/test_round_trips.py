@@ -108,9 +108,10 @@ def test_limit_beyond_the_context_is_clamped(api):
 
 @both_ways
 def test_overflow_is_worded_as_clients_expect(api, streams):
-    words = r"prompt is too long: 5\d\d\d tokens > 409\d maximum|context_length_exceeded"
-    with pytest.raises(BAD_REQUEST, match=words):
+    words = r"prompt is too long: 5\d\d\d tokens > 409\d maximum|maximum context length is 4096 tokens"
+    with pytest.raises(BAD_REQUEST, match=words) as caught:
         api.ask(user("7" * 5000), streams)
+    assert isinstance(caught.value, anthropic.APIError) or caught.value.code == "context_length_exceeded"
 
 
 def test_fault_names_its_field_and_the_next_request_works(api):
@@ -130,8 +131,7 @@ def test_keep_alive_events_leave_the_reply_as_it_is(start):
     def ask(api):
         return api.ask(user(prompt), True, **api.tools, **api.thinking)
 
-    with start(prefill_tok_s=100) as slow, concurrent.futures.ThreadPoolExecutor() as pool:
+    with start(prefill_s=7) as slow, concurrent.futures.ThreadPoolExecutor() as pool:
         turns = list(pool.map(ask, (api(slow) for api in APIS)))
     for turn in turns:
-        assert turn.prompt_tokens > 600, "the wait is too short for a keep-alive event"
         assert (turn.reasoning, turn.text, turn.calls) == ("Hm.", "", [("sun", {"city": "Rome", "days": 1})])

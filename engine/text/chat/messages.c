@@ -156,6 +156,9 @@ status tools_read(const json_t *tools, const struct quirks *quirks, json_t *tidy
         const json_t *given = json_array_get(tools, i), *function = json_object_get(given, "function");
         if (!json_is_object(given))
             return MISUSE(error, "tools[%zu] must be an object: {\"type\": \"function\", \"function\": {...}}.", i);
+        /* It may be called, but the conversation shows it where it was loaded, so the prompt's start stays put. */
+        if (json_is_true(json_object_get(given, "defer_loading")))
+            continue;
         json_t *tool = shallow_copy(given);
         TRY(push(tidy, tool, error));
         if (quirks->needs_whole_tools && json_is_object(function)) {
