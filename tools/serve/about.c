@@ -63,7 +63,7 @@ static json_t *describe_defaults(const struct server *server)
         "top_p", sampling->top_p,
         "min_p", sampling->min_p,
         "repeat_penalty", sampling->repeat_penalty,
-        "repeat_last_n", (json_int_t)sampling->penalty_window,
+        "repeat_last_n", (json_int_t)server->arguments->repeat_last_n,
         "presence_penalty", sampling->presence_penalty,
         "frequency_penalty", sampling->frequency_penalty,
         "seed", (json_int_t)server->arguments->seed,

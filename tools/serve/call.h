@@ -27,7 +27,7 @@ struct call {
     struct refusal refusal;
     unsigned http_status; /* 0 until it is answered */
     struct feed *feed;
-    bool is_logged;
+    bool is_logged; /* by its route */
 };
 
 #define JSON_TYPE "application/json"

@@ -24,7 +24,7 @@ static struct name bare_name(const char *host)
 {
     bool is_v6 = host[0] == '[' || strchr(host, ':') != strrchr(host, ':');
     host += host[0] == '[';
-    size_t size = strcspn(host, is_v6 ? "]%" : ":/");
+    size_t size = strcspn(host, is_v6 ? "]%" : ":/ \t");
     size -= size > 0 && host[size - 1] == '.';
     struct name name;
     snprintf(name.text, sizeof name.text, "%.*s", (int)size, host);

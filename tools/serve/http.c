@@ -47,6 +47,13 @@ static void set_timeout(const struct call *call, int64_t seconds)
     MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)seconds);
 }
 
+/* With any other coding, libmicrohttpd would take all that follows for the body. */
+static bool is_framed(const struct call *call)
+{
+    const char *coding = call_header(call, "Transfer-Encoding");
+    return !coding || strcasecmp(coding, "chunked") == 0;
+}
+
 /* All that the headers decide. */
 static bool admit(struct call *call)
 {
@@ -64,6 +71,8 @@ static bool admit(struct call *call)
         return false;
     if (!route)
         return refuse_with(refusal, HTTP_NOT_FOUND, "There is nothing at %s. GET / lists the routes.", call->path);
+    if (!is_framed(call))
+        return refuse_with(refusal, HTTP_WRONG_ENCODING, "The only Transfer-Encoding that is supported is chunked.");
     bool is_posted = route->flags & ROUTE_POSTED;
     if (is_posted ? !is_method(call, "POST") : !is_method(call, "GET") && !is_method(call, "HEAD"))
         return refuse_with(refusal, HTTP_WRONG_METHOD, "%s takes %s, not %s.", call->path, is_posted ? "POST" : "GET",
@@ -92,7 +101,8 @@ static struct visit *begin(struct server *server, struct MHD_Connection *connect
     if (call->route && call->route->dialect)
         call->dialect = call->route->dialect;
     /* A refusal ahead of the body costs the connection, so it waits for any body that is on its way and not huge. */
-    if (!admit(call) && (call_header(call, "Expect") || call->refusal.http_status == HTTP_TOO_LARGE))
+    if (!admit(call) &&
+        (call_header(call, "Expect") || !is_framed(call) || call->refusal.http_status == HTTP_TOO_LARGE))
         call_send_refusal(call);
     return visit;
 }

@@ -31,7 +31,7 @@ static status resolve(const char *host, unsigned port, union address *address, s
         return MISUSE(error, "Cannot listen on %s: %s. Give --host an address, such as 127.0.0.1, without a port.",
                       host, gai_strerror(problem));
     const struct addrinfo *best = found;
-    for (const struct addrinfo *other = found; other; other = other->ai_next)
+    for (const struct addrinfo *other = best->ai_next; other; other = other->ai_next)
         if (other->ai_family == AF_INET && best->ai_family != AF_INET)
             best = other;
     memcpy(address, best->ai_addr, MIN(best->ai_addrlen, sizeof *address));

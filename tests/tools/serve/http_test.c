@@ -118,6 +118,7 @@ Test(http, a_faulty_request_gets_a_400_and_the_next_one_works)
     ASSERT_ANSWER(fetch("POST /v1/messages", "", chat_body(300, BRIEF)), 400, " tokens > 256 maximum");
     ASSERT_ANSWER(fetch("POST /v1/messages/count_tokens", "", chat_body(300, BRIEF)), 200, "input_tokens");
 
+    ASSERT_ANSWER(fetch(CHAT, "Host: localhost \r\nTransfer-Encoding: gzip, chunked", "{}"), 415, "chunked");
     int wire = wire_open();
     wire_print(wire, CHAT " HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\n{\"mess");
     close(wire);
