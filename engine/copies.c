@@ -61,10 +61,14 @@ status copy_open_whole(const char *path, const struct weight_file *original, boo
                        struct error *error)
 {
     struct stat facts;
-    if (stat(path, &facts) == 0 && (uint64_t)facts.st_size != original->bytes)
+    uint64_t bytes = stat(path, &facts) == 0 ? (uint64_t)facts.st_size : original->bytes;
+    if (bytes < original->bytes)
         return FAIL(error,
-                    "%s has %s, and the model's own file has %s: it is another model's, or the copy did not finish.",
-                    path, size_text((uint64_t)facts.st_size).text, size_text(original->bytes).text);
+                    "%s is %s shorter than the model's own file: it is another model's, or the copy did not finish.",
+                    path, size_text(original->bytes - bytes).text);
+    if (bytes > original->bytes)
+        return FAIL(error, "%s is %s longer than the model's own file: it is another model's.", path,
+                    size_text(bytes - original->bytes).text);
     TRY(copy_open_original(path, original->bytes, logged, copy, error));
     return check_samples(original, copy, error);
 }

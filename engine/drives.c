@@ -115,8 +115,9 @@ static status look_in_noted(struct search *search, uint32_t source, size_t index
     if (search->place_states[index] == PLACE_PASSED_OVER || !path_exists(part.text))
         return OK;
     struct copy copy;
+    bool has_mount = search->place_states[index] == PLACE_USED; /* from an earlier shard */
     status result =
-        search->storage->mount_count < DRIVE_LIMIT
+        has_mount || search->storage->mount_count < DRIVE_LIMIT
             ? copy_open_part(part.text, original, search->setup->identity, &search->told_of_buffering, &copy, error)
             : FAIL(error, "%s would be one drive too many.", part.text);
     search->place_states[index] = result == OK ? PLACE_USED : PLACE_PASSED_OVER;
@@ -183,9 +184,10 @@ static status search_all(struct search *search, struct error *error)
         TRY(account_for_spec(search, s, error));
     for (size_t p = 0; p < search->places.count; p++)
         if (search->place_states[p] == PLACE_UNUSED)
-            log_line(
-                "The copies that `sluice place` made in %s are gone. Mount that drive, or delete %s to forget them.",
-                search->places.folders[p], places_file(search->setup->state_folder, search->setup->identity).text);
+            log_line("The copies that `sluice place` made in %s are gone, or were made when the model's files had "
+                     "other names. "
+                     "Mount that drive, run `sluice place` again, or delete %s to forget them.",
+                     search->places.folders[p], places_file(search->setup->state_folder, search->setup->identity).text);
     return OK;
 }
 

@@ -7,6 +7,7 @@
 #include "io/log.h"
 #include "tools/arguments.h"
 #include "tools/census/summary.h"
+#include "tools/spread.h"
 
 struct job {
     const struct arguments *arguments;
@@ -106,7 +107,7 @@ static status work_on(const struct arguments *arguments, const struct checkpoint
 status census_command(const struct arguments *arguments, struct error *error)
 {
     struct checkpoint *checkpoint;
-    TRY(checkpoint_open(arguments->operand, &checkpoint, error));
+    TRY(open_spread_model(arguments, &checkpoint, error));
     struct blueprint blueprint;
     status result = blueprint_read(checkpoint, &blueprint, error);
     if (result == OK) {

@@ -229,7 +229,7 @@ const struct flag flag_table[] = {
      .unset = "none"},
     {"prefetch", CHOICE(prefetch, "auto|off"), LOADERS, "Read ahead, in idle drive time, the experts that seem likely",
      .initial = "auto"},
-    {"drive", NAMES(drives, "DIR[@RATE]"), LOADERS | DRIVES | PLACE,
+    {"drive", NAMES(drives, "DIR[@RATE]"), LOADERS | DRIVES | PLACE | CENSUS,
      "Another folder with shards or copies of the model; RATE, such as 500M, caps its bytes per second",
      .example = "/mnt/second/model", .unset = "the model's folder, and those that `place` filled"},
     {"batch", INTEGER(batch), LOADERS, "Rows in a pass", FROM(1), .example = "512", .unset = "chosen by the plan"},

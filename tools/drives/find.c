@@ -12,6 +12,7 @@
 #include "io/drive_spec.h"
 #include "io/log.h"
 #include "tools/drives/survey.h"
+#include "tools/spread.h"
 
 struct finder {
     struct survey *survey;
@@ -147,22 +148,10 @@ static status add_model(struct finder *finder, const struct checkpoint *checkpoi
     return OK;
 }
 
-/* Some shards may lie in the folders of --drive. */
-static status open_checkpoint(const struct arguments *arguments, struct checkpoint **checkpoint, struct error *error)
-{
-    struct drive_spec specs[REPEAT_LIMIT];
-    const char *folders[REPEAT_LIMIT + 1] = {0};
-    for (size_t i = 0; i < arguments->drives.count; i++) {
-        TRY(drive_spec_parse(arguments->drives.items[i], &specs[i], error));
-        folders[i] = specs[i].folder;
-    }
-    return checkpoint_open_spread(arguments->operand, folders, checkpoint, error);
-}
-
 static status add_operand(struct finder *finder, const struct arguments *arguments, struct error *error)
 {
     struct checkpoint *checkpoint;
-    status result = open_checkpoint(arguments, &checkpoint, error);
+    status result = open_spread_model(arguments, &checkpoint, error);
     if (result == OK) {
         result = add_model(finder, checkpoint, &arguments->drives, error);
         checkpoint_close(checkpoint);

@@ -27,7 +27,8 @@ static const struct {
 struct plot {
     const struct sweep *sweep;
     FILE *out;
-    double tick_tok_s, top_tok_s;
+    bool is_logarithmic;
+    double bottom_tok_s, top_tok_s, tick_tok_s;
 };
 
 /* What XML cannot hold becomes '?'. */
@@ -54,18 +55,41 @@ static double x_of(double share)
 
 static double y_of(const struct plot *plot, double tok_s)
 {
-    return BOTTOM - (BOTTOM - TOP) * tok_s / plot->top_tok_s;
+    double height = plot->is_logarithmic ? log(tok_s / plot->bottom_tok_s) / log(plot->top_tok_s / plot->bottom_tok_s)
+                                         : tok_s / plot->top_tok_s;
+    return BOTTOM - (BOTTOM - TOP) * height;
 }
 
+/* A logarithmic scale has 1, 2 and 5 of each power of ten. */
+static double tick_after(const struct plot *plot, double tok_s)
+{
+    if (!plot->is_logarithmic)
+        return tok_s + plot->tick_tok_s;
+    double digit = tok_s / pow(10, floor(log10(1.01 * tok_s)));
+    return tok_s * (lround(digit) == 2 ? 2.5 : 2);
+}
+
+/* Where the drive is far slower than the processor, a linear scale would flatten all that was measured. */
 static void choose_scale(struct plot *plot)
 {
-    double most = 0;
-    for (const struct series *series = plot->sweep->series; series < plot->sweep->series + SERIES_LIMIT; series++)
-        for (const struct curve_point *point = series->curve; point < series->curve + series->curve_count; point++)
+    enum { LINEAR_SPAN_LIMIT = 20 };
+    double least = INFINITY, most = 0;
+    for (const struct series *series = plot->sweep->series; series < plot->sweep->series + SERIES_LIMIT; series++) {
+        for (const struct curve_point *point = series->curve; point < series->curve + series->curve_count; point++) {
+            least = fmin(least, fmin(point->tok_s, point->measured_tok_s > 0 ? point->measured_tok_s : INFINITY));
             most = fmax(most, fmax(point->measured_tok_s, fmax(point->ceiling_tok_s, point->doubled_tok_s)));
+        }
+    }
     double unit = pow(10, floor(log10(most / 2))), units = most / unit;
     plot->tick_tok_s = unit * (units > 14 ? 5 : units > 7 ? 2 : 1);
-    plot->top_tok_s = ceil(1.03 * most / plot->tick_tok_s) * plot->tick_tok_s;
+    plot->is_logarithmic = least > 0 && most > LINEAR_SPAN_LIMIT * least;
+    double tick = plot->bottom_tok_s = plot->is_logarithmic ? pow(10, floor(log10(least))) : 0;
+    while (tick < 1.03 * most) {
+        if (plot->is_logarithmic && tick <= least)
+            plot->bottom_tok_s = tick;
+        tick = tick_after(plot, tick);
+    }
+    plot->top_tok_s = tick;
 }
 
 static void draw_heading(const struct plot *plot)
@@ -90,7 +114,7 @@ static void draw_axes(const struct plot *plot)
         fprintf(out,
                 "<rect class='beyond' x='%.1f' y='%d' width='%.1f' height='%d'/>\n"
                 "<text class='small' x='%d' y='%d' text-anchor='end'>shaded: more memory than this run had</text>\n",
-                edge, TOP, RIGHT - edge, BOTTOM - TOP, RIGHT - 6, BOTTOM - 8);
+                edge, TOP, RIGHT - edge, BOTTOM - TOP, RIGHT, TOP - 5);
     for (size_t i = 0; i < COUNT_OF(percents); i++) {
         double share = percents[i] / 100.0, x = x_of(share);
         fprintf(out,
@@ -99,15 +123,17 @@ static void draw_axes(const struct plot *plot)
                 x, TOP, BOTTOM, x, BOTTOM + 18, percents[i], x, BOTTOM + 33,
                 i ? size_text(sweep_cache_bytes(plot->sweep, share)).text : "");
     }
-    for (long tick = 0; tick <= lround(plot->top_tok_s / plot->tick_tok_s); tick++) {
-        double tok_s = (double)tick * plot->tick_tok_s, y = y_of(plot, tok_s);
+    double tok_s = plot->bottom_tok_s;
+    while (tok_s <= plot->top_tok_s) {
+        double y = y_of(plot, tok_s);
         fprintf(out, "<path class='grid' d='M%d %.1fH%d'/><text x='%d' y='%.1f' text-anchor='end'>%g</text>\n", LEFT, y,
                 RIGHT, LEFT - 8, y + 4, tok_s);
+        tok_s = tick_after(plot, tok_s);
     }
     fprintf(out,
             "<text x='%d' y='%d' text-anchor='middle'>cache, as a share of the experts (square-root scale)</text>\n"
-            "<text transform='translate(18 %d) rotate(-90)' text-anchor='middle'>tokens a second</text>\n",
-            (LEFT + RIGHT) / 2, BOTTOM + 54, (TOP + BOTTOM) / 2);
+            "<text transform='translate(18 %d) rotate(-90)' text-anchor='middle'>tokens a second%s</text>\n",
+            (LEFT + RIGHT) / 2, BOTTOM + 54, (TOP + BOTTOM) / 2, plot->is_logarithmic ? " (logarithmic scale)" : "");
 }
 
 static void draw_series(const struct plot *plot, const struct series *series, const char *colour)

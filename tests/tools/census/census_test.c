@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "engine/census.h"
@@ -185,4 +186,13 @@ Test(census_command, dense_model_has_none)
     ASSERT_SAYS(printed, "dense.gguf is a dense model");
     cr_assert(shown_tokens() == 0 && json_is_null(json_object_get(shown, "file")));
     cr_assert(CENSUS("--import", "saved.json") == FAILED);
+}
+
+Test(census_command, finds_shards_on_another_drive)
+{
+    model = synth_model("mixtral", "Q4_0", "split.gguf", 2);
+    cr_assert(mkdir("far", 0777) == 0 && rename("split-00002-of-00002.gguf", "far/split-00002-of-00002.gguf") == 0);
+    cr_assert_eq(CENSUS("--json"), FAILED);
+    ASSERT_OK(CENSUS("--drive", "far"));
+    ASSERT_SAYS(printed, "30 tokens");
 }

@@ -75,6 +75,37 @@ Test(place, shards_get_a_part_each)
     assert_parts_serve(".@200M");
 }
 
+Test(place, every_shard_s_part_serves_on_the_last_drive_allowed)
+{
+    use_model("split.gguf", 3);
+    ASSERT_ENDS(PLACE("--to", "far:4M", "--to", "a:2M", "--to", "b:2M", "--to", "c:2M", "--to", "d:2M", "--to", "e:2M",
+                      "--to", "f:2M"),
+                0, "Filled and verified");
+    struct outcome outcome = STREAM("--stats", "--drive=.@1G", "--drive=a@1G", "--drive=b@1G", "--drive=c@1G",
+                                    "--drive=d@1G", "--drive=e@1G", "--drive=f@1G");
+    ASSERT_SAYS(outcome.err, "drive 7");
+    cr_assert_eq(count_of(outcome.err, "too many"), 0, "%s", outcome.err);
+}
+
+Test(place, renamed_model_is_told_why_its_parts_are_not_found)
+{
+    place_model();
+    cr_assert(rename("model.gguf", "renamed.gguf") == 0);
+    model = scratch_path("renamed.gguf");
+    ASSERT_ENDS(STREAM("--stats"), 0, "had other names");
+}
+
+Test(place, whole_copy_of_another_length_is_refused_with_the_difference)
+{
+    use_model("model.gguf", 1);
+    cr_assert(mkdir("far", 0777) == 0);
+    struct path copy = scratch_file("far/model.gguf", "", 0);
+    cr_assert(truncate(copy.text, size_of(model.text) - 5) == 0);
+    ASSERT_ENDS(STREAM("--drive", "far"), 1, "5 bytes shorter");
+    cr_assert(truncate(copy.text, size_of(model.text) + 7) == 0);
+    ASSERT_ENDS(STREAM("--drive", "far"), 1, "7 bytes longer");
+}
+
 Test(place, dry_run_predicts_and_writes_nothing)
 {
     use_model("model.gguf", 1);

@@ -71,6 +71,15 @@ Test(sweep, names_stay_text_in_the_files)
     ASSERT_SAYS(csv, "a<b>&\"\"c\"\",");
 }
 
+Test(sweep, a_drive_far_slower_than_computing_gets_a_logarithmic_plot)
+{
+    struct outcome outcome = SWEEP("--sizes", "100%", "--drive", scratch_path("own@20M").text);
+    cr_assert_eq(outcome.exit_status, 0, "%s", outcome.err);
+    const char *svg = written("sweep.svg");
+    ASSERT_SAYS(svg, "(logarithmic scale)");
+    cr_assert_eq(count_of(svg, "nan") + count_of(svg, "inf"), 0);
+}
+
 Test(sweep, sets_of_capped_drives_are_compared_and_called_emulated)
 {
     cr_assert_eq(mkdir(scratch_path("copy").text, 0777), 0);
