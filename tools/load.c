@@ -107,6 +107,19 @@ static status check_template_variables(const char *text, struct error *error)
     return OK;
 }
 
+status scheduling_from_arguments(const struct arguments *arguments, sluice_scheduling *scheduling, struct error *error)
+{
+    if (arguments->prefix_disk.kind == AMOUNT_SHARE)
+        return MISUSE(error, "--prefix-disk takes a size, such as 20G, and not a percentage.");
+    *scheduling = (sluice_scheduling){
+        .queue_limit = (uint32_t)MAX(arguments->queue, 0),
+        .prefix_ram_bytes = arguments->prefix_ram_bytes,
+        .prefix_disk_bytes = arguments->prefix_disk.bytes,
+        .prefix_folder = arguments->prefix_dir,
+    };
+    return OK;
+}
+
 status ask_from_arguments(const struct arguments *arguments, sluice_ask *ask, struct error *error)
 {
     *ask = (sluice_ask){

@@ -16,6 +16,9 @@ status open_model(const struct arguments *arguments, sluice_census_use census, s
 status open_model_for_requests(const struct arguments *arguments, uint32_t parallel, uint64_t reserved_bytes,
                                sluice_model **model, struct error *error);
 
+/* What the flags say of the queue and of prefixes. */
+status scheduling_from_arguments(const struct arguments *arguments, sluice_scheduling *scheduling, struct error *error);
+
 /* An ask with no prompt yet, as the flags would have it: sampling, -n, --ignore-eos, the reasoning's settings and
  * --chat-template-kwargs. Without --seed each call gives a fresh one. Its texts point into the arguments. */
 status ask_from_arguments(const struct arguments *arguments, sluice_ask *ask, struct error *error);

@@ -53,19 +53,13 @@ static void name_model(struct server *server)
         server->model_path[0] = '\0';
 }
 
-static status open_for_requests(struct server *server, struct error *error)
+static status open_for_requests(struct server *server, sluice_scheduling scheduling, struct error *error)
 {
     const struct arguments *arguments = server->arguments;
     uint64_t reserved_bytes = server->allowance.total_bytes + http_reserved_bytes(server);
     TRY(open_model_for_requests(arguments, server->parallel, reserved_bytes, &server->model, error));
     name_model(server);
-    sluice_scheduling scheduling = {
-        .queue_limit = (uint32_t)arguments->queue,
-        .prefix_ram_bytes = arguments->prefix_ram_bytes,
-        .prefix_disk_bytes = arguments->prefix_disk.bytes,
-        .prefix_folder = arguments->prefix_dir,
-        .logs_progress = true,
-    };
+    scheduling.logs_progress = true;
     TRY(API(sluice_scheduler_start(server->model, &scheduling, &server->scheduler, OUTER(error))));
     server->opened_s = time(NULL);
     server->is_open = true;
@@ -113,8 +107,8 @@ static status run_until_stopped(const struct server *server, struct error *error
 static status listen_and_serve(struct server *server, struct error *error)
 {
     const struct arguments *arguments = server->arguments;
-    if (arguments->prefix_disk.kind == AMOUNT_SHARE)
-        return MISUSE(error, "--prefix-disk takes a size, such as 20G, and not a percentage.");
+    sluice_scheduling scheduling;
+    TRY(scheduling_from_arguments(arguments, &scheduling, error));
     TRY(ask_from_arguments(arguments, &server->defaults, error));
     TRY(keys_read(arguments, &server->keys, error));
     TRY(archive_prepare(arguments->log_requests, error));
@@ -127,7 +121,7 @@ static status listen_and_serve(struct server *server, struct error *error)
     if (!listener.is_loopback && server->keys.digests.size == 0)
         log_line("Warning: without --api-key, anyone who can reach this machine can use the model.");
 
-    status result = open_for_requests(server, error);
+    status result = open_for_requests(server, scheduling, error);
     if (result == OK) {
         introduce(server, &listener);
         result = run_until_stopped(server, error);

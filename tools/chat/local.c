@@ -80,16 +80,13 @@ static void close_local(struct partner *partner)
 
 status local_open(const struct arguments *arguments, struct partner **partner, struct error *error)
 {
-    if (arguments->prefix_disk.kind == AMOUNT_SHARE)
-        return MISUSE(error, "--prefix-disk takes a size, such as 20G, and not a percentage.");
+    sluice_scheduling scheduling;
+    TRY(scheduling_from_arguments(arguments, &scheduling, error));
     struct local *local = malloc(sizeof *local);
     if (!local)
         return FAIL_NO_MEMORY(error);
     *local = (struct local){.partner = {answer, close_local}, .arguments = arguments};
     *partner = &local->partner;
-    sluice_scheduling scheduling = {.prefix_ram_bytes = arguments->prefix_ram_bytes,
-                                    .prefix_disk_bytes = arguments->prefix_disk.bytes,
-                                    .prefix_folder = arguments->prefix_dir};
     TRY(open_model_for_requests(arguments, 1, RESERVED_BYTES, &local->model, error));
     TRY(load_model(local->model, error));
     TRY(API(sluice_scheduler_start(local->model, &scheduling, &local->scheduler, OUTER(error))));
