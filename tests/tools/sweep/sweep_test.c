@@ -75,6 +75,8 @@ Test(sweep, a_drive_far_slower_than_computing_gets_a_logarithmic_plot)
 {
     struct outcome outcome = SWEEP("--sizes", "100%", "--drive", scratch_path("own@20M").text);
     cr_assert_eq(outcome.exit_status, 0, "%s", outcome.err);
+    if (field_at(0, "predicted", 1, "ceiling_tok_s") < 21 * field_at(0, "predicted", 0, "decode_tok_s"))
+        cr_skip_test("this build computes too slowly to leave the drive far behind");
     const char *svg = written("sweep.svg");
     ASSERT_SAYS(svg, "(logarithmic scale)");
     cr_assert_eq(count_of(svg, "nan") + count_of(svg, "inf"), 0);
