@@ -33,8 +33,8 @@ static status adapt_calls(json_t *message, const struct quirks *quirks, struct r
 {
     json_t *calls = json_object_get(message, "tool_calls");
     bool is_null = json_is_null(json_object_get(message, "content"));
-    if (quirks->hides_calls && (format.calls == &json_call_syntax || is_null))
-        return write_calls(message, error);
+    if (quirks->hides_calls && (!quirks->may_lose_calls || format.calls == &json_call_syntax || is_null))
+        return write_calls(message, format, error);
     for (size_t i = 0; quirks->needs_short_ids && i < json_array_size(calls); i++)
         TRY(shorten_id(json_array_get(calls, i), "id", error));
     if (quirks->needs_null && text_at(message, "content").size == 0)

@@ -35,7 +35,9 @@ static status open_forms(struct chat *chat, const struct checkpoint *checkpoint,
     const char *name = override ? override : "The chat template";
     if (sources->for_tools)
         TRY(open_form(&chat->for_tools, sources->for_tools, name, chat->variables, error));
-    return open_form(&chat->plain, sources->plain ? sources->plain : chatml, name, chat->variables, error);
+    TRY(open_form(&chat->plain, sources->plain ? sources->plain : chatml, name, chat->variables, error));
+    chat->plain.quirks.may_lose_calls = chat->for_tools.quirks.may_lose_calls = !checkpoint;
+    return OK;
 }
 
 /* Vocabularies also add runs of spaces and plain words, which any template is bound to hold. */

@@ -15,6 +15,7 @@ struct quirks {
 
     bool lacks_tools; /* it knows nothing of them */
     bool hides_tools, hides_calls, hides_results;
+    bool may_lose_calls;    /* no model reads a bare template, so it drops what it would drop in jinja2 */
     bool needs_whole_tools; /* each with a description and parameters */
     bool needs_short_ids;   /* of nine letters and digits */
 

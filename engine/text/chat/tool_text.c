@@ -33,14 +33,30 @@ static status spell_lesson(const json_t *tools, struct buffer *out, struct error
                        error);
 }
 
+static status append_call(struct buffer *out, const json_t *call, struct error *error)
+{
+    const json_t *function = json_object_get(call, "function");
+    TRY(append_json(out, "{\"name\": ", json_object_get(function, "name"), error));
+    TRY(append_json(out, ", \"arguments\": ", json_object_get(function, "arguments"), error));
+    return append_text(out, "}", error);
+}
+
+static status spell_call_list(const json_t *calls, struct buffer *out, struct error *error)
+{
+    TRY(append_text(out, "<tool_call>[", error));
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        TRY(append_text(out, i ? ", " : "", error));
+        TRY(append_call(out, json_array_get(calls, i), error));
+    }
+    return append_text(out, "]", error);
+}
+
 static status spell_calls(const json_t *calls, struct buffer *out, struct error *error)
 {
     for (size_t i = 0; i < json_array_size(calls); i++) {
-        const json_t *function = json_object_get(json_array_get(calls, i), "function");
         TRY(append_text(out, i ? "\n<tool_call>\n" : "<tool_call>\n", error));
-        TRY(append_json(out, "{\"name\": ", json_object_get(function, "name"), error));
-        TRY(append_json(out, ", \"arguments\": ", json_object_get(function, "arguments"), error));
-        TRY(append_text(out, "}\n</tool_call>", error));
+        TRY(append_call(out, json_array_get(calls, i), error));
+        TRY(append_text(out, "\n</tool_call>", error));
     }
     return OK;
 }
@@ -63,9 +79,10 @@ status write_lesson(const json_t *tools, json_t *message, struct error *error)
     return write_with(spell_lesson, tools, "\n\n", message, error);
 }
 
-status write_calls(json_t *message, struct error *error)
+status write_calls(json_t *message, struct reply_format format, struct error *error)
 {
-    TRY(write_with(spell_calls, json_object_get(message, "tool_calls"), "\n", message, error));
+    speller *spell = format.calls == &list_call_syntax ? spell_call_list : spell_calls;
+    TRY(write_with(spell, json_object_get(message, "tool_calls"), "\n", message, error));
     json_object_del(message, "tool_calls");
     return OK;
 }

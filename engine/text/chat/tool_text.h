@@ -4,13 +4,13 @@
 
 #include <jansson.h>
 
-#include "io/error.h"
+#include "engine/text/reply/syntax.h"
 
 /* Appends the tools, and how to call them, to a system message. */
 status write_lesson(const json_t *tools, json_t *message, struct error *error);
 
-/* Moves the message's calls into its content. */
-status write_calls(json_t *message, struct error *error);
+/* Moves the message's calls into its content; as one list, if that is how the model writes them. */
+status write_calls(json_t *message, struct reply_format format, struct error *error);
 
 /* Makes a tool's message one from the user. */
 status write_result(json_t *message, struct error *error);

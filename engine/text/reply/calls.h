@@ -31,7 +31,7 @@ struct call_syntax {
     const char *before, *between, *after;
 };
 
-extern const struct call_syntax parameter_call_syntax, list_call_syntax;
+extern const struct call_syntax parameter_call_syntax;
 
 /* These add a call to a reading. An argument is given as bare text, which gets the type that the schema asks for. */
 status call_begin(struct call_reading *reading, const struct tool *tool, struct error *error);

@@ -16,3 +16,6 @@ struct reply_format reply_format_of(struct span template_source);
 
 /* <tool_call>{"name": ..., "arguments": {...}}</tool_call>: what sluice teaches a model whose template has no tools. */
 extern const struct call_syntax json_call_syntax;
+
+/* <|tool_call|>[{"name": ..., "arguments": {...}}], or the same after <tool_call>: Granite 3's. */
+extern const struct call_syntax list_call_syntax;
