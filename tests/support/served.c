@@ -90,13 +90,6 @@ void served_stop(int signal_number)
               "Status %#x\n%s", how, served_log());
 }
 
-int served_exit_status(void)
-{
-    int how = -1;
-    cr_assert(waitpid(served.pid, &how, 0) == served.pid && WIFEXITED(how), "Status %#x\n%s", how, served_log());
-    return WEXITSTATUS(how);
-}
-
 int wire_open(void)
 {
     struct sockaddr_in v4 = {

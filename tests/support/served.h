@@ -20,9 +20,6 @@ unsigned served_port(void);
 /* Signals the server, and expects it to exit with 0. Under the sanitizers that means without a leak. */
 void served_stop(int signal_number);
 
-/* Waits for it to end by itself. */
-int served_exit_status(void);
-
 /* All that it has written, until the next call. */
 const char *served_log(void);
 void await_log(const char *part);

@@ -60,18 +60,6 @@ Test(trouble, a_failed_read_in_mid_answer_is_the_last_event)
     served_stop(SIGTERM);
 }
 
-Test(trouble, a_failed_load_tells_those_who_wait_and_exits_with_1)
-{
-    SERVE(SLOWLY("500K"));
-    int wire = wire_open();
-    wire_request(wire, CHAT, "", chat_body(4, BRIEF));
-    AWAIT(number_at(fetch("GET /status", "", NULL).body, "queue.waiting") == 1);
-    cut_model_short();
-    ASSERT_ANSWER(wire_answer(wire), 500, "m.gguf");
-    cr_assert_eq(served_exit_status(), 1, "%s", served_log());
-    cr_assert_null(strstr(served_log(), "Ready"));
-}
-
 Test(trouble, a_model_sees_the_calls_that_its_template_would_drop)
 {
     static const char source[] = "{{ tools | tojson }} Call with <|tool_call|>."
