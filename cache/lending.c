@@ -86,19 +86,15 @@ static bool give(struct pager *pager, uint64_t bytes)
     return true;
 }
 
-void pager_be_neighbourly(struct pager *pager, double seconds, uint64_t available_bytes, uint64_t margin_bytes)
+void pager_be_neighbourly(struct pager *pager, struct pressure_reading reading, uint64_t margin_bytes)
 {
     uint64_t cache_bytes = pager->setup.ram->cache_bytes;
     uint64_t step_bytes = align_up(cache_bytes / GIFT_LIMIT + 1, BLOCK_BYTES);
     if (pager->pressure.step_bytes == 0)
         pager->pressure = pressure_start(margin_bytes, step_bytes);
     uint32_t before = pager->gift_count;
-    struct pressure_reading reading = {
-        .seconds = seconds,
-        .available_bytes = available_bytes,
-        .givable_bytes = align_down(cache_bytes, step_bytes) - before * step_bytes,
-        .given_bytes = before * step_bytes,
-    };
+    reading.givable_bytes = align_down(cache_bytes, step_bytes) - before * step_bytes;
+    reading.given_bytes = before * step_bytes;
     struct pressure_advice advice = pressure_advise(&pager->pressure, reading);
     for (uint64_t done = 0; done < advice.give_bytes && give(pager, step_bytes); done += step_bytes)
         continue;
@@ -107,7 +103,7 @@ void pager_be_neighbourly(struct pager *pager, double seconds, uint64_t availabl
 
     if (pager->gift_count > before)
         log_line("The system is short of memory (%s available): the expert cache gives back %s.",
-                 size_text(available_bytes).text, size_text((pager->gift_count - before) * step_bytes).text);
+                 size_text(reading.available_bytes).text, size_text((pager->gift_count - before) * step_bytes).text);
     else if (pager->gift_count == 0 && before > 0)
         log_line("Memory is no longer short: the expert cache has its full size again.");
 }

@@ -7,6 +7,7 @@
 #include "cache/device_memory.h"
 #include "cache/dispatch.h"
 #include "cache/slots.h"
+#include "policy/pressure.h"
 
 /* All that this points to outlives the pager. */
 struct pager_setup {
@@ -88,8 +89,9 @@ void pager_repay_front(struct pager *pager);
 void pager_usage(struct pager *pager, struct cache_usage *ram, struct cache_usage *vram);
 
 /* Gives cache memory back to a system that is short of it, or takes it again, and logs that. Call between passes, about
- * once a second. `margin_bytes` is what the plan left to the system. */
-void pager_be_neighbourly(struct pager *pager, double seconds, uint64_t available_bytes, uint64_t margin_bytes);
+ * once a second. It fills in the reading's last two fields itself. `margin_bytes` is what the plan left to the system.
+ */
+void pager_be_neighbourly(struct pager *pager, struct pressure_reading reading, uint64_t margin_bytes);
 
 bool pager_holds_expert(struct pager *pager, uint32_t layer, uint32_t expert);
 struct pager_stats pager_stats(struct pager *pager);

@@ -33,7 +33,10 @@ void batch_mind_memory(sluice_model *model)
     if (now_ns - model->tended_ns < TENDING_PERIOD_NS)
         return;
     model->tended_ns = now_ns;
-    pager_be_neighbourly(model->pager, (double)now_ns * 1e-9, host_available_bytes(""), model->budget.margin_bytes);
+    struct pressure_reading reading = {.seconds = (double)now_ns * 1e-9,
+                                       .available_bytes = host_available_bytes(""),
+                                       .stall_percent = host_stall_percent("")};
+    pager_be_neighbourly(model->pager, reading, model->budget.margin_bytes);
 }
 
 uint32_t batch_size(sluice_model *model, uint32_t length, size_t token_count)

@@ -114,6 +114,14 @@ uint64_t host_available_bytes(const char *root)
     return MIN(bytes, room);
 }
 
+unsigned host_stall_percent(const char *root)
+{
+    static const char key[] = "some avg10=";
+    struct small_file file;
+    read_small_file(root, "proc/pressure/memory", &file);
+    return strncmp(file.text, key, strlen(key)) == 0 ? (unsigned)strtoul(file.text + strlen(key), NULL, 10) : 0;
+}
+
 /* Rounded down: a throttled thread would hold up the others. */
 static uint64_t cgroup_cores(const char *folder)
 {

@@ -7,6 +7,9 @@
 /* Memory that can be taken without swapping or meeting a cgroup's limit. Page cache and ZFS's ARC count as free. */
 uint64_t host_available_bytes(const char *root);
 
+/* The share of the last ten seconds in which some task waited for memory; 0 if the kernel does not say. */
+unsigned host_stall_percent(const char *root);
+
 /* Physical cores within the affinity mask, and no more than the CPU quota pays for. At least 1. */
 unsigned host_core_count(const char *root);
 

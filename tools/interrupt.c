@@ -2,27 +2,33 @@
 
 #include "io/clock.h"
 
-static sigset_t interrupt_set(void)
+static const int stops[] = {SIGINT, SIGTERM, SIGHUP};
+
+/* One that is ignored, as Ctrl-C in a background job or a hang-up under nohup, would be pending if it were held. */
+static sigset_t heeded_stops(void)
 {
     sigset_t set;
     sigemptyset(&set);
-    sigaddset(&set, SIGINT);
+    for (size_t i = 0; i < COUNT_OF(stops); i++) {
+        struct sigaction action;
+        if (sigaction(stops[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&set, stops[i]);
+    }
     return set;
 }
 
 sigset_t interrupt_hold(void)
 {
-    /* A background job ignores the signal, but would see it pending if it were held. */
-    struct sigaction action;
-    sigaction(SIGINT, NULL, &action);
-    sigset_t set = interrupt_set(), before;
-    pthread_sigmask(SIG_BLOCK, action.sa_handler == SIG_IGN ? NULL : &set, &before);
+    sigset_t set = heeded_stops(), before;
+    pthread_sigmask(SIG_BLOCK, &set, &before);
     return before;
 }
 
 void interrupt_release(const sigset_t *before)
 {
-    sigset_t set = interrupt_set();
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
     sigtimedwait(&set, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, before, NULL);
 }
@@ -30,10 +36,14 @@ void interrupt_release(const sigset_t *before)
 status interrupt_check(struct error *error)
 {
     sigset_t pending;
-    if (sigpending(&pending) != 0 || !sigismember(&pending, SIGINT))
-        return OK;
-    error_set(error, "Interrupted.");
-    return CANCELLED;
+    sigpending(&pending);
+    for (size_t i = 0; i < COUNT_OF(stops); i++) {
+        if (sigismember(&pending, stops[i])) {
+            error_set(error, "Interrupted.");
+            return CANCELLED;
+        }
+    }
+    return OK;
 }
 
 status interrupt_sleep(double seconds, struct error *error)
@@ -45,13 +55,11 @@ status interrupt_sleep(double seconds, struct error *error)
     return OK;
 }
 
+/* A server that a script has put in the background still stops on SIGINT. */
 static sigset_t stop_set(void)
 {
-    sigset_t set = interrupt_set();
-    sigaddset(&set, SIGTERM);
-    struct sigaction hangup;
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* as under nohup */
-        sigaddset(&set, SIGHUP);
+    sigset_t set = heeded_stops();
+    sigaddset(&set, SIGINT);
     return set;
 }
 

@@ -123,6 +123,11 @@ static void print_drives(const struct storage *storage)
                "          while the others wait. Copy the model to each, or use `sluice place`.\n");
 }
 
+static int decimals_for(double tok_s)
+{
+    return (tok_s < 100) + (tok_s < 10) + (tok_s < 1);
+}
+
 static void print_forecast(const struct forecast *forecast)
 {
     const struct speed *here = &forecast->here, *typical = forecast->typical;
@@ -131,12 +136,12 @@ static void print_forecast(const struct forecast *forecast)
     if (forecast->read_bytes == 0) {
         printf("  %10.0f  tok/s once the cache is warm\n%s\n", typical->tok_s, by_compute.advice);
     } else if (here->limit) {
-        printf("  %10.3g  tok/s reading at %.2f GB/s\n%s\n", here->tok_s, here->drive_bytes_per_s * 1e-9,
-               here->limit->advice);
+        printf("  %10.*f  tok/s reading at %.2f GB/s\n%s\n", decimals_for(here->tok_s), here->tok_s,
+               here->drive_bytes_per_s * 1e-9, here->limit->advice);
     } else {
         for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
-            printf("  %10.3g  tok/s from a drive of %g GB/s (limit: %s)\n", typical[d].tok_s, drive_rates[d] * 1e-9,
-                   typical[d].limit->name);
+            printf("  %10.*f  tok/s from a drive of %g GB/s (limit: %s)\n", decimals_for(typical[d].tok_s),
+                   typical[d].tok_s, drive_rates[d] * 1e-9, typical[d].limit->name);
         printf("Run `sluice drives` once, and the prediction will be for your drives.\n");
     }
     printf("`sluice bench` measures it, and `sluice sweep` shows what more RAM or drives would buy.\n");

@@ -41,11 +41,11 @@ Test(lending, a_shortage_gets_memory_back_even_below_a_loan_that_ends_within_a_p
     unsigned held_count = settle_and_count();
     uint8_t *given = loan.data - 40 * KIB;
     *given = 1;
-    pager_be_neighbourly(rig.pager, 0, 0, GIB);
+    rig_report_memory(0, 0);
     cr_assert_not(is_resident(given));
     cr_assert(settle_and_count() < held_count && rig.log_count == 1);
     ASSERT_SAYS(rig.last_log, "short of memory");
-    pager_be_neighbourly(rig.pager, 1000, 8 * GIB, GIB);
+    rig_report_memory(1000, 8 * GIB);
     cr_assert_eq(settle_and_count(), held_count);
 }
 

@@ -50,7 +50,7 @@ static void act(uint32_t step)
     else if (action == 3)
         ASSERT_DONE(pager_restart(rig.pager, &keeping, &rig.error));
     else if (action == 4)
-        pager_be_neighbourly(rig.pager, 1000.0 * step, draw(2) ? 0 : 8 * GIB, GIB);
+        rig_report_memory(1000.0 * step, draw(2) ? 0 : 8 * GIB);
     else if (action == 5)
         rig_settle();
     else

@@ -28,6 +28,13 @@ Test(host, available_memory_is_the_kernels_estimate)
     cr_assert_eq(available(), 16 * GIB);
 }
 
+Test(host, stalls_are_those_of_the_last_ten_seconds)
+{
+    cr_assert_eq(host_stall_percent(scratch_path(".").text), 0);
+    fake("proc/pressure/memory", "some avg10=12.75 avg60=3.00 avg300=1.00 total=9\nfull avg10=5.00\n");
+    cr_assert_eq(host_stall_percent(scratch_path(".").text), 12);
+}
+
 Test(host, zfs_arc_counts_as_free_down_to_its_floor)
 {
     fake("proc/spl/kstat/zfs/arcstats", "name type data\nc_min 4 1073741824\nsize 4 9663676416\nl2_size 4 7\n");

@@ -210,3 +210,9 @@ struct drive_stats rig_drive_stats(uint32_t drive)
     reader_drive_stats(pager_reader(rig.pager), drive, &stats);
     return stats;
 }
+
+void rig_report_memory(double seconds, uint64_t available_bytes)
+{
+    pager_be_neighbourly(rig.pager, (struct pressure_reading){.seconds = seconds, .available_bytes = available_bytes},
+                         GIB);
+}

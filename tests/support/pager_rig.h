@@ -92,3 +92,6 @@ status rig_pass(uint64_t seed, uint32_t token_count, enum guessing guessing);
 
 /* The first expert of rig_choices() in that pass. */
 uint32_t rig_first_choice(uint64_t seed, uint32_t layer);
+
+/* Tells the pager how much memory the system has, of which the plan left it 1 GiB. */
+void rig_report_memory(double seconds, uint64_t available_bytes);

@@ -84,10 +84,11 @@ Test(run, a_flag_that_cannot_act_is_reported)
 static struct outcome interrupt_answer(const char *before, const char *token_count)
 {
     static const char script[] = "import os, signal, subprocess, sys\n"
+                                 "stop = signal.SIGINT\n"
                                  "exec(sys.argv[1])\n"
                                  "run = subprocess.Popen(sys.argv[2:], stdout=subprocess.PIPE)\n"
                                  "os.read(run.stdout.fileno(), 1)\n"
-                                 "run.send_signal(signal.SIGINT)\n"
+                                 "run.send_signal(stop)\n"
                                  "run.stdout.read()\n"
                                  "sys.exit(run.wait())\n";
     struct path sluice = build_path("sluice");
@@ -102,6 +103,13 @@ Test(run, ctrl_c_ends_an_answer_with_its_figures_unless_it_is_ignored)
     cr_assert_eq(outcome.exit_status, 130, "%s", outcome.err);
     ASSERT_SAYS(outcome.err, "hit rate");
     cr_assert_eq(interrupt_answer("signal.signal(signal.SIGINT, signal.SIG_IGN)", "100").exit_status, 0);
+}
+
+Test(run, sigterm_ends_an_answer_as_ctrl_c_does)
+{
+    struct outcome outcome = interrupt_answer("stop = signal.SIGTERM", "8000");
+    cr_assert_eq(outcome.exit_status, 130, "%s", outcome.err);
+    ASSERT_SAYS(outcome.err, "hit rate");
 }
 
 static void write_to_a_full_disk(void)
