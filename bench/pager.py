@@ -23,8 +23,8 @@ class Rig:
     model: Model
     trace: Path
 
-    def decode(self, steps: int, *flags: object) -> Report:
-        workload = ["--routing", self.trace, "--warmup", steps, "-n", steps, "--prefill", 0]
+    def decode(self, steps: int, *flags: object, warm: bool = True, prefill: int = 0) -> Report:
+        workload = ["--routing", self.trace, "--warmup", steps if warm else 0, "-n", steps, "--prefill", prefill]
         return self.setup.sluice.report("bench", self.model, *workload, *flags)
 
     def alternate(self, steps: int, *sides: Flags) -> list[list[Report]]:
@@ -122,7 +122,7 @@ def several_drives(rig: Rig) -> None:
 
 def prefill(rig: Rig) -> None:
     def run(*flags: object) -> Report:
-        return rig.decode(0, "--prefill", 2048, *flags)
+        return rig.decode(0, *flags, prefill=2048)
 
     needed_bytes = run("--cache", "10%", "--prefetch", "off")["prefill_read_bytes"]
     speed, share, read = [], [], []
@@ -141,7 +141,7 @@ def census(rig: Rig) -> None:
     traces.import_census(rig.setup.sluice, rig.model, rig.trace, expert_count=128, top_k=8)
     for size in ("10%", "40%"):
         cold, warm = (
-            100 * (1 - rig.decode(16, "--warmup", 0, "--cache", size, "--census", use)["hit_rate"])
+            100 * (1 - rig.decode(16, "--cache", size, "--census", use, warm=False)["hit_rate"])
             for use in ("cold", "warm")
         )
         print(f"Misses of the first 16 tokens at a {size} cache: {warm:.1f}% with the census, {cold:.1f}% without")
