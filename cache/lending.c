@@ -35,6 +35,19 @@ static void take_gift_back(struct pager *pager)
     repay(pager, pager->ram, gift);
 }
 
+/* Gifts stay the latest loans, or the context, which prefixes hold for good, would keep them from coming back. */
+static void move_before_gifts(struct pager *pager, struct loan *loan)
+{
+    for (uint32_t i = pager->gift_count; i-- > 0;) {
+        struct loan *gift = &pager->gifts[i];
+        if (gift != loan->below)
+            continue;
+        on_whole_pages(pager, gift, arena_reoccupy);
+        slots_swap_with_below(loan);
+        on_whole_pages(pager, gift, arena_vacate);
+    }
+}
+
 bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes)
 {
     /* The plan has promised this memory, so it comes before being a good neighbour. */
@@ -43,6 +56,7 @@ bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes)
             return false;
         take_gift_back(pager);
     }
+    move_before_gifts(pager, loan);
     return true;
 }
 

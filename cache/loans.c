@@ -101,6 +101,18 @@ bool slots_give(struct slots *slots, struct loan *loan, uint64_t bytes)
     return lend_from(slots, fullest_cache(slots, bytes), loan, bytes);
 }
 
+void slots_swap_with_below(struct loan *loan)
+{
+    struct loan **link = &loan->lender->top, *below = loan->below;
+    while (*link != loan)
+        link = &(*link)->below;
+    *link = below;
+    loan->below = below->below;
+    below->below = loan;
+    below->data = loan->data;
+    loan->data += below->bytes;
+}
+
 void slots_repay(struct slots *slots, struct loan *loan)
 {
     struct lender *lender = loan->lender;

@@ -110,6 +110,9 @@ bool slots_lend(struct slots *slots, struct loan *loan, uint64_t bytes);
 /* The same, but never from the spare room, which the system has not been asked for yet. */
 bool slots_give(struct slots *slots, struct loan *loan, uint64_t bytes);
 
+/* The loan and the one made before it change places, in memory too. What both held is lost. */
+void slots_swap_with_below(struct loan *loan);
+
 /* The memory returns to its cache once all that was lent from there later has. Until then the record can only be lent
  * again for the same size. */
 void slots_repay(struct slots *slots, struct loan *loan);

@@ -62,3 +62,40 @@ Test(lending, a_loan_from_the_front_comes_back_whatever_was_lent_after_it)
     pager_repay_front(rig.pager);
     cr_assert_gt(settle_and_count(), ALL_EXPERTS * 3 / 4);
 }
+
+static unsigned lend_all(struct loan *loans, unsigned limit, uint64_t bytes)
+{
+    unsigned count = 0;
+    while (count < limit && pager_lend(rig.pager, &loans[count], bytes))
+        count++;
+    cr_assert_lt(count, limit);
+    return count;
+}
+
+Test(lending, a_shortage_takes_nothing_from_what_the_context_can_borrow)
+{
+    static struct loan loans[64];
+    rig_start((struct rig_setup){AMPLE, NONE, .keeping = {.share = 1}});
+    uint64_t bytes = align_down(pager_lendable_bytes(rig.pager) / 40, 256);
+    unsigned count = lend_all(loans, COUNT_OF(loans), bytes);
+    for (unsigned i = count; i-- > 0;)
+        pager_repay(rig.pager, &loans[i]);
+    pager_be_neighbourly(rig.pager, 0, 0, GIB);
+    ASSERT_SAYS(rig.last_log, "short of memory");
+    cr_assert_eq(lend_all(loans, COUNT_OF(loans), bytes), count);
+}
+
+Test(lending, a_loan_made_during_a_shortage_does_not_keep_the_cache_small_after_it)
+{
+    static struct loan loan;
+    rig_start((struct rig_setup){AMPLE, NONE, .keeping = {.share = 1}});
+    uint64_t bytes = MIB + 256, lendable_bytes = pager_lendable_bytes(rig.pager);
+    pager_be_neighbourly(rig.pager, 0, 0, GIB);
+    cr_assert(pager_lend(rig.pager, &loan, bytes));
+    memset(loan.data, 7, bytes);
+    cr_assert_not(is_resident(loan.data - 40 * KIB));
+    pager_be_neighbourly(rig.pager, 1000, 8 * GIB, GIB);
+    cr_assert_eq(pager_lendable_bytes(rig.pager), lendable_bytes - bytes);
+    rig_settle();
+    cr_assert(loan.data[0] == 7 && memcmp(loan.data, loan.data + 1, bytes - 1) == 0);
+}
