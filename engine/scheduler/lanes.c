@@ -222,7 +222,8 @@ static void learn_from_step(sluice_scheduler *scheduler, const struct lane *lane
 {
     recent_rate_add(&scheduler->decode_rate, lane->row_count, seconds);
     bool can_thrash = scheduler->answer_count > 1 && scheduler->costs.absent_bytes > 0;
-    if (can_thrash && turns_note_step(&scheduler->turns, lane->ticket_count, seconds, wait_s))
+    bool lacks_rows = !scheduler->turns.is_apart && lane->ticket_count < scheduler->answer_count;
+    if ((can_thrash && turns_note_step(&scheduler->turns, lane->ticket_count, seconds, wait_s)) || lacks_rows)
         for (uint32_t seat = 0; seat < lane->ticket_count; seat++)
             lane->tickets[seat]->turn_ended_ns = clock_ns();
 }

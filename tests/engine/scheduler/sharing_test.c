@@ -174,3 +174,17 @@ Test(sharing, answers_that_wait_for_weights_try_a_long_turn)
     cr_assert(jobs[0]->end_rank == 0 && jobs[1]->end_rank == 0);
     cr_assert_gt(layers_with_rows(2), 0);
 }
+
+Test(sharing, answers_take_turns_where_a_step_has_too_few_rows_for_all)
+{
+    stage_start((sluice_options){.parallel = 2, .batch_rows = 1}, (sluice_scheduling){0});
+    stage.naps = true;
+    struct trial_job *first = job_start((struct script){1, 2, .step_count = 300});
+    AWAIT(first->step_count > 0);
+    struct trial_job *second = job_start((struct script){2, 2, .step_count = 3});
+    cr_assert_eq(job_await(second), OK);
+    stage.naps = false;
+    cr_assert_eq(second->end_rank, 1);
+    assert_as_alone(first);
+    assert_as_alone(second);
+}
