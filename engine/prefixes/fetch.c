@@ -52,10 +52,10 @@ void fetch_blocks(struct shelf *shelf, struct ferry *ferry, const int32_t *token
     struct key *keys = malloc((count + 1) * sizeof *keys);
     struct fetch fetch = {shelf, ferry, table->blocks, keys, first, count, 0};
     if (keys) {
-        keys[0] = shelf->tree.root;
-        for (uint32_t b = 0; b + 1 < count; b++)
-            keys[b + 1] = key_after(keys[b], tokens + (size_t)b * KV_BLOCK_POSITIONS, KV_BLOCK_POSITIONS);
         keys[count] = last;
+        keys[0] = shelf->tree.root;
+        for (uint32_t b = 0; b < table->length / KV_BLOCK_POSITIONS; b++)
+            keys[b + 1] = key_after(keys[b], tokens + (size_t)b * KV_BLOCK_POSITIONS, KV_BLOCK_POSITIONS);
         run_readers(&fetch, MIN(count - first, READER_LIMIT));
     }
     free(keys);

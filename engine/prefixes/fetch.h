@@ -4,6 +4,7 @@
 #include "engine/prefixes/shelf.h"
 
 /* Fills the table's blocks from index `first` on. The table is as long as a start of the tokens that shelf_use() found,
- * and `last` is the key of its last block. It is cut short at the first that cannot be read. Call from the leader. */
+ * and `last` is the key of its last block, if that is not whole. It is cut short at the first that cannot be read. Call
+ * from the leader. */
 void fetch_blocks(struct shelf *shelf, struct ferry *ferry, const int32_t *tokens, struct key last, uint32_t first,
                   struct kv_table *table);

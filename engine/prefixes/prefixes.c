@@ -139,8 +139,6 @@ static void fetch_rest(struct prefixes *prefixes, const int32_t *tokens, struct 
         if (!kv_table_extend(table, (uint32_t)MIN(shelved.length - table->length, KV_BLOCK_POSITIONS)) &&
             !prefixes_make_room(prefixes))
             break;
-    if (table->length < shelved.length)
-        shelved.last = shelf_use(&prefixes->shelf, tokens, table->length, now_ns()).last;
     fetch_blocks(&prefixes->shelf, &prefixes->ferry, tokens, shelved.last, first, table);
 }
 
