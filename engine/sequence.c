@@ -77,10 +77,6 @@ status sequence_extend(sluice_sequence *sequence, uint32_t count, struct error *
 {
     if (kv_table_extend(&sequence->table, count))
         return OK;
-    const struct kv_store *store = sequence->table.store;
-    if (store->borrowed_count < store->block_limit && store->used_count + kv_blocks_for(count) < store->block_limit)
-        return FAIL(error, "The context cannot grow into memory that was given back to the system. Close other "
-                           "programs, or lower --ram, and start the sequence again.");
     return FAIL(error, "The context of %u tokens is taken by other sequences. Free one, or raise --ctx.",
                 sequence->model->budget.context_tokens);
 }

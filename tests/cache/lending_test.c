@@ -80,7 +80,7 @@ Test(lending, a_shortage_takes_nothing_from_what_the_context_can_borrow)
     unsigned count = lend_all(loans, COUNT_OF(loans), bytes);
     for (unsigned i = count; i-- > 0;)
         pager_repay(rig.pager, &loans[i]);
-    pager_be_neighbourly(rig.pager, 0, 0, GIB);
+    rig_report_memory(0, 0);
     ASSERT_SAYS(rig.last_log, "short of memory");
     cr_assert_eq(lend_all(loans, COUNT_OF(loans), bytes), count);
 }
@@ -90,11 +90,11 @@ Test(lending, a_loan_made_during_a_shortage_does_not_keep_the_cache_small_after_
     static struct loan loan;
     rig_start((struct rig_setup){AMPLE, NONE, .keeping = {.share = 1}});
     uint64_t bytes = MIB + 256, lendable_bytes = pager_lendable_bytes(rig.pager);
-    pager_be_neighbourly(rig.pager, 0, 0, GIB);
+    rig_report_memory(0, 0);
     cr_assert(pager_lend(rig.pager, &loan, bytes));
     memset(loan.data, 7, bytes);
     cr_assert_not(is_resident(loan.data - 40 * KIB));
-    pager_be_neighbourly(rig.pager, 1000, 8 * GIB, GIB);
+    rig_report_memory(1000, 8 * GIB);
     cr_assert_eq(pager_lendable_bytes(rig.pager), lendable_bytes - bytes);
     rig_settle();
     cr_assert(loan.data[0] == 7 && memcmp(loan.data, loan.data + 1, bytes - 1) == 0);
