@@ -3,10 +3,8 @@
 
 #include "tests/engine/chat/talk.h"
 
-#define START                                                                                  \
-    SAYS("developer", "#1")                                                                    \
-    SAYS("developer", "#2") USER("#3") SYSTEM("#4") CALL("`content`: null", "`{}`") RESULT("#" \
-                                                                                           "5")
+#define OPENING SAYS("developer", "#1") SAYS("developer", "#2") USER("#3") SYSTEM("#4")
+#define START OPENING CALL("`content`: null", "`{}`") RESULT("#5")
 
 static struct rendered render_with(const char *path, const char *messages)
 {
