@@ -13,6 +13,7 @@
 /* How long the next demand may have to wait for other reads, in a drive's own time. */
 #define NARROW_WINDOW_SECONDS 0.0004
 #define WIDE_WINDOW_SECONDS 0.01
+#define WRONG_GUESS_SECONDS 0.00012
 
 /* How far down a queue an idle drive looks for something that it holds. */
 enum { LOOKAHEAD_TRANSFERS = 12 };
@@ -203,11 +204,10 @@ static void start_in_idle_time(struct dispatch *dispatch, enum urgency urgency, 
     }
 }
 
-/* A right guess delays nothing, as it has to be read anyway. So it is the wrong ones that must fit the narrow window.
- */
+/* A right guess delays nothing, as it has to be read anyway. So only the wrong ones are counted. */
 static double guess_window_seconds(const struct dispatch *dispatch)
 {
-    return MIN(NARROW_WINDOW_SECONDS / (1.001 - dispatch->pace.guess_precision), WIDE_WINDOW_SECONDS);
+    return MIN(WRONG_GUESS_SECONDS / (1.001 - dispatch->pace.guess_precision), WIDE_WINDOW_SECONDS);
 }
 
 static void start_all(struct dispatch *dispatch)
