@@ -14,6 +14,7 @@ from engines import Model, Report, Setup, column, fio, output_of, ratios, spread
 Flags = Sequence[object]
 
 PREDICTOR: Flags = ["--precision", 0.89]
+HISTORY_REQUESTS = 14
 STEADY_RATE = "1500M"  # a cap for margins that the real drive's noise would hide
 
 
@@ -138,13 +139,27 @@ def prefill(rig: Rig) -> None:
 
 def census(rig: Rig) -> None:
     """A benchmark starts once the cache is stocked, as a program does that has been idle for a while."""
-    traces.import_census(rig.setup.sluice, rig.model, rig.trace, expert_count=128, top_k=8)
+    heading, requests = traces.requests_of(rig.trace)
+    history, later = requests[:HISTORY_REQUESTS], requests[HISTORY_REQUESTS:]
+    one = replace(rig, trace=rig.model.path.with_name("request.trace"))
+
+    def topic(request: list[str]) -> str:
+        return request[0].rpartition("-")[0]
+
+    def misses(size: str, use: str) -> float:
+        return float(100 * (1 - one.decode(16, "--cache", size, "--census", use, warm=False)["hit_rate"]))
+
     for size in ("10%", "40%"):
-        cold, warm = (
-            100 * (1 - rig.decode(16, "--cache", size, "--census", use, warm=False)["hit_rate"])
-            for use in ("cold", "warm")
-        )
-        print(f"Misses of the first 16 tokens at a {size} cache: {warm:.1f}% with the census, {cold:.1f}% without")
+        found: dict[str, list[float]] = {"no census": [], "a census of mixed topics": [], "one of the same topic": []}
+        cold, mixed, alike = found.values()
+        for request in later[:6]:
+            one.trace.write_text(heading + "".join(request))
+            cold.append(misses(size, "cold"))
+            for past, results in ((history, mixed), ([r for r in history if topic(r) == topic(request)], alike)):
+                traces.import_census(rig.setup.sluice, rig.model, past, expert_count=128, top_k=8)
+                results.append(misses(size, "warm"))
+        for name, results in found.items():
+            print(f"Misses of a request's first 16 tokens at a {size} cache, with {name}: {spread(results, 1)}%")
 
 
 def sweep(rig: Rig) -> None:

@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from engines import Model, Sluice, output_of
@@ -30,15 +30,19 @@ def replayed_hit_rate(sluice: Sluice, recording: Path, warmup: int, cache: str) 
     )
 
 
-def import_census(sluice: Sluice, model: Model, trace: Path, expert_count: int, top_k: int) -> None:
-    """Gives the model the census of all the trace's requests but the first, which is the one that benchmarks feed."""
+def requests_of(trace: Path) -> tuple[str, list[list[str]]]:
+    """The trace's heading, and the lines of each request, starting with the one that names it."""
+    heading, *lines = lines_of(trace)
+    starts = [number for number, line in enumerate(lines) if line.startswith("# request")]
+    return heading, [lines[start:end] for start, end in zip(starts, [*starts[1:], len(lines)], strict=True)]
+
+
+def import_census(sluice: Sluice, model: Model, requests: Sequence[list[str]], expert_count: int, top_k: int) -> None:
+    """Gives the model the census of those requests."""
     uses = [[0] * expert_count for _ in range(model.layers)]
-    request = 0
-    for line in lines_of(trace):
-        if line.startswith(("p ", "d ")):
-            _, token, layer, *experts = line.split()
-            request += token == layer == "0"
-            for expert in experts if request > 1 and int(layer) < model.layers else []:
+    for request in requests:
+        for _, _, layer, *experts in map(str.split, request[1:]):
+            for expert in experts if int(layer) < model.layers else []:
                 uses[int(layer)][int(expert)] += 1
     census = {
         "format": "sluice-census",
@@ -51,4 +55,5 @@ def import_census(sluice: Sluice, model: Model, trace: Path, expert_count: int, 
     }
     path = model.path.with_name("census.json")
     path.write_text(json.dumps(census))
+    output_of([sluice.program, "census", model.path, "--reset", "--state-dir", model.state])
     output_of([sluice.program, "census", model.path, "--import", path, "--state-dir", model.state])

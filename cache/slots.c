@@ -213,8 +213,13 @@ static struct slot *occupy(struct slots *slots, struct slot *slot, page_id page)
 
 struct slot *slots_take(struct slots *slots, page_id page)
 {
-    bool is_pinned = is_dense(slots, page) && slots->pinned[page];
-    return occupy(slots, is_pinned ? slots->pinned[page] : pop_free(pool_for(slots, page)), page);
+    if (is_dense(slots, page) && slots->pinned[page])
+        return occupy(slots, slots->pinned[page], page);
+    struct pool *pool = pool_for(slots, page);
+    /* Or the next layer's guests would take the free slots, and be read before what is needed now. */
+    if (pool == &slots->staging[STAGING_EXPERT] && !pool->free && slots->wanted_guest_count > 0)
+        pool = &tenant_of(slots, page).cache->pool;
+    return occupy(slots, pop_free(pool), page);
 }
 
 struct slot *slots_take_guest(struct slots *slots, page_id page)
