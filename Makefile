@@ -12,18 +12,19 @@ LANGUAGE := -std=c17 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -pthread -I
 LIBRARIES = -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) $(CUDA_LIBRARIES) -pthread -lm
 
 # Only files named for an instruction set are compiled for it, and they run only where the processor has it.
-AVX2_FLAGS := -mavx2 -mfma -mf16c
-AVX512_FLAGS := $(AVX2_FLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
-isa_flags = $(if $(filter kernels/x86/%avx2.c,$1),$(AVX2_FLAGS))$(if $(filter kernels/x86/%avx512.c,$1),$(AVX512_FLAGS))
+FLAGS_avx2 := -mavx2 -mfma -mf16c
+FLAGS_avxvnni := $(FLAGS_avx2) -mavxvnni
+FLAGS_avx512 := $(FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
+FLAGS_neon := -march=armv8.2-a+dotprod
+isa_flags = $(if $(filter kernels/x86/% kernels/arm/%,$1),$(FLAGS_$(lastword $(subst _, ,$(basename $1)))))
 flags_of = $(LANGUAGE) $(WARNINGS) $(call isa_flags,$1) $(FLAGS_$1)
 
 find = $(sort $(shell find $1 -name '$2' 2>/dev/null))
 objects_of = $(patsubst %,$(BUILD)/objects/%.o,$1)
 
-LIBRARY_SOURCES := $(call find,io policy cache kernels engine,*.c)
-ifeq ($(findstring x86_64,$(shell $(CC) -dumpmachine 2>/dev/null)),)
-LIBRARY_SOURCES := $(filter-out kernels/x86/%,$(LIBRARY_SOURCES))
-endif
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+FOREIGN_KERNELS := $(if $(filter x86_64,$(MACHINE)),,kernels/x86/%) $(if $(filter aarch64,$(MACHINE)),,kernels/arm/%)
+LIBRARY_SOURCES := $(filter-out $(FOREIGN_KERNELS),$(call find,io policy cache kernels engine,*.c))
 TOOL_SOURCES := $(filter-out tools/main.c,$(call find,tools,*.c))
 
 COMMIT := $(shell git describe --always --dirty 2>/dev/null || echo unknown)

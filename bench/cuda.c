@@ -70,7 +70,8 @@ static struct matrix next_matrix(struct bench *bench, struct load load)
 {
     size_t row_bytes = type_bytes(load.type, load.width), bytes = align_up(load.row_count * row_bytes, 256);
     bench->used_bytes = bench->used_bytes + bytes > POOL_BYTES ? bytes : bench->used_bytes + bytes;
-    return (struct matrix){bench->pool + bench->used_bytes - bytes, load.type, load.row_count, load.width, row_bytes};
+    return (struct matrix){bench->pool + bench->used_bytes - bytes, load.type, load.row_count, load.width,
+                           .row_bytes = row_bytes};
 }
 
 static struct input input_of(const struct bench *bench, struct load load)
@@ -106,7 +107,7 @@ static void time_products(struct bench *bench, const char *name, struct load loa
 {
     printf("%-28s", name);
     queue_quantize(bench, load);
-    for (load.type = 0; load.type < TYPE_COUNT; load.type++) {
+    for (load.type = 0; load.type < COMMON_TYPE_COUNT; load.type++) {
         uint64_t weight_count = (uint64_t)load.matrix_count * load.row_count * load.width * (1 + load.gated);
         double work = load.token_count < 8 ? (double)type_bytes(load.type, weight_count) * 1e-9
                                            : 2e-12 * (double)weight_count * load.token_count;
@@ -176,7 +177,7 @@ static void time_transfer(struct bench *bench, const char *name, call *transfer)
 static void time_all(struct bench *bench)
 {
     printf("%-28s", bench->card->name);
-    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+    for (enum weight_type type = 0; type < COMMON_TYPE_COUNT; type++)
         printf(" %7s", type_infos[type].name);
     putchar('\n');
     time_products(bench, "8 gates and ups, 1 token", (struct load){0, EXPERTS, HIDDEN_WIDTH, WIDTH, 1, true});

@@ -36,6 +36,7 @@ class Model:
     path: Path
     layers: int
     vocabulary: int
+    expert_type: str
 
     @property
     def state(self) -> Path:
@@ -43,13 +44,15 @@ class Model:
 
     def __str__(self) -> str:
         size = self.path.stat().st_size / 1e9
-        return f"synthetic Qwen3-30B-A3B in Q4_K, {self.layers} layers, {self.vocabulary} tokens, {size:.1f} GB"
+        shape = f"{self.layers} layers, {self.vocabulary} tokens, {size:.1f} GB"
+        return f"synthetic Qwen3-30B-A3B in Q4_K with {self.expert_type} experts, {shape}"
 
 
 @dataclass(frozen=True)
 class Sluice:
     program: Path
     threads: int
+    isa: str = "auto"
     launcher: Sequence[str] = ()
 
     def with_memlock(self, limit_bytes: int) -> "Sluice":
@@ -58,15 +61,16 @@ class Sluice:
         return replace(self, launcher=["prlimit", f"--memlock={limit_bytes}", *demotion])
 
     @contextmanager
-    def model(self, folder: Path, layers: int, shard_count: int = 1) -> Iterator[Model]:
+    def model(self, folder: Path, layers: int, shard_count: int = 1, expert_type: str = "Q4_K") -> Iterator[Model]:
         """Writes a model at the true width, with its vocabulary cut in proportion, and deletes it after."""
         vocabulary = FULL_VOCABULARY * min(layers, FULL_LAYERS) // FULL_LAYERS // 32 * 32
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder) as scratch:
             path = Path(scratch) / "model.gguf"
             shape = ["--preset", "qwen3-30b-a3b", "--layers", layers, "--vocab", vocabulary, "--type", "Q4_K"]
+            shape += ["--expert-type", expert_type]
             output_of([self.program, "synth", "qwen3moe", *shape, "--shards", shard_count, "--out", path])
-            yield Model(min(path.parent.glob("*.gguf")), layers, vocabulary)
+            yield Model(min(path.parent.glob("*.gguf")), layers, vocabulary, expert_type)
 
     def report(self, command: str, model: Model, *flags: object) -> Report:
         words = [
@@ -81,9 +85,12 @@ class Sluice:
             self.threads,
             *flags,
         ]
-        words += ["--state-dir", model.state]
+        words += ["--isa", self.isa, "--state-dir", model.state]
         report: Report = json.loads(output_of(words))
         return report
+
+    def describe(self, model: Model) -> str:
+        return f"{output_of([self.program, '--version']).strip()}; {self.report('plan', model)['backend']}; {model}"
 
 
 @dataclass(frozen=True)
@@ -101,11 +108,18 @@ class Peer:
         return Peer(name, command)
 
     def samples(self, model: Model, threads: int, *flags: object) -> list[float]:
-        """Tokens a second in each repetition of one test."""
+        """Tokens a second in each repetition of the last test."""
         text = output_of([*shlex.split(self.command), "-m", model.path, "-t", threads, "-o", "json", *flags])
         start = text.index("[\n")  # some builds log to standard output
         results, _ = json.JSONDecoder().raw_decode(text[start:])
-        return [float(sample) for sample in results[0]["samples_ts"]]
+        return [float(sample) for sample in results[-1]["samples_ts"]]
+
+    def depth_flags(self, depth: int, step_count: int) -> list[object]:
+        """llama.cpp and ik_llama.cpp ask in different words for decoding after a prompt."""
+        usage = subprocess.run([*shlex.split(self.command), "--help"], capture_output=True, text=True, check=False)
+        if "--n-depth" in usage.stdout:
+            return ["-p", 0, "-n", step_count, "-d", depth]
+        return ["-p", 0, "-n", 0, "-gp", f"{depth},{step_count}"]
 
 
 def fio(model: Model) -> list[Report]:

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/isa.h"
 #include "kernels/formulas.h"
 
 enum { POOL_BYTES = 512 << 20, HUGE_PAGE_BYTES = 2 << 20, TOKEN_LIMIT = 256, SAMPLE_PRODUCTS = 8 << 20 };
@@ -15,12 +15,6 @@ enum { POOL_BYTES = 512 << 20, HUGE_PAGE_BYTES = 2 << 20, TOKEN_LIMIT = 256, SAM
 #define SECONDS_PER_LINE 0.7
 
 static const uint32_t token_counts[] = {1, 2, 3, 4, 8, 16, 32, 64, TOKEN_LIMIT};
-
-struct set {
-    const char *name;
-    const struct product_kernels *kernels;
-    bool is_supported;
-};
 
 struct bench {
     uint32_t row_count, width, slice_rows;
@@ -76,20 +70,41 @@ static double read_bytes_per_second(struct bench *bench)
     return best;
 }
 
-static void multiply_matrix(struct bench *bench, const struct set *set, enum weight_type type, uint32_t token_count)
+/* As such types are published. */
+static const struct scales grids[TYPE_COUNT] = {
+    [TYPE_MXFP4_PACKED] = {.type = SCALE_E8M0, .column_shift = 5},
+    [TYPE_INT4_PACKED] = {.type = SCALE_BF16, .column_shift = 5},
+    [TYPE_FP8] = {.type = SCALE_F32, .row_shift = 7, .column_shift = 7},
+    [TYPE_NVFP4_PACKED] = {.type = SCALE_E4M3, .column_shift = 4},
+};
+
+static size_t grid_bytes(const struct bench *bench, enum weight_type type)
 {
-    size_t row_bytes = type_bytes(type, bench->width);
-    const uint8_t *data = bench->is_cached ? bench->pool : take_weights(bench, bench->row_count * row_bytes);
+    size_t row_count = ((bench->row_count - 1) >> grids[type].row_shift) + 1;
+    return type_has_scales_apart(type) ? row_count * scale_offset(&grids[type], bench->width) : 0;
+}
+
+static size_t matrix_bytes(const struct bench *bench, enum weight_type type)
+{
+    return align_up(bench->row_count * type_bytes(type, bench->width) + grid_bytes(bench, type), 64);
+}
+
+static void multiply_matrix(struct bench *bench, const struct isa *set, enum weight_type type, uint32_t token_count)
+{
+    const uint8_t *data = bench->is_cached ? bench->pool : take_weights(bench, matrix_bytes(bench, type));
+    struct matrix matrix = {data + grid_bytes(bench, type), type,       bench->row_count, bench->width,
+                            type_bytes(type, bench->width), grids[type]};
+    matrix.scales.data = matrix.scales.factor = data;
+    matrix.scales.row_bytes = scale_offset(&matrix.scales, bench->width);
     for (uint32_t first = 0; first < bench->row_count; first += bench->slice_rows) {
-        struct matrix slice = {data + first * row_bytes, type, MIN(bench->slice_rows, bench->row_count - first),
-                               bench->width, row_bytes};
-        set->kernels->multiply(&slice, bench->inputs, token_count, bench->output + first, bench->row_count,
-                               bench->scratch);
+        struct matrix slice = matrix_rows(matrix, first, MIN(bench->slice_rows, bench->row_count - first));
+        set->products->multiply(&slice, bench->inputs, token_count, bench->output + first, bench->row_count,
+                                bench->scratch);
     }
 }
 
 /* Keeps the best of many short samples, taken in turns so that a busy spell of the machine hits every count alike. */
-static void measure(struct bench *bench, const struct set *set, enum weight_type type, double *matrices_per_second)
+static void measure(struct bench *bench, const struct isa *set, enum weight_type type, double *matrices_per_second)
 {
     for (double end = thread_seconds() + SECONDS_PER_LINE; thread_seconds() < end;)
         for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
@@ -102,24 +117,24 @@ static void measure(struct bench *bench, const struct set *set, enum weight_type
         }
 }
 
-static void report(struct bench *bench, const struct set *set, enum weight_type type)
+static void report(struct bench *bench, const struct isa *set, enum weight_type type)
 {
     enum input_form form = type_infos[type].form;
     for (size_t t = 0; t < TOKEN_LIMIT; t++) {
         const float *values = bench->values + t * bench->width;
         uint8_t *row = bench->quantized + t * input_row_bytes(form, bench->width);
         if (form != FORM_F32)
-            set->kernels->quantize(form, values, bench->width, row);
+            set->products->quantize(form, values, bench->width, row);
         bench->inputs[t] = form == FORM_F32 ? (const void *)values : row;
     }
     uint64_t weight_count = (uint64_t)bench->row_count * bench->width;
     double matrices_per_second[COUNT_OF(token_counts)] = {0};
     measure(bench, set, type, matrices_per_second);
-    printf("%-7s%-6s", set->name, type_infos[type].name);
+    printf("%-8s%-13s", set->name, type_infos[type].name);
     for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
         double rate = matrices_per_second[i] * 1e-9;
         if (token_counts[i] == 1)
-            printf("%7.1f", rate * (double)type_bytes(type, weight_count));
+            printf("%7.1f", rate * (double)matrix_bytes(bench, type));
         printf("%7.0f", rate * 2 * (double)weight_count * token_counts[i]);
     }
     printf("\n");
@@ -128,9 +143,9 @@ static void report(struct bench *bench, const struct set *set, enum weight_type 
 static void prepare(struct bench *bench)
 {
     uint64_t *pool = allocate(POOL_BYTES);
-    /* Any two bytes make a half or the top of a float that is finite and normal, so no type meets a slow case. */
+    /* Halves, floats and exponents are all finite and normal, so no type meets a slow case. */
     for (size_t i = 0; i < POOL_BYTES / sizeof *pool; i++)
-        pool[i] = (scramble(i) & UINT64_C(0x8fff8fff8fff8fff)) | UINT64_C(0x3000300030003000);
+        pool[i] = (scramble(i) & UINT64_C(0x8fdf8fdf8fdf8fdf)) | UINT64_C(0x3020302030203020);
     bench->pool = (uint8_t *)pool;
     bench->values = allocate(TOKEN_LIMIT * input_row_bytes(FORM_F32, bench->width));
     for (size_t i = 0; i < (size_t)TOKEN_LIMIT * bench->width; i++)
@@ -156,19 +171,13 @@ static bool read_size(struct bench *bench, const char *word)
 
 int main(int argument_count, char **arguments)
 {
-    const struct set sets[] = {
-#ifdef __x86_64__
-        {"avx2", &avx2_products, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
-        {"avx512", &avx512_products, __builtin_cpu_supports("avx512vnni")},
-#endif
-        {"ref", &ref_products, true}};
     static struct bench bench = {.row_count = 768, .width = 2048, .slice_rows = 128};
     uint64_t wanted_sets = 0, wanted_types = 0;
     for (int i = 1; i < argument_count; i++) {
         size_t s = 0;
-        while (s < COUNT_OF(sets) && strcmp(arguments[i], sets[s].name) != 0)
+        while (s < isa_count && strcmp(arguments[i], isas[s].name) != 0)
             s++;
-        if (s < COUNT_OF(sets)) {
+        if (s < isa_count) {
             wanted_sets |= UINT64_C(1) << s;
         } else if (type_named(arguments[i]) != TYPE_COUNT) {
             wanted_types |= UINT64_C(1) << type_named(arguments[i]);
@@ -185,18 +194,18 @@ int main(int argument_count, char **arguments)
     prepare(&bench);
     printf("%u x %u random weights, %u rows a call, one core. Plain reads: %.1f GB/s.\n", bench.row_count, bench.width,
            bench.slice_rows, read_bytes_per_second(&bench) * 1e-9);
-    printf("%20s   GOP/s by token count\n%20s", "GB/s", "1");
+    printf("%28s   GOP/s by token count\n%28s", "GB/s", "1");
     for (size_t i = 0; i < COUNT_OF(token_counts); i++)
         printf("%7u", token_counts[i]);
     printf("\n");
-    for (size_t s = 0; s < COUNT_OF(sets); s++) {
-        if (wanted_sets ? !(wanted_sets >> s & 1) : sets[s].kernels == &ref_products)
+    for (size_t s = 0; s < isa_count; s++) {
+        if (wanted_sets ? !(wanted_sets >> s & 1) : isas[s].feature == ISA_PLAIN)
             continue;
-        if (!sets[s].is_supported)
-            printf("%-7sskipped: this processor lacks it\n", sets[s].name);
-        for (enum weight_type type = 0; type < TYPE_COUNT && sets[s].is_supported; type++)
+        if (!isa_runs(isas[s].feature, isa_detect()))
+            printf("%-8sskipped: this processor lacks it\n", isas[s].name);
+        for (enum weight_type type = 0; type < TYPE_COUNT && isa_runs(isas[s].feature, isa_detect()); type++)
             if (!wanted_types || wanted_types >> type & 1)
-                report(&bench, &sets[s], type);
+                report(&bench, &isas[s], type);
     }
     return 0;
 }

@@ -2,26 +2,11 @@
 
 import argparse
 import os
-import statistics
-from collections.abc import Callable
 from pathlib import Path
 
 import pager
-from engines import (
-    LAYER_BYTES,
-    Model,
-    Peer,
-    Report,
-    Setup,
-    Sluice,
-    column,
-    fio,
-    output_of,
-    ratios,
-    spread,
-    traffic,
-    write_peer_tokens,
-)
+from comparisons import EXPERT_TYPE_LAYER_BYTES, by_expert_type, compare_decode, in_ram
+from engines import LAYER_BYTES, Model, Peer, Setup, Sluice, column, fio, ratios, spread, traffic
 
 
 def against_the_bounds(setup: Setup, model: Model) -> None:
@@ -47,48 +32,14 @@ def first_token(setup: Setup, model: Model) -> None:
     print(f"Start to first token: {spread(totals)} s; beyond its reads at the drive's best: {spread(beyond)} s")
 
 
-def compare(title: str, setup: Setup, field: str, ours: Callable[[], Report], theirs: Callable[[Peer], float]) -> None:
-    reports: list[Report] = []
-    peer_speeds: dict[Peer, list[float]] = {peer: [] for peer in setup.peers}
-    for _ in range(setup.rounds):
-        reports.append(ours())
-        for peer, samples in peer_speeds.items():
-            samples.append(theirs(peer))
-    speeds = column(reports, field)
-    print(f"{title}: {spread(speeds)} tok/s" + (f"; {traffic(reports)}" if field == "decode_tok_s" else ""))
-    for peer, samples in peer_speeds.items():
-        print(f"  {peer.name}: {spread(samples)} tok/s; sluice is {spread(ratios(speeds, samples))} times as fast")
-
-
-def compare_decode(title: str, setup: Setup, model: Model, warm_repetitions: int, *flags: object) -> None:
-    """Both sides decode the same tokens in repetitions of 32, of which the last two are scored."""
-    steps, scored = 32, 2
-    tokens = write_peer_tokens(model, steps, warm_repetitions + scored)
-    ours = ["--token-file", tokens, "--warmup", warm_repetitions * steps, "-n", scored * steps, "--prefill", 0, *flags]
-
-    def theirs(peer: Peer) -> float:
-        samples = peer.samples(model, setup.sluice.threads, "-p", 0, "-n", steps, "-r", warm_repetitions + scored)
-        return statistics.harmonic_mean(samples[-scored:])
-
-    compare(title, setup, "decode_tok_s", lambda: setup.sluice.report("bench", model, *ours), theirs)
-
-
-def in_ram(setup: Setup, model: Model) -> None:
-    compare_decode("Decode, all in RAM", setup, model, 1, "--cache", "100%")
-    compare(
-        "Prefill of 512 tokens, all in RAM",
-        setup,
-        "prefill_tok_s",
-        lambda: setup.sluice.report("bench", model, "--cache", "100%", "--warmup", 0, "-n", 0, "--prefill", 512),
-        lambda peer: peer.samples(model, setup.sluice.threads, "-p", 512, "-n", 0, "-r", 2)[-1],
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["standard", "streaming", "pager"])
+    parser.add_argument("suite", choices=["standard", "streaming", "pager", "types"])
     parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager suite")
     parser.add_argument("--only", choices=pager.SUITES, action="append", help="a part of the pager suite")
+    parser.add_argument("--type", choices=EXPERT_TYPE_LAYER_BYTES, action="append", help="a part of the types suite")
+    parser.add_argument("--layers", type=int, help="for the types suite; by default as many as fit 6 GB")
+    parser.add_argument("--isa", default="auto", help="sluice's instruction set; build the peers for the same")
     parser.add_argument("--sluice", type=Path, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="where the model is written: the drive to measure")
     parser.add_argument(
@@ -106,12 +57,15 @@ def main() -> None:
     if options.suite == "pager" and not options.trace:
         parser.error("the pager suite needs --trace")
 
-    sluice = Sluice(options.sluice, options.threads)
+    sluice = Sluice(options.sluice, options.threads, options.isa)
     setup = Setup(sluice, options.peer, options.rounds, ["--ram", options.ram] if options.ram else [])
+    if options.suite == "types":
+        by_expert_type(setup, options.folder, options.type or list(EXPERT_TYPE_LAYER_BYTES), options.layers)
+        return
     ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     model_bytes = 1.7 * ram_bytes if options.suite == "streaming" else 5.6e9
     with sluice.model(options.folder, round(model_bytes / LAYER_BYTES)) as model:
-        print(f"{output_of([sluice.program, '--version']).strip()}; {sluice.report('plan', model)['backend']}; {model}")
+        print(sluice.describe(model))
         if options.suite == "pager":
             for name in options.only or pager.SUITES:
                 pager.SUITES[name](pager.Rig(setup, model, options.trace))

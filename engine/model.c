@@ -12,6 +12,7 @@
 #include "io/host.h"
 #include "io/log.h"
 #include "io/units.h"
+#include "kernels/unpack.h"
 #include "policy/eviction.h"
 
 void sluice_set_log(void (*sink)(void *context, const char *line), void *context)

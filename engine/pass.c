@@ -4,6 +4,7 @@
 #include "engine/rope.h"
 #include "io/clock.h"
 #include "kernels/formulas.h"
+#include "kernels/unpack.h"
 
 enum { NOTABLE_WAIT_NS = 20000 };
 

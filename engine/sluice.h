@@ -65,7 +65,7 @@ typedef struct sluice_options {
     uint32_t context_tokens, batch_rows, thread_count;
     const char *gpu;      /* "auto", "off" or a card's number */
     const char *io;       /* "auto", "uring" or "threads" */
-    const char *isa;      /* "auto", "avx512", "avx2" or "ref" */
+    const char *isa;      /* "auto", "avx512", "avxvnni", "avx2", "neon" or "ref" */
     const char *policy;   /* "reuse", "layer-lru" or "lru" */
     const char *prefetch; /* "auto" or "off" */
     const char *numa;     /* "auto", "off" or a node's number */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "io/units.h"
+#include "kernels/unpack.h"
 
 #define DENSE_PAGE_BYTES (4 * MIB)
 enum { PAGE_ROW_UNIT = 32 };
@@ -64,7 +65,7 @@ struct extent rows_extent(const struct stored_matrix *matrix, uint32_t first_row
 
 struct matrix rows_matrix(const struct stored_matrix *matrix, const void *data, uint32_t row_count)
 {
-    return (struct matrix){data, matrix->type, row_count, matrix->width, row_bytes(matrix)};
+    return (struct matrix){data, matrix->type, row_count, matrix->width, .row_bytes = row_bytes(matrix)};
 }
 
 /* Cuts into pages of nearly equal size. */
@@ -74,6 +75,13 @@ static struct dense cut(const struct stored_matrix *matrix, const struct stored_
     uint32_t page_rows =
         (uint32_t)align_up(divide_up(matrix->row_count, divide_up(bytes, DENSE_PAGE_BYTES)), PAGE_ROW_UNIT);
     return (struct dense){matrix, gate, first_page, (uint32_t)divide_up(matrix->row_count, page_rows), page_rows};
+}
+
+static void note_product(struct weights *weights, const struct stored_matrix *matrix)
+{
+    _Static_assert(TYPE_COUNT <= 32, "each type has a bit");
+    weights->forms |= form_bit(matrix);
+    weights->types |= 1u << matrix->type;
 }
 
 /* Returns the number of dense pages. */
@@ -91,7 +99,8 @@ static uint32_t place(struct weights *weights, uint64_t *longest_loose_bytes)
                 role == ROLE_UP ? blueprint_matrix(weights->blueprint, ROLE_GATE, layer, 0) : NULL;
             weights->placements[i].dense = cut(matrix, gate, page_count);
             page_count += weights->placements[i].dense.page_count;
-            weights->forms |= form_bit(matrix) | (gate ? form_bit(gate) : 0);
+            note_product(weights, matrix);
+            note_product(weights, gate ? gate : matrix);
             continue;
         }
         *longest_loose_bytes = MAX(*longest_loose_bytes, row_bytes(matrix));
@@ -126,7 +135,7 @@ static status fill_expert_page(struct weights *weights, uint32_t layer, uint32_t
             return FAIL(error, "One matrix of an expert has %s, and sluice takes up to 4 GiB. Use a quantized file.",
                         size_text(bytes).text);
         page->extents[e] = rows_extent(matrix, 0, matrix->row_count);
-        weights->forms |= form_bit(matrix);
+        note_product(weights, matrix);
     }
     return OK;
 }

@@ -19,6 +19,7 @@ struct weights {
     struct page_table pages;
     struct placement *placements;
     unsigned forms; /* bit f is set if any product takes input form f */
+    uint32_t types; /* the same for its weights' type */
     size_t vector_floats;
     float *vectors; /* once loaded */
 };

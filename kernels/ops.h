@@ -8,16 +8,7 @@
 
 #include "io/error.h"
 #include "io/numa.h"
-#include "kernels/types.h"
-
-/* Rows of weights, as they lie in the file. On the CPU they may start at any address; elsewhere the first is aligned
- * to 256 bytes, and `row_bytes` is whole blocks. Kernels read nothing outside them. */
-struct matrix {
-    const void *data;
-    enum weight_type type;
-    uint32_t row_count, width;
-    size_t row_bytes; /* from one row to the next */
-};
+#include "kernels/matrix.h"
 
 /* Rows of activations, a token each, in the forms that products take. rows[FORM_F32] holds the values, with no gaps;
  * quantize() derives each other form that is not NULL, in a layout that only the back end knows. */
@@ -132,12 +123,13 @@ struct backend_ops {
 struct backend {
     const struct backend_ops *ops;
     char name[96];         /* for people: "AVX2, 8 threads", "NVIDIA GeForce RTX 3050" */
+    unsigned type_count;   /* it multiplies by the weight types below this */
     uint64_t host_bytes;   /* the most host memory that it may yet touch for itself */
     uint64_t device_bytes; /* free memory of its own when it opened; 0 if it computes in host memory */
 };
 
-/* `isa` is "avx512", "avx2" or "ref"; NULL takes the best that this processor runs, and one that it cannot run is an
- * error. The calling thread is one of the `thread_count`. */
+/* `isa` is a name from kernels/cpu/isa.c; NULL takes the best that this processor runs, and one that it cannot run is
+ * an error. The calling thread is one of the `thread_count`. */
 status cpu_backend_open(const char *isa, unsigned thread_count, struct numa_choice numa, struct backend **backend,
                         struct error *error);
 

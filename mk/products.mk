@@ -1,7 +1,7 @@
 # The matrix products: their flags, their emulated build for the tests, and their benchmark.
 
 # Line numbers only: following every variable through the unrolled loops slows the compiler.
-$(call objects_of,$(wildcard kernels/x86/products_*.c)): CFLAGS := $(patsubst -g,-g1,$(CFLAGS))
+$(call objects_of,$(wildcard kernels/*/products_*.c)): CFLAGS := $(patsubst -g,-g1,$(CFLAGS))
 
 # Vectors wider than the processor's are passed in memory, which is of no concern within one file.
 FLAGS_tests/kernels/emulated_products.c = -Wno-psabi

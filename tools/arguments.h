@@ -110,7 +110,7 @@ struct arguments {
     struct text_list to;
 
     /* synth */
-    const char *out, *preset, *type, *upcycle;
+    const char *out, *preset, *type, *expert_type, *upcycle;
     int64_t layers, vocabulary, experts, shards;
     bool sparse;
 };

@@ -46,10 +46,14 @@ static status override(const char *flag, int64_t value, uint32_t limit, uint32_t
 static status write_random(const struct arguments *arguments, const struct family *family,
                            const struct destination *destination, struct error *error)
 {
-    struct recipe recipe = {.family = family, .type = arguments->type, .seed = (uint64_t)arguments->seed};
+    struct recipe recipe = {.family = family,
+                            .type = arguments->type,
+                            .expert_type = arguments->expert_type,
+                            .seed = (uint64_t)arguments->seed};
     struct shape *shape = &recipe.preset.shape;
-    if (!family->has_experts && arguments->experts != UNSET)
-        return MISUSE(error, "%s has no experts. Leave out --experts, or choose a family such as mixtral.",
+    if (!family->has_experts && (arguments->experts != UNSET || arguments->expert_type))
+        return MISUSE(error,
+                      "%s has no experts. Leave out --experts and --expert-type, or choose a family such as mixtral.",
                       family->name);
     TRY(find_preset(family, arguments->preset, &recipe.preset, error));
     TRY(override("--layers", arguments->layers, LAYER_LIMIT, &shape->layer_count, error));
@@ -64,10 +68,11 @@ static status write_upcycled(const struct arguments *arguments, const struct fam
 {
     if (family != &mixtral_family)
         return MISUSE(error, "--upcycle makes a mixtral. Name that family instead of %s.", family->name);
-    if (strcmp(arguments->preset, "tiny") != 0 || arguments->type || arguments->layers != UNSET ||
-        arguments->vocabulary != UNSET || arguments->context != UNSET || arguments->sparse)
+    if (strcmp(arguments->preset, "tiny") != 0 || arguments->type || arguments->expert_type ||
+        arguments->layers != UNSET || arguments->vocabulary != UNSET || arguments->context != UNSET ||
+        arguments->sparse)
         return MISUSE(error, "--upcycle takes the shape and weights from the dense model. Leave out --preset, --type, "
-                             "--layers, --vocab, --ctx and --sparse.");
+                             "--expert-type, --layers, --vocab, --ctx and --sparse.");
     uint32_t expert_count = UPCYCLED_EXPERT_COUNT;
     TRY(override("--experts", arguments->experts, EXPERT_LIMIT, &expert_count, error));
     return synth_upcycle(arguments->upcycle, expert_count, (uint64_t)arguments->seed, destination, error);

@@ -237,9 +237,9 @@ static void refuse_types(const struct checkpoint *checkpoint, struct objections 
     for (size_t g = 0; g < group_count; g++)
         error_append(objections->error, "%s %s (%zu %s %.200s)", g ? "," : ":", groups[g].example->type_name,
                      groups[g].count, groups[g].count == 1 ? "tensor," : "tensors, such as", groups[g].example->name);
-    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+    for (enum weight_type type = 0; type < GGUF_TYPE_COUNT; type++)
         error_append(objections->error, "%s%s", type ? ", " : ". Choose a file that has only ", type_infos[type].name);
-    error_append(objections->error, ", as those named Q4_K_M, Q5_K_M, Q6_K and Q8_0 usually do.");
+    error_append(objections->error, ".");
 }
 
 status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blueprint, struct error *error)

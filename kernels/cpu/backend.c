@@ -73,8 +73,10 @@ status cpu_backend_open(const char *isa, unsigned thread_count, struct numa_choi
     struct cpu *cpu = malloc(sizeof *cpu);
     if (!cpu)
         return FAIL_NO_MEMORY(error);
-    *cpu = (struct cpu){
-        .backend.ops = &cpu_ops, .products = set->products, .vectors = set->vectors, .thread_count = thread_count};
+    *cpu = (struct cpu){.backend = {.ops = &cpu_ops, .type_count = TYPE_COUNT},
+                        .products = set->products,
+                        .vectors = set->vectors,
+                        .thread_count = thread_count};
     snprintf(cpu->backend.name, sizeof cpu->backend.name, "%s, %u thread%s", set->title, thread_count,
              thread_count == 1 ? "" : "s");
 

@@ -51,5 +51,5 @@ struct vector_kernels {
     void (*attend)(const struct query_group *group, void *scratch);
 };
 
-extern const struct product_kernels ref_products, avx2_products, avx512_products;
-extern const struct vector_kernels ref_vectors, avx2_vectors, avx512_vectors;
+extern const struct product_kernels ref_products, avx2_products, avxvnni_products, avx512_products, neon_products;
+extern const struct vector_kernels ref_vectors, avx2_vectors, avx512_vectors, neon_vectors;

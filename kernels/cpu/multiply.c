@@ -62,8 +62,7 @@ static void multiply_patch(const struct cpu *cpu, const struct product *product,
     for (uint32_t i = 0, t = patch.first_token; i < patch.token_count; i++, t++)
         inputs[i] = rows + (product->picks ? product->picks[t] : t) * row_bytes;
 
-    matrix.data = (const uint8_t *)matrix.data + patch.first_row * matrix.row_bytes;
-    matrix.row_count = patch.row_count;
+    matrix = matrix_rows(matrix, patch.first_row, patch.row_count);
     cpu->products->multiply(&matrix, inputs, patch.token_count, output, output_stride, workspace->scratch);
 }
 

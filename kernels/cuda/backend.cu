@@ -147,6 +147,7 @@ status cuda_backend_open(unsigned number, backend **backend, error *error)
     if (!card)
         return FAIL_NO_MEMORY(error);
     card->backend.ops = &operations;
+    card->backend.type_count = COMMON_TYPE_COUNT;
     card->number = (int)number;
     if (start(card, error) != OK) {
         destroy(&card->backend);

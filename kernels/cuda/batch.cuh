@@ -4,7 +4,7 @@
 #include "kernels/cuda/card.cuh"
 
 /* As many products as fit a kernel's parameters. */
-constexpr unsigned BATCH_JOBS = 30;
+constexpr unsigned BATCH_JOBS = 20;
 
 template <typename Job> struct batch {
     Job jobs[BATCH_JOBS];

@@ -16,8 +16,8 @@ template <typename Method> DEVICE void multiply_tile(const tile &tile)
         return Method::template quantized<TYPE_##name>(tile);
     switch (tile.matrix.type) {
         FLOAT_TYPES(FLOAT_CASE)
-        QUANTIZED_TYPES(QUANTIZED_CASE)
-    case TYPE_COUNT:
+        COMMON_TYPES(QUANTIZED_CASE)
+    default:
         __trap();
     }
 }

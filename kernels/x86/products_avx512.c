@@ -3,12 +3,9 @@
 #include <immintrin.h>
 #endif
 
-enum { LANES = 16, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 4096 };
+enum { LANES = 16, SIGNED_BYTE_BIAS = 128, PARTIALS_ARE_LANES = 1, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 4096 };
+#define EACH_PIECE(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
 
-/* What add_quads() wants added to signed bytes. */
-enum { SIGNED_BYTE_BIAS = 128 };
-
-#include "kernels/x86/products/base.h"
 #include "kernels/x86/products/sse.h"
 
 INLINE ints spread_int(int32_t value)
@@ -79,10 +76,31 @@ INLINE void transpose_piece(const uint8_t *const *rows, size_t offset, words pie
     piece[3] = (words)_mm512_unpackhi_epi64(ab_high, cd_high);
 }
 
-INLINE unsigned partial_quads(unsigned code_bits)
+INLINE words shuffle_bytes(words table, words places)
 {
-    (void)code_bits;
-    return UINT32_MAX;
+    return (words)_mm512_shuffle_epi8((__m512i)table, (__m512i)places);
+}
+
+enum { PERMUTED_ENTRIES = 64, TREE_LEVELS = 6 };
+
+/* One permutation looks up the low six bits in each part of the table, and a tree of blends goes by the others. */
+INLINE words look_up(const uint16_t *table, unsigned entry_count, words indices)
+{
+    __m512i found[TREE_LEVELS];
+    UNROLL
+    for (size_t part = 0; part < entry_count / PERMUTED_ENTRIES; part++) {
+        const uint16_t *entries = table + part * PERMUTED_ENTRIES;
+        __m512i picked =
+            _mm512_permutex2var_epi16(_mm512_loadu_si512(entries), (__m512i)indices, _mm512_loadu_si512(entries + 32));
+        unsigned level = (unsigned)__builtin_ctz(~part);
+        UNROLL
+        for (unsigned below = 0; below < level; below++) {
+            __m512i bit = _mm512_set1_epi16((int16_t)(PERMUTED_ENTRIES << below));
+            picked = _mm512_mask_blend_epi16(_mm512_test_epi16_mask((__m512i)indices, bit), found[below], picked);
+        }
+        found[level] = picked;
+    }
+    return (words)found[__builtin_ctz(entry_count / PERMUTED_ENTRIES)];
 }
 
 INLINE ints add_pairs(ints sum, shorts a, shorts b)
@@ -90,30 +108,15 @@ INLINE ints add_pairs(ints sum, shorts a, shorts b)
     return (ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 
-INLINE ints add_quads(ints partial, words codes, ints inputs, unsigned code_bits)
+INLINE ints add_quads(struct format format, ints partial, words codes, ints inputs)
 {
-    (void)code_bits;
+    (void)format;
     return (ints)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)inputs);
 }
 
-INLINE ints add_partial(ints sum, ints partial, unsigned code_bits)
-{
-    (void)code_bits;
-    return sum + partial;
-}
+#include "kernels/simd/products/whole_lanes.h"
 
-INLINE ints add_scaled_partial(ints sum, ints partial, ints scale, unsigned code_bits)
-{
-    return add_partial(sum, partial * scale, code_bits);
-}
-
-INLINE ints scale_from(shorts pairs, unsigned which, unsigned code_bits)
-{
-    (void)code_bits;
-    return (ints)((words)pairs << (which ? 0 : 16)) >> 16;
-}
-
-#include "kernels/x86/products/products.h"
+#include "kernels/simd/products/products.h"
 #include "kernels/x86/products/streamed.h"
 
 static void multiply_or_stream(const struct matrix *weights, const void *const *inputs, uint32_t token_count,
@@ -121,9 +124,7 @@ static void multiply_or_stream(const struct matrix *weights, const void *const *
 {
     uint32_t done =
         weights->type == TYPE_Q4_K && token_count == 1 ? stream_Q4_K(weights, inputs[0], output, scratch) : 0;
-    struct matrix rest = *weights;
-    rest.data = (const uint8_t *)rest.data + done * rest.row_bytes;
-    rest.row_count -= done;
+    struct matrix rest = matrix_rows(*weights, done, weights->row_count - done);
     multiply(&rest, inputs, token_count, output + done, output_stride, scratch);
 }
 

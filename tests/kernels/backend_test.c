@@ -5,6 +5,7 @@
 
 #include "io/log.h"
 #include "kernels/cpu/isa.h"
+#include "kernels/unpack.h"
 #include "tests/support/backend_checks.h"
 #include "tests/support/scratch.h"
 #include "tests/support/trial.h"
@@ -18,9 +19,9 @@ static struct backend *open_backend(const char *isa, unsigned thread_count)
     return backend;
 }
 
-static void check_all(const char *isa, enum isa_level level, unsigned thread_count)
+static void check_all(const char *isa, enum isa_feature feature, unsigned thread_count)
 {
-    if (isa_detect() < level)
+    if (!isa_runs(feature, isa_detect()))
         cr_skip_test("this processor lacks %s", isa);
     struct backend *backend = open_backend(isa, thread_count);
     check_backend_products(backend);
@@ -59,8 +60,8 @@ Test(backend, products_cut_into_tiles_equal_whole_ones)
         inputs[t] = values[picks[t]];
     }
     struct product product = {
-        .weights = {weights[0], TYPE_F32, ROWS, WIDTH, sizeof weights[0][0]},
-        .gate = {weights[1], TYPE_F32, ROWS, WIDTH, sizeof weights[0][0]},
+        .weights = {weights[0], TYPE_F32, ROWS, WIDTH, .row_bytes = sizeof weights[0][0]},
+        .gate = {weights[1], TYPE_F32, ROWS, WIDTH, .row_bytes = sizeof weights[0][0]},
         .input = {{values}, TOKENS, WIDTH},
         .picks = picks,
         .token_count = TOKENS,

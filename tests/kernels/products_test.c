@@ -3,9 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kernels/cpu/kernels.h"
-#include "kernels/layouts.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/unpack.h"
 #include "tests/kernels/emulated_products.h"
+#include "tests/support/weights.h"
 
 #define UNTOUCHED 12345.0f
 
@@ -21,7 +22,7 @@ struct problem {
     struct matrix weights;
     uint32_t token_count;
     float *values;
-    uint8_t *mapping;
+    uint8_t *scales, *mapping;
     size_t mapping_bytes;
 };
 
@@ -38,16 +39,11 @@ static uint8_t *block_at(const struct problem *problem, uint32_t row, uint32_t b
     return (uint8_t *)weights->data + row * weights->row_bytes + (size_t)block * type_infos[weights->type].block_bytes;
 }
 
-/* Sets a float weight, or the halves of a quantized block. */
+/* Sets a float weight, or the floats of a block that has any. */
 static void set_scale(enum weight_type type, uint8_t *block, float value)
 {
-    uint16_t half = type == TYPE_BF16 ? (uint16_t)(float_bits(value) >> 16) : float_to_half(value);
-    if (type == TYPE_F32)
-        memcpy(block, &value, sizeof value);
-    else
-        memcpy(block + (type == TYPE_Q6_K ? Q6_K_D : 0), &half, sizeof half);
-    if (type == TYPE_Q4_K || type == TYPE_Q5_K)
-        memcpy(block + Q4_K_DMIN, &(uint16_t){float_to_half(value * 0.7f)}, sizeof half);
+    if (!type_has_scales_apart(type))
+        type_set_scales(type, block, value, value * 0.7f);
 }
 
 /* Every byte of the weights but their scales is `byte`, or random if that is negative. */
@@ -60,6 +56,8 @@ static void fill_weights(struct problem *problem, int byte, uint64_t *seed)
             for (uint32_t i = 0; i < info->block_bytes; i++)
                 block[i] = (uint8_t)(byte < 0 ? scramble(++*seed) : (uint64_t)byte);
             set_scale(problem->weights.type, block, random_value(seed));
+            if (problem->weights.type == TYPE_FP8 && byte < 0) /* no NaN */
+                random_weights(++*seed, TYPE_FP8, block, info->block_weights);
         }
 }
 
@@ -74,10 +72,12 @@ static struct problem make_problem(enum weight_type type, struct shape shape, en
     cr_assert_neq(problem.mapping, MAP_FAILED);
     cr_assert_eq(mprotect(problem.mapping + page_bytes, open_bytes, PROT_READ | PROT_WRITE), 0);
     uint8_t *data = problem.mapping + page_bytes + (guard == GUARD_AFTER ? open_bytes - bytes : 0);
-    problem.weights = (struct matrix){data, type, shape.row_count, width, row_bytes};
+    problem.weights = (struct matrix){data, type, shape.row_count, width, .row_bytes = row_bytes};
 
     uint64_t seed = scramble(bytes + shape.token_count);
     fill_weights(&problem, -1, &seed);
+    if (type_has_scales_apart(type))
+        problem.scales = random_scales(seed, &problem.weights, &(size_t){0});
     problem.values = calloc((size_t)shape.token_count * width, sizeof(float));
     for (size_t i = 0; i < (size_t)shape.token_count * width; i++)
         problem.values[i] = random_value(&seed) * (float)(1 + i / 32 % 5);
@@ -87,6 +87,7 @@ static struct problem make_problem(enum weight_type type, struct shape shape, en
 static void free_problem(struct problem *problem)
 {
     munmap(problem->mapping, problem->mapping_bytes);
+    free(problem->scales);
     free(problem->values);
 }
 
@@ -152,7 +153,7 @@ static void check_shapes(const struct product_kernels *set, enum weight_type typ
 /* The largest codes and scales, all of one sign, would overflow a partial sum that was kept too long. */
 static void check_extremes(const struct product_kernels *set, enum weight_type type, uint32_t token_count)
 {
-    static const uint8_t bytes[] = {0x00, 0x7f, 0x80, 0xff};
+    static const uint8_t bytes[] = {0x00, 0x77, 0x7f, 0x80, 0xff};
     for (size_t i = 0; i < COUNT_OF(bytes); i++) {
         struct problem problem = make_problem(type, (struct shape){3, 512, token_count, 0}, GUARD_AFTER);
         fill_weights(&problem, bytes[i], &(uint64_t){i});
@@ -179,8 +180,12 @@ static void check_faults(const struct product_kernels *set, enum weight_type typ
 {
     struct problem problem = make_problem(type, (struct shape){3, 512, token_count, 0}, GUARD_AFTER);
     set_scale(type, block_at(&problem, 1, 1), fault);
+    if (type == TYPE_FP8)
+        *block_at(&problem, 1, 1) = isnan(fault) ? 0x7f : 0xff;
+    bool holds_fault = type == TYPE_FP8 || !type_has_scales_apart(type);
     float *output = solve(set, &problem);
-    cr_assert(isfinite(output[0]) && !isfinite(output[1]) && isfinite(output[2]), "%s", type_infos[type].name);
+    cr_assert(isfinite(output[0]) && !isfinite(output[1]) == holds_fault && isfinite(output[2]), "%s",
+              type_infos[type].name);
     free(output);
 
     problem.values[300] = fault;
@@ -195,7 +200,7 @@ static void check_set(const struct product_kernels *set)
     for (enum weight_type type = 0; type < TYPE_COUNT; type++) {
         check_shapes(set, type);
         check_small_inputs(set, type);
-        for (uint32_t token_count = 1; token_count <= 2; token_count++) {
+        for (uint32_t token_count = 1; token_count <= 5; token_count += 4) {
             check_extremes(set, type, token_count);
             check_faults(set, type, token_count, NAN);
             check_faults(set, type, token_count, -INFINITY);
@@ -203,19 +208,32 @@ static void check_set(const struct product_kernels *set)
     }
 }
 
+static void check_native(const struct product_kernels *set, enum isa_feature feature)
+{
+    if (!isa_runs(feature, isa_detect()))
+        cr_skip_test("this processor lacks that instruction set");
+    check_set(set);
+}
+
 #ifdef __x86_64__
 Test(products, avx2_gives_the_bits_of_ref)
 {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        cr_skip_test("this processor lacks AVX2");
-    check_set(&avx2_products);
+    check_native(&avx2_products, ISA_AVX2);
+}
+
+Test(products, avxvnni_gives_the_bits_of_ref)
+{
+    check_native(&avxvnni_products, ISA_AVXVNNI);
 }
 
 Test(products, avx512_gives_the_bits_of_ref)
 {
-    if (!__builtin_cpu_supports("avx512vnni"))
-        cr_skip_test("this processor lacks AVX-512 VNNI; the same code is tested through SIMDe");
-    check_set(&avx512_products);
+    check_native(&avx512_products, ISA_AVX512);
+}
+#elif defined(__aarch64__)
+Test(products, neon_gives_the_bits_of_ref)
+{
+    check_native(&neon_products, ISA_NEON);
 }
 #endif
 
@@ -250,7 +268,7 @@ Test(products, ref_is_near_the_product_of_widened_weights)
         struct problem problem = make_problem(type, (struct shape){ROWS, WIDTH, TOKENS, 1}, GUARD_AFTER);
         float *output = solve(&ref_products, &problem), weights[WIDTH];
         for (uint32_t r = 0; r < ROWS; r++) {
-            type_widen(type, block_at(&problem, r, 0), WIDTH, weights);
+            matrix_widen(&problem.weights, r, 0, WIDTH, weights);
             for (size_t t = 0; t < TOKENS; t++)
                 expect_near_exact(&problem, weights, problem.values + t * WIDTH,
                                   output[t * output_stride(&problem) + r]);

@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/formulas.h"
+#include "kernels/unpack.h"
 #include "tests/kernels/emulated_vectors.h"
 #include "tests/support/backend_checks.h"
 #include "tests/support/scratch.h"
@@ -96,14 +97,14 @@ static void check_kernels(const struct vector_kernels *kernels)
 #ifdef __x86_64__
 Test(vectors, avx2_gives_the_reference_bits)
 {
-    if (isa_detect() < ISA_AVX2)
+    if (!isa_runs(ISA_AVX2, isa_detect()))
         cr_skip_test("this processor lacks AVX2");
     check_kernels(&avx2_vectors);
 }
 
 Test(vectors, avx512_gives_the_reference_bits)
 {
-    if (isa_detect() < ISA_AVX512)
+    if (!isa_runs(ISA_AVX512, isa_detect()))
         cr_skip_test("this processor lacks AVX-512; the emulated test covers the same code");
     check_kernels(&avx512_vectors);
 }

@@ -39,7 +39,14 @@ static struct matrix put_matrix(struct trial *trial, enum weight_type type, cons
     random_weights(trial->seed++, type, host + skew, weight_count);
     const uint8_t *data = trial_put(trial, host, skew + bytes);
     free(host);
-    return (struct matrix){data + skew, type, shape->row_count, shape->width, step * type_bytes(type, shape->width)};
+    struct matrix matrix = {data + skew, type, shape->row_count, shape->width,
+                            .row_bytes = step * type_bytes(type, shape->width)};
+    if (type_has_scales_apart(type)) {
+        host = random_scales(trial->seed++, &matrix, &bytes);
+        move_scales(&matrix, trial_put(trial, host, bytes));
+        free(host);
+    }
+    return matrix;
 }
 
 static void plant_faults(struct trial *trial, float *rows, size_t width)
@@ -114,8 +121,8 @@ static void check_product(struct backend *backend, struct product_case shape)
 
 static void check_product_type(struct backend *backend, enum weight_type type)
 {
-    uint32_t block = type_infos[type].block_weights, odd_width = block == 256 ? 768 : block == 32 ? 160 : 83;
-    enum weight_type other = (type + 4) % TYPE_COUNT;
+    uint32_t block = type_infos[type].block_weights, odd_width = block == 256 ? 768 : block > 1 ? 160 : 83;
+    enum weight_type other = (type + 4) % backend->type_count;
     const struct product_case cases[] = {
         {type, NO_GATE, 1, block, .token_count = 1},
         {type, NO_GATE, 97, odd_width, .token_count = 1},
@@ -133,7 +140,7 @@ static void check_product_list(struct backend *backend)
 {
     struct product_case cases[150];
     for (uint32_t i = 0; i < COUNT_OF(cases); i++) {
-        enum weight_type type = i % TYPE_COUNT;
+        enum weight_type type = i % backend->type_count;
         cases[i] = (struct product_case){type,
                                          i % 4 == 0 ? type : NO_GATE,
                                          1 + scramble(i) % 40,
@@ -146,7 +153,7 @@ static void check_product_list(struct backend *backend)
 
 void check_backend_products(struct backend *backend)
 {
-    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+    for (enum weight_type type = 0; type < backend->type_count; type++)
         check_product_type(backend, type);
     check_product_list(backend);
     check_product(backend, (struct product_case){TYPE_Q8_0, TYPE_Q4_0, 131, 32, .token_count = 301, .picks = true});

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "kernels/formulas.h"
+#include "kernels/unpack.h"
 #include "tests/support/scratch.h"
 #include "tests/support/weights.h"
 

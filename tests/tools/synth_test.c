@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "engine/text/tokenizer.h"
+#include "kernels/unpack.h"
 #include "tests/support/command.h"
 #include "tests/support/models.h"
 #include "tools/synth/noise.h"
@@ -85,7 +86,7 @@ Test(synth, noise_is_centred_and_has_the_size_asked_for)
     enum { WIDTH = 1 << 16 };
     static uint8_t row[WIDTH * sizeof(float)];
     static float values[WIDTH];
-    for (enum weight_type type = 0; type < TYPE_COUNT; type++) {
+    for (enum weight_type type = 0; type < GGUF_TYPE_COUNT; type++) {
         noise_row(type, WIDTH, 0.02f, subkey(1, type), row);
         type_widen(type, row, WIDTH, values);
         double sum = 0, squares = 0;
@@ -201,7 +202,7 @@ Test(synth, wrong_usage_is_explained_and_writes_nothing)
     const char *cases[][4] = {
         {"qwen", "--seed", "1", "qwen3moe, granitemoe"},
         {"olmoe", "--preset", "huge", "tiny, olmoe-1b-7b"},
-        {"olmoe", "--type", "Q3_K", "Q6_K, or mixed"},
+        {"olmoe", "--type", "TQ1_0", "IQ1_S, mixed or every"},
         {"olmoe", "--type", "Q4_K", "ends in .gguf"},
         {"olmoe", "--vocab", "100", "--vocab 260"},
         {"olmoe", "--experts", "2", "has only 2"},

@@ -2,12 +2,16 @@
 
 #include <string.h>
 
-#include "kernels/layouts.h"
+#include "kernels/unpack.h"
 
 /* The root mean square of a random block's weights where d is 1, and of random floats whose least magnitude is 1. */
 static const float natural_rms[TYPE_COUNT] = {
-    [TYPE_F32] = 7.0f,  [TYPE_F16] = 7.0f,    [TYPE_BF16] = 7.0f,   [TYPE_Q8_0] = 74.0f,   [TYPE_Q4_0] = 4.6f,
-    [TYPE_Q5_0] = 9.2f, [TYPE_Q4_K] = 169.0f, [TYPE_Q5_K] = 339.0f, [TYPE_Q6_K] = 1366.0f,
+    [TYPE_F32] = 7.0f,       [TYPE_F16] = 7.0f,       [TYPE_BF16] = 7.0f,      [TYPE_Q8_0] = 74.0f,
+    [TYPE_Q4_0] = 4.6f,      [TYPE_Q5_0] = 9.2f,      [TYPE_Q4_K] = 169.0f,    [TYPE_Q5_K] = 339.0f,
+    [TYPE_Q6_K] = 1366.0f,   [TYPE_Q4_1] = 4.6f,      [TYPE_Q5_1] = 9.2f,      [TYPE_Q2_K] = 9.8f,
+    [TYPE_Q3_K] = 43.0f,     [TYPE_IQ4_NL] = 68.0f,   [TYPE_IQ4_XS] = 1250.0f, [TYPE_MXFP4] = 5.9f,
+    [TYPE_IQ3_S] = 145.0f,   [TYPE_IQ3_XXS] = 580.0f, [TYPE_IQ2_S] = 465.0f,   [TYPE_IQ2_XS] = 463.0f,
+    [TYPE_IQ2_XXS] = 442.0f, [TYPE_IQ1_M] = 58.0f,    [TYPE_IQ1_S] = 58.0f,
 };
 
 enum { HALF_SIGN = 0x8000, HALF_OCTAVE = 1 << 10, Q6_K_SCALE_BYTES = Q6_K_D - Q6_K_SCALES };
@@ -33,17 +37,13 @@ static struct mould mould_of(enum weight_type type, float least)
     }
 }
 
-static void store_u16(uint8_t *bytes, unsigned value)
-{
-    bytes[0] = (uint8_t)value;
-    bytes[1] = (uint8_t)(value >> 8);
-}
+/* For the types with minimums: dmin is d times this, so that every group of weights is centred on 0. */
+static const float mean_codes[TYPE_COUNT] = {
+    [TYPE_Q2_K] = 1.5f, [TYPE_Q4_1] = 7.5f, [TYPE_Q4_K] = 7.5f, [TYPE_Q5_1] = 15.5f, [TYPE_Q5_K] = 15.5f};
 
-/* Each 6-bit minimum follows its scale in all but its last two bits, and dmin is d times the mean code, so that every
- * group of weights is centred on 0. */
-static void set_minimums(uint8_t *block, float mean_code, uint64_t bits, uint64_t more_bits)
+/* Each 6-bit minimum follows its scale in all but its last two bits. */
+static void set_six_bit_pairs(uint8_t *block, uint64_t bits, uint64_t more_bits)
 {
-    store_u16(block + Q4_K_DMIN, float_to_half(mean_code * half_to_float(load_u16(block + Q4_K_D))));
     uint8_t *packed = block + Q4_K_SCALES;
     for (unsigned i = 0; i < 4; i++, bits >>= 8, more_bits >>= 8) {
         packed[i] = (uint8_t)bits;
@@ -59,10 +59,14 @@ static void set_scales(enum weight_type type, uint32_t width, float mean_d, uint
     unsigned least = float_to_half(mean_d * 0.92f), spread = MIN(least, HALF_OCTAVE) / 4;
     for (uint32_t done = 0; done < width; done += info->block_weights, block += info->block_bytes) {
         uint64_t bits = scramble(key + done);
-        store_u16(block + (type == TYPE_Q6_K ? Q6_K_D : 0),
-                  (bits & HALF_SIGN) | (least + ((bits & 255) * spread >> 8)));
+        float d = half_to_float((bits & HALF_SIGN) | (least + ((bits & 255) * spread >> 8)));
+        if (type == TYPE_MXFP4) /* whose d is a power of two, and can be right only on average */
+            d *= exp2f((float)(bits >> 56) / 256 - 0.55f);
+        type_set_scales(type, block, d, mean_codes[type] * d);
+        for (uint8_t *pair = block + Q2_K_SCALES; type == TYPE_Q2_K && pair < block + Q2_K_CODES; pair++)
+            *pair = (*pair & 15) * 0x11;
         if (type == TYPE_Q4_K || type == TYPE_Q5_K)
-            set_minimums(block, type == TYPE_Q4_K ? 7.5f : 15.5f, bits >> 32, scramble(bits));
+            set_six_bit_pairs(block, bits >> 32, scramble(bits));
         else if (type == TYPE_Q6_K)
             memcpy(block + Q6_K_SCALES, (uint64_t[]){scramble(bits), scramble(~bits)}, Q6_K_SCALE_BYTES);
     }

@@ -7,16 +7,21 @@
 #include "engine/models/names.h"
 #include "engine/models/settings.h"
 #include "kernels/formulas.h"
+#include "kernels/unpack.h"
 #include "tools/synth/assemble.h"
 #include "tools/synth/noise.h"
 #include "tools/synth/vocabulary.h"
 
-enum { FLOAT_TYPE_COUNT = TYPE_BF16 + 1 };
+/* One type, or so many from the first on, in turn. */
+struct type_choice {
+    enum weight_type type;
+    unsigned mixed_count;
+};
 
 struct random_model {
     const struct shape *shape;
     enum format format;
-    enum weight_type type; /* TYPE_COUNT for all in turn */
+    struct type_choice trunk, experts;
     uint64_t seed;
     bool tied, local_routing;
 };
@@ -28,9 +33,10 @@ static enum weight_type wanted_type(const struct random_model *model, enum role 
     bool is_gguf = model->format == FORMAT_GGUF;
     if (role == ROLE_ROPE_DIVISORS)
         return TYPE_F32;
-    if (model->type == TYPE_COUNT)
-        return (model->seed + role + layer) % (is_gguf ? TYPE_COUNT : FLOAT_TYPE_COUNT);
-    return is_gguf && (role == ROLE_ROUTER || role_dimensions(model->shape, role).rank == 1) ? TYPE_F32 : model->type;
+    struct type_choice choice = role >= FIRST_EXPERT_ROLE ? model->experts : model->trunk;
+    if (choice.mixed_count)
+        return (model->seed + role + layer) % (is_gguf ? choice.mixed_count : FLOAT_TYPE_COUNT);
+    return is_gguf && (role == ROLE_ROUTER || role_dimensions(model->shape, role).rank == 1) ? TYPE_F32 : choice.type;
 }
 
 static enum weight_type type_of(void *context, enum role role, uint32_t layer)
@@ -43,20 +49,20 @@ static enum weight_type type_of(void *context, enum role role, uint32_t layer)
     return width % type_infos[narrow].block_weights == 0 ? narrow : TYPE_F16;
 }
 
-static status choose_type(const char *name, enum format format, enum weight_type *type, struct error *error)
+static status choose_type(const char *name, enum format format, struct type_choice *choice, struct error *error)
 {
-    if (!name) {
-        *type = format == FORMAT_GGUF ? TYPE_Q4_K : TYPE_BF16;
+    *choice = (struct type_choice){.type = name ? type_named(name) : format == FORMAT_GGUF ? TYPE_Q4_K : TYPE_BF16};
+    if (name && (strcasecmp(name, "mixed") == 0 || strcasecmp(name, "every") == 0)) {
+        choice->mixed_count = strcasecmp(name, "mixed") == 0 ? COMMON_TYPE_COUNT : GGUF_TYPE_COUNT;
         return OK;
     }
-    *type = type_named(name);
-    if (*type == TYPE_COUNT && strcasecmp(name, "mixed") != 0) {
-        error_set(error, "There is no weight type \"%s\". Give --type", name);
-        for (enum weight_type known = 0; known < TYPE_COUNT; known++)
+    if (choice->type >= GGUF_TYPE_COUNT) {
+        error_set(error, "There is no weight type \"%s\". Give", name);
+        for (enum weight_type known = 0; known < GGUF_TYPE_COUNT; known++)
             error_append(error, " %s,", type_infos[known].name);
-        return MISUSE(error, "%s or mixed.", error->message);
+        return MISUSE(error, "%s mixed or every.", error->message);
     }
-    if (*type != TYPE_COUNT && format == FORMAT_SAFETENSORS && type_infos[*type].form != FORM_F32)
+    if (format == FORMAT_SAFETENSORS && !type_is_float(choice->type))
         return MISUSE(
             error, "Safetensors cannot hold %s. Give --type F32, F16 or BF16, or an --out that ends in .gguf.", name);
     return OK;
@@ -238,7 +244,8 @@ status synth_random(const struct recipe *recipe, const struct destination *desti
                                  .seed = recipe->seed,
                                  .tied = preset->tied,
                                  .local_routing = preset->published && preset->shape.expert_count > 0};
-    TRY(choose_type(recipe->type, model.format, &model.type, error));
+    TRY(choose_type(recipe->type, model.format, &model.trunk, error));
+    TRY(choose_type(recipe->expert_type ? recipe->expert_type : recipe->type, model.format, &model.experts, error));
     struct assembly assembly = {recipe->family, preset->shape, preset->tied, &model, type_of, declare_extras, fill};
     shape_complete(recipe->family, model.format, &assembly.shape);
     model.shape = &assembly.shape;

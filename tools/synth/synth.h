@@ -15,8 +15,9 @@ struct destination {
 struct recipe {
     const struct family *family;
     struct preset preset; /* one of the family's, changed at will */
-    const char *type;     /* a weight type, "mixed" for all of them in turn, or NULL for the format's usual one */
-    uint64_t seed;        /* the weights depend on this, their type and their shape, but not on the format */
+    const char *type;     /* a weight type, "mixed" for the common ones in turn, "every", or NULL for the usual one */
+    const char *expert_type; /* the same for the routed experts, or NULL for `type` */
+    uint64_t seed;           /* the weights depend on this, their type and their shape, but not on the format */
 };
 
 /* Writes a random model with a tokenizer. In a published mixture routing is as local as in real models, while layers

@@ -1,7 +1,7 @@
 /* The last steps of reductions, which every x86 set takes in 128 bits. */
 #pragma once
 
-#include "kernels/x86/products/base.h"
+#include "kernels/simd/products/base.h"
 
 INLINE float join_eight(__m256 lanes)
 {

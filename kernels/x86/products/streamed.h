@@ -3,7 +3,7 @@
  * sixteen consecutive blocks. The bits are those of the general loops. */
 #pragma once
 
-#include "kernels/x86/products/quantized.h"
+#include "kernels/simd/products/quantized.h"
 
 enum { STREAM_AHEAD_BYTES = 8192, STREAM_BLOCK_LIMIT = 256, SUM_PAIRS = 4 };
 
@@ -21,8 +21,8 @@ INLINE shorts quads_of_half_block(const uint8_t *nibbles, const int8_t *inputs)
     UNROLL
     for (size_t run = 0; run < 2; run++) {
         words twice = (words)_mm512_broadcast_i64x4(_mm256_loadu_si256((const void *)(nibbles + 32 * run)));
-        quads[run] =
-            (__m512i)add_quads((ints){0}, twice >> shifts & 0x0f0f0f0f, (ints)_mm512_loadu_si512(inputs + 64 * run), 4);
+        quads[run] = (__m512i)add_quads(Q4_K_format, (ints){0}, twice >> shifts & 0x0f0f0f0f,
+                                        (ints)_mm512_loadu_si512(inputs + 64 * run));
     }
     return (shorts)_mm512_packs_epi32(quads[0], quads[1]);
 }
@@ -66,14 +66,12 @@ INLINE floats stream_terms(struct format format, const uint8_t *data, const stru
         blocks[k] = data + k * format.block_bytes;
     words header[PIECE_WORDS];
     transpose_piece(blocks, 0, header);
-    struct block block = {header, 0, PIECE_BYTES, 0};
-    struct factors factors;
-    unpack_factors(format, block, &factors);
+    struct block block = {.words = header, .body_bytes = PIECE_BYTES};
+    struct factors factors = {0};
+    unpack_header(format, Q4_K_header(block, 0), 0, &factors);
+    unpack_header(format, Q4_K_header(block, 1), 1, &factors);
     uint32_t scales[2][LANES];
-    memcpy(
-        scales,
-        (words[]){with_six_bit_pairs(block, 0, (words){0}).scales, with_six_bit_pairs(block, 128, (words){0}).scales},
-        sizeof scales);
+    memcpy(scales, (words[]){of_six_bit_pairs(block, 0, 0), of_six_bit_pairs(block, 1, 0)}, sizeof scales);
     __asm__("" : "+m"(scales)); /* spreading a word costs nothing from memory, and a shuffle from a register */
 
     ints min_sum = {0}, sums[LANES];
@@ -99,7 +97,7 @@ INLINE floats stream_terms(struct format format, const uint8_t *data, const stru
 static uint32_t stream_Q4_K(const struct matrix *weights, const struct input_256 *input, float *output,
                             struct stream *stream)
 {
-    struct format format = completed(Q4_K_format, TYPE_Q4_K, 256, 144);
+    struct format format = FORMAT_OF(Q4_K, 256, 144);
     size_t block_count = weights->width / format.block_weights;
     if (block_count == 0 || block_count > STREAM_BLOCK_LIMIT || weights->row_bytes != block_count * format.block_bytes)
         return 0;

@@ -56,3 +56,5 @@ static inline floats swap_neighbours(floats values)
 {
     return __builtin_shufflevector(values, values, 1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14);
 }
+
+#include "kernels/x86/vectors/reductions.h"

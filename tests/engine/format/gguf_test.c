@@ -115,7 +115,7 @@ static void assert_type(uint32_t id, enum weight_type type, const char *name, ui
 
 Test(gguf, types_are_named_and_sized_whether_or_not_kernels_have_them)
 {
-    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+    for (enum weight_type type = 0; type < GGUF_TYPE_COUNT; type++)
         assert_type(type_infos[type].gguf_id, type, type_infos[type].name, type_bytes(type, 256));
     assert_type(17, type_named("IQ2_XS"), "IQ2_XS", 74);
     assert_type(27, TYPE_COUNT, "I64", 2048);

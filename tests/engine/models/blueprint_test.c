@@ -141,17 +141,17 @@ Test(blueprint, any_type_serves_in_any_role)
     struct error error;
     struct checkpoint *checkpoint = NULL;
     struct blueprint blueprint;
-    struct recipe recipe = small_recipe("olmoe", "mixed");
-    recipe.preset.shape.layer_count = TYPE_COUNT;
+    struct recipe recipe = small_recipe("olmoe", "every");
+    recipe.preset.shape.layer_count = GGUF_TYPE_COUNT;
     ASSERT_OK(checkpoint_open(synth_recipe(&recipe, "model.gguf", 1).text, &checkpoint, &error));
     ASSERT_OK(blueprint_read(checkpoint, &blueprint, &error));
     for (enum role role = FIRST_LAYER_ROLE; role < ROLE_COUNT; role++) {
         unsigned types = 0;
-        for (uint32_t layer = 0; layer < TYPE_COUNT; layer++) {
+        for (uint32_t layer = 0; layer < GGUF_TYPE_COUNT; layer++) {
             const struct stored_matrix *matrix = blueprint_matrix(&blueprint, role, layer, 0);
             types |= matrix->row_count ? 1u << matrix->type : 0;
         }
-        cr_expect_eq(types, role >= ROLE_GATE && role <= ROLE_DOWN ? 0 : (1u << TYPE_COUNT) - 1, "role %d", role);
+        cr_expect_eq(types, role >= ROLE_GATE && role <= ROLE_DOWN ? 0 : (1u << GGUF_TYPE_COUNT) - 1, "role %d", role);
     }
     blueprint_free(&blueprint);
     checkpoint_close(checkpoint);
@@ -289,18 +289,18 @@ Test(blueprint, settings_and_tensors_at_fault_share_one_message)
 
 Test(blueprint, unsupported_types_and_architecture_share_one_message)
 {
-    enum { Q2_K = 10, IQ4_NL = 20 };
+    enum { TQ1_0 = 34, NVFP4 = 40 };
     struct error error;
     struct shape shape;
     struct path path = small_model("qwen3moe", "Q8_0", "model.gguf");
-    retype_matrix("blk.0.attn_q.weight", Q2_K);
-    retype_matrix("blk.0.attn_v.weight", IQ4_NL);
-    retype_matrix("blk.1.attn_q.weight", Q2_K);
+    retype_matrix("blk.0.attn_q.weight", TQ1_0);
+    retype_matrix("blk.0.attn_v.weight", NVFP4);
+    retype_matrix("blk.1.attn_q.weight", TQ1_0);
     for (int round = 0; round < 2; round++) {
         cr_assert_eq(read_shape(path.text, &shape, &error), FAILED);
-        ASSERT_SAYS(error.message, "Q2_K (2 tensors, such as blk.0.attn_q.weight)");
-        ASSERT_SAYS(error.message, "IQ4_NL (1 tensor, blk.0.attn_v.weight)");
-        ASSERT_SAYS(error.message, "Q4_K_M");
+        ASSERT_SAYS(error.message, "TQ1_0 (2 tensors, such as blk.0.attn_q.weight)");
+        ASSERT_SAYS(error.message, "NVFP4 (1 tensor, blk.0.attn_v.weight)");
+        ASSERT_SAYS(error.message, "only F32");
         if (round == 0)
             patch_gguf("qwen3moe", 0, "qwen9");
     }

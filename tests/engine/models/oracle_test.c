@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/unpack.h"
 #include "tests/support/models.h"
 #include "tools/synth/synth.h"
 
@@ -171,22 +172,25 @@ static unsigned hex_byte(const char *hex)
 Test(oracles, every_type_widens_to_the_bits_that_gguf_gives)
 {
     json_t *fixture = oracle_fixture("widened_blocks.json"), *example = NULL;
+    enum { WEIGHT_COUNT = 1 << 18 };
+    static uint8_t blocks[WEIGHT_COUNT * sizeof(float)];
+    static float values[WEIGHT_COUNT];
+    cr_assert_eq(json_integer_value(json_object_get(fixture, "weight_count")), WEIGHT_COUNT);
+    for (uint32_t i = 0; i < sizeof blocks / SHA256_DIGEST_LENGTH; i++)
+        SHA256((const uint8_t *)&i, sizeof i, blocks + (size_t)i * SHA256_DIGEST_LENGTH);
     size_t index = 0;
     json_array_foreach (json_object_get(fixture, "cases"), index, example) {
         enum weight_type type = type_named(text_of(example, "type"));
-        const char *hex = text_of(example, "bytes");
-        uint8_t blocks[1024], digest[SHA256_DIGEST_LENGTH];
-        float values[512];
-        size_t bytes = strlen(hex) / 2, count = bytes / type_infos[type].block_bytes * type_infos[type].block_weights;
-        cr_assert(type == index && bytes <= sizeof blocks && count <= COUNT_OF(values));
-        for (size_t i = 0; i < bytes; i++)
-            blocks[i] = (uint8_t)hex_byte(hex + 2 * i);
-        type_widen(type, blocks, count, values);
-        SHA256((const uint8_t *)values, count * sizeof *values, digest);
+        cr_assert_eq(type, index);
+        type_widen(type, blocks, WEIGHT_COUNT, values);
+        for (size_t i = 0; i < WEIGHT_COUNT; i++)
+            values[i] = isfinite(values[i]) ? values[i] : INFINITY;
+        uint8_t digest[SHA256_DIGEST_LENGTH];
+        SHA256((const uint8_t *)values, sizeof values, digest);
         for (size_t i = 0; i < sizeof digest; i++)
             cr_assert_eq(digest[i], hex_byte(text_of(example, "sha256_of_floats") + 2 * i), "%s",
                          type_infos[type].name);
     }
-    cr_assert_eq(index, TYPE_COUNT);
+    cr_assert_eq(index, GGUF_TYPE_COUNT);
     json_decref(fixture);
 }

@@ -75,7 +75,8 @@ static struct matrix put_weights(struct trial *trial, enum weight_type type, uin
     size_t row_bytes = type_bytes(type, width);
     void *host = malloc(row_count * row_bytes);
     random_weights(trial->seed++, type, host, (size_t)row_count * width);
-    struct matrix matrix = {trial_put(trial, host, row_count * row_bytes), type, row_count, width, row_bytes};
+    struct matrix matrix = {trial_put(trial, host, row_count * row_bytes), type, row_count, width,
+                            .row_bytes = row_bytes};
     free(host);
     return matrix;
 }
@@ -111,7 +112,7 @@ Test(cuda, whole_experts_of_real_size_equal_the_reference)
 {
     open_card();
     static const uint32_t token_counts[] = {1, 4, 5, 37};
-    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+    for (enum weight_type type = 0; type < card->type_count; type++)
         for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
             struct expert_case shape = {type, 2048 + type_infos[type].block_weights * (i % 2), 768, token_counts[i]};
             trial_compare(card, play_expert, &shape, "%s, %u tokens", type_infos[type].name, shape.token_count);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+#include "kernels/cpu/isa.h"
 #include "tests/support/models.h"
 #include "tests/support/runs.h"
 #include "tests/support/sandbox.h"
@@ -33,10 +34,19 @@ static void check_settings(void)
                              settings[i][2], "--batch", settings[i][3]));
 }
 
-Test(bits, a_split_gguf_with_every_type_in_every_role)
+Test(bits, a_split_gguf_with_mixed_types_in_every_role)
 {
     start("qwen3moe", "mixed", "model.gguf", 3);
     check_settings();
+}
+
+Test(bits, types_of_few_bits_on_every_instruction_set)
+{
+    start("qwen3moe", "every", "model.gguf", 1);
+    check_settings();
+    for (const struct isa *isa = isas; isa < isas + isa_count; isa++)
+        if (isa_runs(isa->feature, isa_detect()))
+            ASSERT_SAME_HASH(RUN(model.text, "--gpu", "off", "--isa", isa->name));
 }
 
 Test(bits, a_safetensors_folder)

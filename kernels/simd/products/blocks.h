@@ -2,21 +2,12 @@
  * input codes, so no sum crosses lanes, and blocks are chained exactly as chain_block() does it. */
 #pragma once
 
-#include "kernels/x86/products/formats.h"
-#include "kernels/x86/products/inputs.h"
-#include "kernels/x86/products/rows.h"
+#include "kernels/simd/products/formats.h"
 
-enum { BLOCK_WORD_LIMIT = 64, GROUP_LIMIT = 16, TILE_TOKENS = 4, TILE_VECTORS = 2 };
+enum { TILE_TOKENS = 4, TILE_VECTORS = 2 };
 
 /* Blocks are worked through in runs, with a step of lookahead for each. */
 enum { RUN_WEIGHTS = 32, RUN_QUADS = RUN_WEIGHTS / QUAD_WEIGHTS };
-
-/* All of a block but its codes. */
-struct factors {
-    floats d, negative_dmin;
-    ints scales[GROUP_LIMIT];
-    shorts sum_factors[GROUP_LIMIT / 2]; /* for the input's sums: minimums, or else -bias · scale */
-};
 
 /* Some vectors of rows and some tokens. The weights are in `codes`, which has TILE_VECTORS places for each quad, or
  * still packed in `block`. */
@@ -33,47 +24,10 @@ INLINE size_t input_block_bytes(struct format format)
     return format.block_weights == 32 ? sizeof(struct input_32) : sizeof(struct input_256);
 }
 
-INLINE struct block transpose_block(struct format format, const uint8_t *const *rows, size_t b, words *room)
+/* Whether a slab holds codes times their scales, which leaves its many tokens one plain sum for the whole block. */
+INLINE bool is_folded(struct format format)
 {
-    size_t offset = b * format.block_bytes;
-    unsigned body_bytes = (format.block_bytes - format.body) / PIECE_BYTES * PIECE_BYTES;
-    struct block block = {room, format.body, body_bytes, format.body ? 0 : format.block_bytes - PIECE_BYTES};
-    UNROLL
-    for (unsigned done = 0; done < body_bytes; done += PIECE_BYTES)
-        transpose_piece(rows, offset + format.body + done, room + done / 4);
-    if (body_bytes < format.block_bytes)
-        transpose_piece(rows, offset + block.spare_offset, room + body_bytes / 4);
-    return block;
-}
-
-INLINE words unpack_codes(struct format format, struct block block, unsigned quad)
-{
-    words codes = quad_at(format, block, quad * QUAD_WEIGHTS).codes;
-    return format.code_bits == SIGNED_BYTES ? codes ^ SIGNED_BYTE_BIAS * 0x01010101u : codes;
-}
-
-/* Bytes `which` and `which` + 2 of each lane, with their signs. */
-INLINE shorts byte_pairs(words bytes, unsigned which)
-{
-    return (shorts)(which ? bytes : bytes << 8) >> 8;
-}
-
-INLINE void unpack_factors(struct format format, struct block block, struct factors *factors)
-{
-    struct quad first = quad_at(format, block, 0);
-    factors->d = widen_halves(first.d);
-    if (format.has_minimums)
-        factors->negative_dmin = -widen_halves(first.dmin);
-    unsigned group_count = format.group_weights ? format.block_weights / format.group_weights : 0;
-    UNROLL
-    for (unsigned g = 0; g < group_count; g++) {
-        struct quad quad = quad_at(format, block, g * format.group_weights);
-        shorts scales = byte_pairs(quad.scales, g % 2);
-        factors->scales[g] = scale_from(scales, g / 2 % 2, format.code_bits);
-        if (g % 4 < 2)
-            factors->sum_factors[paired_place(g) / 2] =
-                format.has_minimums ? byte_pairs(quad.minimums, g % 2) : scales * (int16_t)-format.bias;
-    }
+    return PARTIALS_ARE_LANES && format.can_fold;
 }
 
 /* A tile has a sum for each token and vector of rows. */
@@ -93,32 +47,48 @@ INLINE struct place place_of(struct tile tile, unsigned sum)
     return (struct place){sum / tile.vector_count, sum % tile.vector_count};
 }
 
+/* The sums of a block of 32. */
+INLINE shorts input_sums(const void *input)
+{
+    return (shorts)spread_word(((const struct input_32 *)input)->sums);
+}
+
 /* Adds the products of `count` quads from `first`: they share a scale, and fit one partial sum. */
 INLINE void add_span(struct format format, struct tile tile, const uint8_t *const *inputs, size_t first, unsigned count,
                      tile_sums sums)
 {
+    bool is_scaled = format.group_weights && (tile.is_packed || !is_folded(format));
+    bool goes_on = PARTIALS_ARE_LANES && format.group_weights && !is_scaled;
     tile_sums partials = {0};
+    UNROLL
+    for (unsigned i = 0; i < sum_count(tile); i++) {
+        if (goes_on)
+            partials[i] = sums[i];
+        else if (format.bias && !format.group_weights)
+            partials[i] = cancel_bias(format, input_sums(inputs[place_of(tile, i).token]));
+    }
     UNROLL
     for (unsigned q = 0; q < count; q++) {
         words codes[TILE_VECTORS];
         UNROLL
         for (unsigned v = 0; v < tile.vector_count; v++)
-            codes[v] = tile.is_packed ? unpack_codes(format, tile.block, first + q)
-                                      : tile.codes[(first + q) * TILE_VECTORS + v];
+            codes[v] =
+                tile.is_packed ? codes_at(format, tile.block, first + q) : tile.codes[(first + q) * TILE_VECTORS + v];
         UNROLL
         for (unsigned i = 0; i < sum_count(tile); i++) {
             struct place at = place_of(tile, i);
             ints quad = spread_word(inputs[at.token] + (first + q) * QUAD_WEIGHTS);
-            partials[i] = add_quads(partials[i], codes[at.vector], quad, format.code_bits);
+            partials[i] = add_quads(format, partials[i], codes[at.vector], quad);
         }
     }
     UNROLL
     for (unsigned i = 0; i < sum_count(tile); i++) {
         const ints *scales = tile.factors[place_of(tile, i).vector].scales;
-        sums[i] = format.group_weights
-                      ? add_scaled_partial(sums[i], partials[i], scales[first / (format.group_weights / QUAD_WEIGHTS)],
-                                           format.code_bits)
-                      : add_partial(sums[i], partials[i], format.code_bits);
+        if (is_scaled)
+            sums[i] =
+                add_scaled_partial(format, sums[i], partials[i], scales[first * QUAD_WEIGHTS / format.group_weights]);
+        else
+            sums[i] = goes_on ? partials[i] : add_partial(format, sums[i], partials[i]);
     }
 }
 
@@ -126,7 +96,7 @@ INLINE void add_run(struct format format, struct tile tile, const uint8_t *const
                     struct lookahead *ahead)
 {
     unsigned group_quads = (format.group_weights ? format.group_weights : RUN_WEIGHTS) / QUAD_WEIGHTS;
-    unsigned span = MIN(group_quads, partial_quads(format.code_bits));
+    unsigned span = MIN(group_quads, partial_quads(format));
     fetch_step(ahead);
     UNROLL
     for (unsigned q = 0; q < RUN_QUADS; q += span)
@@ -137,7 +107,7 @@ INLINE void add_run(struct format format, struct tile tile, const uint8_t *const
 INLINE ints add_input_sums(struct format format, const struct factors *factors, const void *input, ints sum)
 {
     if (!format.group_weights)
-        return sum - spread_int(((const struct input_32 *)input)->sum) * (int32_t)format.bias;
+        return add_pairs(sum, input_sums(input), (shorts)spread_int(EACH_SHORT));
     const struct input_256 *block = input;
     const int16_t *sums = format.group_weights == 16 ? block->sums_16 : block->sums_32;
     UNROLL
@@ -148,7 +118,7 @@ INLINE ints add_input_sums(struct format format, const struct factors *factors, 
 
 INLINE floats chain(struct format format, const struct factors *factors, const void *input, ints sum, floats total)
 {
-    if (format.bias)
+    if (format.bias && format.group_weights)
         sum = add_input_sums(format, factors, input, sum);
     floats term = factors->d * __builtin_convertvector(sum, floats);
     if (format.has_minimums) {

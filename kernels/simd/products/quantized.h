@@ -2,7 +2,7 @@
  * share a slab of unpacked weights that stays in the first-level cache, and go by it a tile at a time. */
 #pragma once
 
-#include "kernels/x86/products/blocks.h"
+#include "kernels/simd/products/blocks.h"
 
 enum { SLAB_ROWS = TILE_VECTORS * LANES, SLAB_WEIGHTS = 256, BATCH_TOKENS = 128 };
 
@@ -35,15 +35,14 @@ INLINE void multiply_few(struct format format, const struct task *task, unsigned
 {
     const struct matrix *weights = &task->weights;
     for (uint32_t first = 0; first < weights->row_count; first += LANES) {
-        const uint8_t *rows[LANES];
-        find_rows(weights, first, LANES, rows);
-        struct lookahead ahead = look_ahead(weights, first, LANES, run_bytes(format));
+        struct lanes lanes;
+        find_lanes(weights, first, &lanes);
+        struct lookahead ahead = look_ahead(task, first, LANES, run_bytes(format));
         floats totals[TILE_TOKENS * TILE_VECTORS] = {0};
         for (size_t b = 0; b < weights->width / format.block_weights; b++) {
             words room[BLOCK_WORD_LIMIT];
             struct factors factors;
-            struct block block = transpose_block(format, rows, b, room);
-            unpack_factors(format, block, &factors);
+            struct block block = read_block(format, &lanes, b, room, &factors);
             struct tile tile = {1, token_count, .is_packed = true, .block = block, .factors = &factors};
             multiply_block(format, tile, task->inputs, b, totals, &ahead);
         }
@@ -63,19 +62,22 @@ INLINE words *slab_codes(struct format format, struct slab *slab, size_t b)
     return slab->codes + b * (format.block_weights / QUAD_WEIGHTS) * TILE_VECTORS;
 }
 
-INLINE void fill_slab(struct format format, const uint8_t *const *rows, struct extent blocks, struct slab *slab,
+INLINE void fill_slab(struct format format, struct lanes *lanes, struct extent blocks, struct slab *slab,
                       struct lookahead *ahead)
 {
     for (size_t b = 0; b < blocks.count; b++)
         for (size_t v = 0; v < TILE_VECTORS; v++) {
             words room[BLOCK_WORD_LIMIT], *codes = slab_codes(format, slab, b) + v;
-            struct block block = transpose_block(format, rows + v * LANES, blocks.first + b, room);
-            unpack_factors(format, block, &slab->factors[b][v]);
+            struct factors *factors = &slab->factors[b][v];
+            struct block block = read_block(format, &lanes[v], blocks.first + b, room, factors);
             UNROLL
             for (unsigned quad = 0; quad < format.block_weights / QUAD_WEIGHTS; quad++) {
                 if (quad % RUN_QUADS == 0)
                     fetch_step(ahead);
-                codes[quad * TILE_VECTORS] = unpack_codes(format, block, quad);
+                words unpacked = codes_at(format, block, quad);
+                if (is_folded(format))
+                    unpacked *= (words)factors->scales[quad * QUAD_WEIGHTS / format.group_weights];
+                codes[quad * TILE_VECTORS] = unpacked;
             }
         }
 }
@@ -98,10 +100,10 @@ INLINE void multiply_tile(struct format format, const struct task *task, struct 
         kept[i] = totals[i];
 }
 
-INLINE void multiply_slab(struct format format, const struct task *task, const uint8_t *const *rows,
-                          struct extent blocks, struct lookahead *ahead)
+INLINE void multiply_slab(struct format format, const struct task *task, struct lanes *lanes, struct extent blocks,
+                          struct lookahead *ahead)
 {
-    fill_slab(format, rows, blocks, task->scratch, ahead);
+    fill_slab(format, lanes, blocks, task->scratch, ahead);
     uint32_t t = 0;
     for (; t + TILE_TOKENS <= task->token_count; t += TILE_TOKENS)
         multiply_tile(format, task, blocks, t, TILE_TOKENS, ahead);
@@ -118,12 +120,13 @@ INLINE void multiply_many(struct format format, const struct task *task)
     struct slab *slab = task->scratch;
     size_t block_count = weights->width / format.block_weights, slab_blocks = SLAB_WEIGHTS / format.block_weights;
     for (uint32_t first = 0; first < weights->row_count; first += SLAB_ROWS) {
-        const uint8_t *rows[SLAB_ROWS];
-        find_rows(weights, first, SLAB_ROWS, rows);
-        struct lookahead ahead = look_ahead(weights, first, SLAB_ROWS, align_up(run_bytes(format) / 2, LINE_BYTES));
+        struct lanes lanes[TILE_VECTORS];
+        for (uint32_t v = 0; v < TILE_VECTORS; v++)
+            find_lanes(weights, first + v * LANES, &lanes[v]);
+        struct lookahead ahead = look_ahead(task, first, SLAB_ROWS, align_up(run_bytes(format) / 2, LINE_BYTES));
         memset(slab->totals, 0, task->token_count * TILE_VECTORS * sizeof(floats));
         for (size_t b = 0; b < block_count; b += slab_blocks)
-            multiply_slab(format, task, rows,
+            multiply_slab(format, task, lanes,
                           (struct extent){b, slab_blocks == 1 ? 1 : MIN(slab_blocks, block_count - b)}, &ahead);
         for (uint32_t t = 0; t < task->token_count; t++)
             store_totals(task, t, first, slab->totals + t * TILE_VECTORS, SLAB_ROWS);

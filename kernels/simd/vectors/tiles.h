@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernels/cpu/kernels.h"
-#include "kernels/x86/vectors/lanes.h"
+#include "kernels/simd/vectors/lanes.h"
 
 enum { LINE_HALVES = 32, TILE_VECTOR_LIMIT = KV_BLOCK_POSITIONS / LANES };
 

@@ -2,7 +2,7 @@
  * along each stretch of the rows once for each part, the second time from the first-level cache. */
 #pragma once
 
-#include "kernels/x86/products/rows.h"
+#include "kernels/simd/products/rows.h"
 
 /* A panel's rows come from the second-level cache, to meet STRETCH_COLUMNS of a few tokens at a time. */
 enum { FLOAT_TILE_ROWS = 4, PANEL_ROWS = 32 };
@@ -77,18 +77,23 @@ INLINE void multiply_panel(enum weight_type type, const struct task *task, struc
     panel->first_token += token_count;
 }
 
+INLINE uint32_t panel_rows_for(uint32_t token_count)
+{
+    return token_count > FLOAT_TILE_TOKENS ? PANEL_ROWS : FLOAT_TILE_ROWS;
+}
+
 INLINE void multiply_floats(enum weight_type type, const struct task *task)
 {
     const struct matrix *weights = &task->weights;
     uint32_t token_count = task->token_count;
-    uint32_t panel_rows = token_count > FLOAT_TILE_TOKENS ? PANEL_ROWS : FLOAT_TILE_ROWS;
+    uint32_t panel_rows = panel_rows_for(token_count);
     for (uint32_t first = 0; first < weights->row_count; first += panel_rows) {
         struct panel panel;
         find_rows(weights, first, panel_rows, panel.rows);
         panel.first_row = first;
         panel.row_count = MIN(panel_rows, weights->row_count - first);
         panel.first_token = 0;
-        struct lookahead ahead = look_ahead(weights, first, panel_rows, FLOAT_TILE_ROWS * LANES * float_bytes(type));
+        struct lookahead ahead = look_ahead(task, first, panel_rows, FLOAT_TILE_ROWS * LANES * float_bytes(type));
         while (panel.first_token + FLOAT_TILE_TOKENS <= token_count)
             multiply_panel(type, task, &panel, FLOAT_TILE_TOKENS, &ahead);
         while (panel.first_token + 2 <= token_count)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/kernels.h"
-#include "kernels/x86/vectors/lanes.h"
+#include "kernels/simd/vectors/lanes.h"
 
 static float square_sum(const float *values, uint32_t count)
 {

@@ -1,7 +1,7 @@
 /* Finding a matrix's rows, and fetching them from memory before they are needed. */
 #pragma once
 
-#include "kernels/x86/products/base.h"
+#include "kernels/simd/products/base.h"
 
 enum { LINE_BYTES = 64 };
 
@@ -13,13 +13,16 @@ struct task {
     float *output;
     size_t output_stride;
     void *scratch;
+    bool is_cached; /* the weights need no fetching */
 };
+
+typedef void kernel(const struct task *task);
 
 /* Past the end of the matrix its last row stands in, so that a kernel need not know how many rows are real. */
 INLINE void find_rows(const struct matrix *weights, uint32_t first, unsigned count, const uint8_t **rows)
 {
     for (unsigned r = 0; r < count; r++)
-        rows[r] = (const uint8_t *)weights->data + MIN(first + r, weights->row_count - 1) * weights->row_bytes;
+        rows[r] = matrix_row(weights, MIN(first + r, weights->row_count - 1));
 }
 
 /* Kernels read many rows side by side, which no hardware prefetcher follows well. So while they work on some rows they
@@ -40,17 +43,17 @@ static void fetch_first_rows(const struct matrix *weights, uint32_t count)
     size_t bytes = type_bytes(weights->type, weights->width);
     for (uint32_t r = 0; r < MIN(count, weights->row_count); r++)
         for (size_t offset = 0; offset < bytes; offset += LINE_BYTES)
-            fetch_line((const uint8_t *)weights->data + r * weights->row_bytes + offset);
+            fetch_line(matrix_row(weights, r) + offset);
 }
 
 /* To be called before working on `count` rows from `first`. */
-INLINE struct lookahead look_ahead(const struct matrix *weights, uint32_t first, uint32_t count, unsigned step_bytes)
+INLINE struct lookahead look_ahead(const struct task *task, uint32_t first, uint32_t count, unsigned step_bytes)
 {
-    if (first == 0)
+    const struct matrix *weights = &task->weights;
+    if (first == 0 && !task->is_cached)
         fetch_first_rows(weights, count);
-    const uint8_t *data = weights->data;
-    return (struct lookahead){data + MIN(first + count, weights->row_count) * weights->row_bytes,
-                              data + MIN(first + 2 * count, weights->row_count) * weights->row_bytes, step_bytes};
+    return (struct lookahead){matrix_row(weights, MIN(first + count, weights->row_count)),
+                              matrix_row(weights, MIN(first + 2 * count, weights->row_count)), step_bytes};
 }
 
 INLINE void fetch_step(struct lookahead *ahead)

@@ -1,11 +1,12 @@
 /* Quantized input rows. Each block keeps its codes, their sums and its scale together, so one pointer reaches all. */
 #pragma once
 
-#include "kernels/x86/products/base.h"
+#include "kernels/simd/products/base.h"
 
+/* The sums are of the first two codes of every quad, and of the other two. */
 struct input_32 {
     int8_t codes[32];
-    int32_t sum;
+    int16_t sums[2];
     float scale;
 };
 
@@ -25,14 +26,6 @@ INLINE unsigned paired_place(unsigned group)
     return group / 4 * 4 + group % 2 * 2 + group / 2 % 2;
 }
 
-/* Four bytes of a row in every lane. */
-INLINE ints spread_word(const void *bytes)
-{
-    int32_t word;
-    memcpy(&word, bytes, sizeof word);
-    return spread_int(word);
-}
-
 INLINE struct input_scale scale_of_block(const float *values, unsigned count)
 {
     ints peaks = {0};
@@ -46,8 +39,18 @@ static void quantize_32(const float *values, struct input_32 *block)
 {
     struct input_scale rule = scale_of_block(values, 32);
     block->scale = rule.scale;
-    block->sum = round_to_bytes(values, rule.inverse, block->codes) +
-                 round_to_bytes(values + 16, rule.inverse, block->codes + 16);
+    typedef int16_t pairs __attribute__((vector_size(16)));
+    pairs sums = {0};
+    UNROLL
+    for (size_t first = 0; first < 32; first += SUM_LANES) {
+        pairs codes;
+        round_to_bytes(values + first, rule.inverse, (int8_t *)&codes);
+        memcpy(block->codes + first, &codes, sizeof codes);
+        sums += (codes >> 8) + (((codes & 0xff) ^ 0x80) - 0x80);
+    }
+    sums += __builtin_shufflevector(sums, sums, 4, 5, 6, 7, 0, 1, 2, 3);
+    sums += __builtin_shufflevector(sums, sums, 2, 3, 0, 1, 6, 7, 4, 5);
+    memcpy(block->sums, &sums, sizeof block->sums);
 }
 
 static void quantize_256(const float *values, struct input_256 *block)

@@ -3,7 +3,7 @@
 
 #include <stdalign.h>
 
-#include "kernels/x86/vectors/tiles.h"
+#include "kernels/simd/vectors/tiles.h"
 
 enum { BLOCK_VECTORS = KV_BLOCK_POSITIONS / LANES };
 

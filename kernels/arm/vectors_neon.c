@@ -1,0 +1,70 @@
+/* The vector layer for NEON; x86/vectors/avx2.h says what each name means. */
+#include <arm_neon.h>
+
+#include "kernels/formulas.h"
+
+typedef float32x4_t floats;
+
+enum { LANES = 4, TILE_SUMS = 24, TILE_QUERIES = 6 };
+
+static inline floats splat(float value)
+{
+    return vdupq_n_f32(value);
+}
+
+static inline floats fused(floats a, floats b, floats c)
+{
+    return vfmaq_f32(c, a, b);
+}
+
+static inline floats if_less(floats a, floats b, floats yes, floats no)
+{
+    return vbslq_f32(vcltq_f32(a, b), yes, no);
+}
+
+static inline floats larger(floats a, floats b)
+{
+    return if_less(b, a, a, b);
+}
+
+static inline floats smaller(floats a, floats b)
+{
+    return if_less(a, b, a, b);
+}
+
+static inline floats load_halves(const uint16_t *halves)
+{
+    return vcvt_f32_f16((float16x4_t)vld1_u16(halves));
+}
+
+static inline void store_halves(uint16_t *halves, floats values)
+{
+    vst1_u16(halves, (uint16x4_t)vcvt_f16_f32(values));
+}
+
+static inline floats load_doubled(const float *values)
+{
+    float32x2_t half = vld1_f32(values);
+    return vcombine_f32(vdup_lane_f32(half, 0), vdup_lane_f32(half, 1));
+}
+
+static inline floats swap_neighbours(floats values)
+{
+    return vrev64q_f32(values);
+}
+
+static inline float join_sums(const floats sums[SUM_LANES / LANES])
+{
+    floats four = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    return vpadds_f32(vget_low_f32(four) + vget_high_f32(four));
+}
+
+static inline float largest_lane(floats values)
+{
+    return vmaxvq_f32(values);
+}
+
+#include "kernels/simd/vectors/attention.h"
+#include "kernels/simd/vectors/rows.h"
+
+const struct vector_kernels neon_vectors = {norm, activate, add, rotate, store, attend};

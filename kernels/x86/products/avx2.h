@@ -1,0 +1,97 @@
+/* All that the two sets with 256-bit vectors share: everything but their dot products. */
+#pragma once
+
+#include <immintrin.h>
+
+enum { LANES = 8, FLOAT_TILE_TOKENS = 3, STRETCH_COLUMNS = 512 };
+#define EACH_PIECE(...) __VA_ARGS__, __VA_ARGS__
+
+#include "kernels/x86/products/sse.h"
+
+INLINE ints spread_int(int32_t value)
+{
+    return (ints)_mm256_set1_epi32(value);
+}
+
+INLINE floats spread_float(float value)
+{
+    return _mm256_set1_ps(value);
+}
+
+INLINE floats fused(floats a, floats b, floats addend)
+{
+    return _mm256_fmadd_ps(a, b, addend);
+}
+
+INLINE floats load_floats(enum weight_type type, const void *values)
+{
+    if (type == TYPE_F16)
+        return _mm256_cvtph_ps(load_piece(values));
+    if (type == TYPE_BF16)
+        return (floats)((words)_mm256_cvtepu16_epi32(load_piece(values)) << 16);
+    return (floats)_mm256_loadu_si256(values);
+}
+
+INLINE floats widen_halves(words halves)
+{
+    __m256i low = (__m256i)(halves & 0xffff);
+    return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+}
+
+INLINE float join_sums(const float lanes[SUM_LANES])
+{
+    return join_eight(_mm256_loadu_ps(lanes) + _mm256_loadu_ps(lanes + 8));
+}
+
+INLINE ints larger(ints a, ints b)
+{
+    return (ints)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE int32_t largest_lane(ints values)
+{
+    return largest_of_eight((__m256i)values);
+}
+
+INLINE int32_t round_to_bytes(const float *values, float factor, int8_t *codes)
+{
+    __m256i packed = _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_loadu_ps(values) * factor),
+                                        _mm256_cvtps_epi32(_mm256_loadu_ps(values + 8) * factor));
+    __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(packed), _mm256_extracti128_si256(packed, 1));
+    return store_codes(codes, _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
+}
+
+INLINE void transpose_piece(const uint8_t *const *rows, size_t offset, words piece[PIECE_WORDS])
+{
+    __m256i a = load_two_pieces(rows, offset), b = load_two_pieces(rows + 1, offset);
+    __m256i c = load_two_pieces(rows + 2, offset), d = load_two_pieces(rows + 3, offset);
+    __m256i ab_low = _mm256_unpacklo_epi32(a, b), ab_high = _mm256_unpackhi_epi32(a, b);
+    __m256i cd_low = _mm256_unpacklo_epi32(c, d), cd_high = _mm256_unpackhi_epi32(c, d);
+    piece[0] = (words)_mm256_unpacklo_epi64(ab_low, cd_low);
+    piece[1] = (words)_mm256_unpackhi_epi64(ab_low, cd_low);
+    piece[2] = (words)_mm256_unpacklo_epi64(ab_high, cd_high);
+    piece[3] = (words)_mm256_unpackhi_epi64(ab_high, cd_high);
+}
+
+INLINE words shuffle_bytes(words table, words places)
+{
+    return (words)_mm256_shuffle_epi8((__m256i)table, (__m256i)places);
+}
+
+/* Loads and blends: the gather instruction is slower on AMD's processors, and on Intel's with recent microcode. */
+INLINE words look_up(const uint16_t *table, unsigned entry_count, words indices)
+{
+    (void)entry_count;
+    uint16_t places[2 * LANES];
+    memcpy(places, &indices, sizeof places);
+    __asm__("" : "+m"(places));
+    __m256i found[2];
+    UNROLL
+    for (size_t which = 0; which < 2; which++) {
+#define ENTRY(lane) ((__m256i)spread_word(table + places[2 * (lane) + which]))
+#define TWO(lane) _mm256_blend_epi32(ENTRY(lane), ENTRY((lane) + 1), 0xaa)
+#define FOUR(lane) _mm256_blend_epi32(TWO(lane), TWO((lane) + 2), 0xcc)
+        found[which] = _mm256_blend_epi32(FOUR(0), FOUR(4), 0xf0);
+    }
+    return (words)_mm256_blend_epi16(found[0], _mm256_slli_epi32(found[1], 16), 0xaa);
+}
