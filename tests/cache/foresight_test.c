@@ -55,6 +55,23 @@ Test(foresight, a_large_batch_reads_no_expert_twice)
     check_large_batch(LEAST);
 }
 
+Test(foresight, a_large_batch_reads_its_own_layer_before_the_next)
+{
+    rig_start((struct rig_setup){AMPLE, NONE, {.share = 0.25}, .has_guests = true, .stays_cold = true});
+    pager_begin_pass(rig.pager, LARGE_BATCH);
+    rig_request(0, rig_choices(0, LARGE_BATCH), LARGE_BATCH);
+    pager_guess(rig.pager, 1, rig_choices(0, LARGE_BATCH), LARGE_BATCH);
+    ASSERT_DONE(rig_drain());
+    unsigned last_own = 0, ahead_count = 0;
+    for (uint32_t expert = 0; expert < EXPERT_COUNT; expert++)
+        last_own = MAX(last_own, rig.read_numbers[expert_page(&rig.table, 0, expert)]);
+    for (page_id page = expert_page(&rig.table, 1, 0); page < PAGE_COUNT; page++) {
+        cr_assert(rig.read_counts[page] == 0 || rig.read_numbers[page] > last_own);
+        ahead_count += rig.read_counts[page];
+    }
+    cr_assert_gt(ahead_count, 0);
+}
+
 Test(foresight, nothing_is_stocked_during_the_first_pass)
 {
     rig_start((struct rig_setup){AMPLE, NONE, {.share = 1}, .stays_cold = true});
