@@ -5,7 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 TYPES = ["IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S"]
-PER_LINE = 14
+PER_LINE = 11
 
 
 def entry(levels: list[int]) -> int:
@@ -17,15 +17,21 @@ def table(name: str) -> str:
     quant = getattr(import_module("gguf.quants"), name)
     quant.init_grid()
     rows = quant.grid.reshape(quant.grid_shape).tolist()
-    entries = [f"{entry([quant.grid_map.index(value) for value in row]):#06x}," for row in rows]
-    lines = "".join(f"    {' '.join(entries[i : i + PER_LINE])}\n" for i in range(0, len(entries), PER_LINE))
-    return f"\n_Alignas(64) const uint16_t {name}_codebook[{name}_ENTRIES + 1] = {{\n{lines}}};\n"
+    entries = [f"X({entry([quant.grid_map.index(value) for value in row]):#06x})" for row in rows]
+    lines = " \\\n".join(f"    {' '.join(entries[i : i + PER_LINE])}" for i in range(0, len(entries), PER_LINE))
+    forms = ["ENTRIES", "OCTETS"] if quant.grid_shape[1] == 8 else ["ENTRIES"]
+    return f"\n#define {name}_TABLE(X) \\\n{lines}\n" + "".join(f"AS_{form}({name});\n" for form in forms)
 
 
 if __name__ == "__main__":
     heading = (
         f"/* Written by scripts/make_codebooks.py. These are constants of the GGUF format, taken from the gguf\n"
         f" * package {version('gguf')} (MIT licence, copyright 2023 Georgi Gerganov). */\n"
-        '#include "kernels/codebooks.h"\n'
+        '#include "kernels/codebooks.h"\n\n'
+        "#define ENTRY(entry) entry,\n"
+        "#define OCTET(entry) ((entry) | (entry) << 14) & 0x33333333,\n"
+        "#define AS_ENTRIES(name) _Alignas(64) const uint16_t name##_codebook[] = {name##_TABLE(ENTRY)}\n"
+        "#define AS_OCTETS(name) const uint32_t name##_codebook_octets[] = {name##_TABLE(OCTET)}\n\n"
+        "// clang-format off\n"
     )
     (Path(__file__).parent.parent / "kernels/codebooks.c").write_text(heading + "".join(map(table, TYPES)))

@@ -1,7 +1,8 @@
 /* Products with NEON and its dot products, which take signed bytes on both sides. */
 #include <arm_neon.h>
 
-enum { LANES = 4, SIGNED_BYTE_BIAS = 0, PARTIALS_ARE_LANES = 1, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 512 };
+enum { LANES = 4, SIGNED_BYTE_BIAS = 0, PARTIALS_ARE_LANES = 1 };
+enum { FEW_TOKENS = 2, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 512 };
 #define EACH_PIECE(...) __VA_ARGS__
 
 #include "kernels/simd/products/base.h"
@@ -78,14 +79,23 @@ INLINE words shuffle_bytes(words table, words places)
     return (words)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)places);
 }
 
-INLINE words look_up(const uint16_t *table, unsigned entry_count, words indices)
+INLINE words look_up(struct codebook codebook, const words *indices)
 {
-    (void)entry_count;
-    uint16x8_t entries = (uint16x8_t)indices;
+    uint16x8_t entries = {0};
     UNROLL
-    for (size_t i = 0; i < 2 * LANES; i++)
-        entries[i] = table[((uint16x8_t)indices)[i]];
+    for (size_t i = 0; i < (size_t)2 * LANES; i++)
+        entries[i] = codebook.entries[index_at(indices, i)];
     return (words)entries;
+}
+
+INLINE void look_up_octets(struct codebook codebook, const words *indices, words octets[2])
+{
+    words found[2] = {0};
+    UNROLL
+    for (size_t i = 0; i < (size_t)2 * LANES; i++)
+        found[i % 2][i / 2] = codebook.octets[index_at(indices, i)];
+    octets[0] = found[0];
+    octets[1] = found[1];
 }
 
 INLINE ints add_pairs(ints sum, shorts a, shorts b)

@@ -3,7 +3,8 @@
 #include <immintrin.h>
 #endif
 
-enum { LANES = 16, SIGNED_BYTE_BIAS = 128, PARTIALS_ARE_LANES = 1, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 4096 };
+enum { LANES = 16, SIGNED_BYTE_BIAS = 128, PARTIALS_ARE_LANES = 1 };
+enum { FEW_TOKENS = 4, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 4096 };
 #define EACH_PIECE(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
 
 #include "kernels/x86/products/sse.h"
@@ -84,23 +85,31 @@ INLINE words shuffle_bytes(words table, words places)
 enum { PERMUTED_ENTRIES = 64, TREE_LEVELS = 6 };
 
 /* One permutation looks up the low six bits in each part of the table, and a tree of blends goes by the others. */
-INLINE words look_up(const uint16_t *table, unsigned entry_count, words indices)
+INLINE words look_up(struct codebook codebook, const words *indices)
 {
     __m512i found[TREE_LEVELS];
     UNROLL
-    for (size_t part = 0; part < entry_count / PERMUTED_ENTRIES; part++) {
-        const uint16_t *entries = table + part * PERMUTED_ENTRIES;
+    for (size_t part = 0; part < codebook.entry_count / PERMUTED_ENTRIES; part++) {
+        const uint16_t *entries = codebook.entries + part * PERMUTED_ENTRIES;
         __m512i picked =
-            _mm512_permutex2var_epi16(_mm512_loadu_si512(entries), (__m512i)indices, _mm512_loadu_si512(entries + 32));
+            _mm512_permutex2var_epi16(_mm512_loadu_si512(entries), (__m512i)*indices, _mm512_loadu_si512(entries + 32));
         unsigned level = (unsigned)__builtin_ctz(~part);
         UNROLL
         for (unsigned below = 0; below < level; below++) {
             __m512i bit = _mm512_set1_epi16((int16_t)(PERMUTED_ENTRIES << below));
-            picked = _mm512_mask_blend_epi16(_mm512_test_epi16_mask((__m512i)indices, bit), found[below], picked);
+            picked = _mm512_mask_blend_epi16(_mm512_test_epi16_mask((__m512i)*indices, bit), found[below], picked);
         }
         found[level] = picked;
     }
-    return (words)found[__builtin_ctz(entry_count / PERMUTED_ENTRIES)];
+    return (words)found[__builtin_ctz(codebook.entry_count / PERMUTED_ENTRIES)];
+}
+
+INLINE void look_up_octets(struct codebook codebook, const words *indices, words octets[2])
+{
+    words entries = look_up(codebook, indices);
+    octets[0] = (words)_mm512_mask_blend_epi16(0xaaaaaaaa, (__m512i)entries, (__m512i)(entries << 14)) & 0x33333333;
+    octets[1] =
+        (words)_mm512_mask_blend_epi16(0xaaaaaaaa, (__m512i)(entries >> 16), (__m512i)(entries >> 2)) & 0x33333333;
 }
 
 INLINE ints add_pairs(ints sum, shorts a, shorts b)

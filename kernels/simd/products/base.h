@@ -8,6 +8,7 @@
  *   EACH_PIECE(...)                     its arguments, once for each 16 bytes of a vector
  *   SIGNED_BYTE_BIAS                    what add_quads() wants added to signed bytes
  *   PARTIALS_ARE_LANES                  whether a partial sum is simply a 32-bit sum
+ *   FEW_TOKENS                          2 to 4: how many have registers enough to take codes as they are unpacked
  *   FLOAT_TILE_TOKENS, STRETCH_COLUMNS  the shape of a tile of float weights */
 #pragma once
 
@@ -59,6 +60,13 @@ struct format {
     unsigned block_weights, block_bytes;
 };
 
+/* Both forms of a table of codebooks.h. */
+struct codebook {
+    const uint16_t *entries;
+    const uint32_t *octets; /* NULL if an entry is for four weights */
+    unsigned entry_count;
+};
+
 INLINE ints spread_int(int32_t value);
 INLINE floats spread_float(float value);
 INLINE floats fused(floats a, floats b, floats addend);
@@ -77,8 +85,10 @@ INLINE int32_t round_to_bytes(const float *values, float factor, int8_t *codes);
 INLINE void transpose_piece(const uint8_t *const *rows, size_t offset, words piece[PIECE_WORDS]);
 /* Each byte of `places` picks one of the 16 in the same piece of `table`, or gives 0 if its top bit is set. */
 INLINE words shuffle_bytes(words table, words places);
-/* Replaces both shorts of each lane by those entries of a table of codebooks.h. */
-INLINE words look_up(const uint16_t *table, unsigned entry_count, words indices);
+/* The entries that both shorts of each lane index. */
+INLINE words look_up(struct codebook codebook, const words *indices);
+/* Gives an octet for the lower short of each lane, and one for the upper. */
+INLINE void look_up_octets(struct codebook codebook, const words *indices, words octets[2]);
 
 /* A partial sum holds up to partial_quads() products of quads, in a form of the set's choosing. */
 INLINE unsigned partial_quads(struct format format);
@@ -98,4 +108,11 @@ INLINE ints spread_word(const void *address)
     int32_t word;
     memcpy(&word, address, sizeof word);
     return spread_int(word);
+}
+
+INLINE size_t index_at(const words *indices, size_t place)
+{
+    uint16_t index;
+    memcpy(&index, (const uint8_t *)indices + place * sizeof index, sizeof index);
+    return index;
 }

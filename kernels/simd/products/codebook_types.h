@@ -1,30 +1,40 @@
 /* The types that index a codebook. A block is first looked up whole, into octets of levels and signs, and is from then
  * on like any type of four bits. So in place of NAME_codes(), a type here has
  *
- *   NAME_LEVELS                    what the nibbles stand for
- *   NAME_octets(block, i, octets)  writes the four of weights 32 i to 32 i + 31 */
+ *   NAME_LEVELS             what the nibbles stand for
+ *   NAME_CODEBOOK
+ *   NAME_indices(block, n)  indices 2 n and 2 n + 1, in each lane's shorts
+ *   NAME_signs(block, n)    the SIGN_BITS of octet n */
 #pragma once
 
 #include "kernels/codebooks.h"
 #include "kernels/simd/products/plain_types.h"
 
-#define OCTETS(name) INLINE void name##_octets(struct block block, unsigned i, words octets[4])
-#define LOOK_UP(name, indices) look_up(name##_codebook, name##_ENTRIES, indices)
+#define INDICES(name) INLINE words name##_indices(struct block block, unsigned n)
+#define SIGNS(name) INLINE words name##_signs(struct block block, unsigned n)
+#define OF_QUADS(name) ((struct codebook){name##_codebook, NULL, name##_ENTRIES})
+#define OF_OCTETS(name) ((struct codebook){name##_codebook, name##_codebook_octets, name##_ENTRIES})
 
 #define SIGN_BITS 0x88888888u
 
-/* From the entry, for eight weights, in one of each lane's shorts. */
-INLINE words octet_of_entry(words entries, unsigned which)
+INLINE unsigned index_pair_count(struct codebook codebook)
 {
-    unsigned low = 2 * which, high = low + 1;
-    return pick_bytes(entries & 0x33333333, low, high, NO_BYTE, NO_BYTE) |
-           pick_bytes(entries >> 2 & 0x33333333, NO_BYTE, NO_BYTE, low, high);
+    return codebook.octets ? BLOCK_OCTET_LIMIT / 2 : BLOCK_OCTET_LIMIT;
 }
 
-/* From each lane's two entries for four weights. */
-INLINE words octet_of_entries(words entries)
+/* Adds the levels to a block's signs. */
+INLINE void add_levels(struct codebook codebook, const words *indices, words *octets)
 {
-    return swap_bits(entries, 0xf0f0, 12);
+    for (size_t n = 0; n < index_pair_count(codebook); n++) {
+        if (codebook.octets) {
+            words found[2];
+            look_up_octets(codebook, &indices[n], found);
+            octets[2 * n] |= found[0];
+            octets[2 * n + 1] |= found[1];
+        } else {
+            octets[n] |= swap_bits(look_up(codebook, &indices[n]), 0xf0f0, 12);
+        }
+    }
 }
 
 /* The bits of byte `which`, each as the top bit of its weight's nibble. Adding 7 carries any bit of a nibble there. */
@@ -38,6 +48,18 @@ INLINE words even_signs(words sevens)
 {
     const uchars parities = {EACH_PIECE(0, 128, 128, 0, 128, 0, 0, 128, 128, 0, 0, 128, 0, 128, 128, 0)};
     return sevens | shuffle_bytes((words)parities, fields(sevens ^ sevens >> 4, 4, 0, 0));
+}
+
+/* Of octet `n`, where a byte holds each octet's signs. */
+INLINE words stored_signs(struct block block, unsigned offset, unsigned n)
+{
+    return signs_of(bytes_at(block, offset + n / 4 * 4), n % 4);
+}
+
+/* The same where tails lie `stride` bytes apart. */
+INLINE words tail_signs(struct block block, unsigned offset, unsigned stride, unsigned n)
+{
+    return signs_of(even_signs(spread_fields(bytes_at(block, offset + n / 4 * stride), 7)), n % 4);
 }
 
 INLINE words odd_scales(words numbers)
@@ -69,16 +91,17 @@ INLINE words high_pair(words bits, unsigned from, unsigned stride, unsigned widt
     return (moved(bits, from, 8) & mask << 8) | (moved(bits, from + stride, 24) & mask << 24);
 }
 
+#define IQ3_S_CODEBOOK OF_QUADS(IQ3_S)
 static const struct format IQ3_S_format = {.body = IQ_INDICES, .code_limit = 30, .bias = 15, .group_weights = 32};
 
-OCTETS(IQ3_S)
+INDICES(IQ3_S)
 {
-    words high = bytes_at(block, IQ3_S_HIGH + i), signs = bytes_at(block, IQ3_S_SIGNS + 4 * i);
-    UNROLL
-    for (unsigned j = 0; j < 4; j++) {
-        words indices = index_pair(block, IQ_INDICES + 8 * i + 2 * j) | high_pair(high, 2 * j, 1, 1);
-        octets[j] = octet_of_entries(LOOK_UP(IQ3_S, indices)) | signs_of(signs, j);
-    }
+    return index_pair(block, IQ_INDICES + 2 * n) | high_pair(bytes_at(block, IQ3_S_HIGH + n / 4), n % 4 * 2, 1, 1);
+}
+
+SIGNS(IQ3_S)
+{
+    return stored_signs(block, IQ3_S_SIGNS, n);
 }
 
 HEADER(IQ3_S)
@@ -87,15 +110,17 @@ HEADER(IQ3_S)
                            .scales = odd_scales(spread_fields(bytes_at(block, IQ3_S_SCALES + 2 * k), 4))};
 }
 
+#define IQ3_XXS_CODEBOOK OF_QUADS(IQ3_XXS)
 static const struct format IQ3_XXS_format = {.body = IQ_INDICES, .code_limit = 124, .bias = 62, .group_weights = 32};
 
-OCTETS(IQ3_XXS)
+INDICES(IQ3_XXS)
 {
-    words signs = even_signs(spread_fields(bytes_at(block, IQ3_XXS_TAILS + 4 * i), 7));
-    UNROLL
-    for (unsigned j = 0; j < 4; j++)
-        octets[j] =
-            octet_of_entries(LOOK_UP(IQ3_XXS, index_pair(block, IQ_INDICES + 8 * i + 2 * j))) | signs_of(signs, j);
+    return index_pair(block, IQ_INDICES + 2 * n);
+}
+
+SIGNS(IQ3_XXS)
+{
+    return tail_signs(block, IQ3_XXS_TAILS, 4, n);
 }
 
 HEADER(IQ3_XXS)
@@ -105,17 +130,17 @@ HEADER(IQ3_XXS)
 }
 
 #define IQ2_S_LEVELS IQ2_LEVELS
+#define IQ2_S_CODEBOOK OF_OCTETS(IQ2_S)
 static const struct format IQ2_S_format = {.body = IQ_INDICES, .code_limit = 86, .bias = 43, .group_weights = 16};
 
-OCTETS(IQ2_S)
+INDICES(IQ2_S)
 {
-    words high = bytes_at(block, IQ2_S_HIGH + i), signs = bytes_at(block, IQ2_S_SIGNS + 4 * i);
-    UNROLL
-    for (unsigned j = 0; j < 4; j += 2) {
-        words entries = LOOK_UP(IQ2_S, index_pair(block, IQ_INDICES + 4 * i + j) | high_pair(high, 2 * j, 2, 2));
-        octets[j] = octet_of_entry(entries, 0) | signs_of(signs, j);
-        octets[j + 1] = octet_of_entry(entries, 1) | signs_of(signs, j + 1);
-    }
+    return index_pair(block, IQ_INDICES + 2 * n) | high_pair(bytes_at(block, IQ2_S_HIGH + n / 2), n % 2 * 4, 2, 2);
+}
+
+SIGNS(IQ2_S)
+{
+    return stored_signs(block, IQ2_S_SIGNS, n);
 }
 
 HEADER(IQ2_S)
@@ -125,17 +150,17 @@ HEADER(IQ2_S)
 }
 
 #define IQ2_XS_LEVELS IQ2_LEVELS
+#define IQ2_XS_CODEBOOK OF_OCTETS(IQ2_XS)
 static const struct format IQ2_XS_format = {.body = IQ_INDICES, .code_limit = 86, .bias = 43, .group_weights = 16};
 
-OCTETS(IQ2_XS)
+INDICES(IQ2_XS)
 {
-    UNROLL
-    for (unsigned j = 0; j < 4; j += 2) {
-        words both = bytes_at(block, IQ_INDICES + 8 * i + 2 * j);
-        words entries = LOOK_UP(IQ2_XS, both & 511 * EACH_SHORT), signs = even_signs(both >> 9 & 127 * EACH_SHORT);
-        octets[j] = octet_of_entry(entries, 0) | signs_of(signs, 0);
-        octets[j + 1] = octet_of_entry(entries, 1) | signs_of(signs, 2);
-    }
+    return bytes_at(block, IQ_INDICES + 4 * n) & 511 * EACH_SHORT;
+}
+
+SIGNS(IQ2_XS)
+{
+    return signs_of(even_signs(bytes_at(block, IQ_INDICES + n / 2 * 4) >> 9 & 127 * EACH_SHORT), n % 2 * 2);
 }
 
 HEADER(IQ2_XS)
@@ -145,17 +170,17 @@ HEADER(IQ2_XS)
 }
 
 #define IQ2_XXS_LEVELS IQ2_LEVELS
+#define IQ2_XXS_CODEBOOK OF_OCTETS(IQ2_XXS)
 static const struct format IQ2_XXS_format = {.body = IQ_INDICES, .code_limit = 86, .bias = 43, .group_weights = 32};
 
-OCTETS(IQ2_XXS)
+INDICES(IQ2_XXS)
 {
-    words signs = even_signs(spread_fields(bytes_at(block, IQ2_XXS_TAILS + 8 * i), 7));
-    UNROLL
-    for (unsigned j = 0; j < 4; j += 2) {
-        words entries = LOOK_UP(IQ2_XXS, index_pair(block, IQ_INDICES + 8 * i + j));
-        octets[j] = octet_of_entry(entries, 0) | signs_of(signs, j);
-        octets[j + 1] = octet_of_entry(entries, 1) | signs_of(signs, j + 1);
-    }
+    return index_pair(block, IQ_INDICES + n / 2 * 8 + n % 2 * 2);
+}
+
+SIGNS(IQ2_XXS)
+{
+    return tail_signs(block, IQ2_XXS_TAILS, 8, n);
 }
 
 HEADER(IQ2_XXS)
@@ -171,17 +196,17 @@ INLINE words all_signs(words bits, unsigned bit)
 }
 
 #define IQ1_M_LEVELS IQ1_LEVELS
+#define IQ1_M_CODEBOOK OF_OCTETS(IQ1_S)
 static const struct format IQ1_M_format = {.code_limit = 18, .bias = 9, .group_weights = 16};
 
-OCTETS(IQ1_M)
+INDICES(IQ1_M)
 {
-    UNROLL
-    for (unsigned j = 0; j < 4; j += 2) {
-        words high = bytes_at(block, IQ1_M_HIGH + 2 * i + j / 2);
-        words entries = LOOK_UP(IQ1_S, index_pair(block, IQ1_M_INDICES + 4 * i + j) | high_pair(high, 0, 4, 3));
-        octets[j] = octet_of_entry(entries, 0) | all_signs(high, 3);
-        octets[j + 1] = octet_of_entry(entries, 1) | all_signs(high, 7);
-    }
+    return index_pair(block, IQ1_M_INDICES + 2 * n) | high_pair(bytes_at(block, IQ1_M_HIGH + n), 0, 4, 3);
+}
+
+SIGNS(IQ1_M)
+{
+    return all_signs(bytes_at(block, IQ1_M_HIGH + n / 2), n % 2 * 4 + 3);
 }
 
 HEADER(IQ1_M)
@@ -192,17 +217,17 @@ HEADER(IQ1_M)
 }
 
 #define IQ1_S_LEVELS IQ1_LEVELS
+#define IQ1_S_CODEBOOK OF_OCTETS(IQ1_S)
 static const struct format IQ1_S_format = {.body = IQ_INDICES, .code_limit = 18, .bias = 9, .group_weights = 32};
 
-OCTETS(IQ1_S)
+INDICES(IQ1_S)
 {
-    words high = bytes_at(block, IQ1_S_HIGH + 2 * i), signs = all_signs(high, 15);
-    UNROLL
-    for (unsigned j = 0; j < 4; j += 2) {
-        words entries = LOOK_UP(IQ1_S, index_pair(block, IQ_INDICES + 4 * i + j) | high_pair(high, 3 * j, 3, 3));
-        octets[j] = octet_of_entry(entries, 0) | signs;
-        octets[j + 1] = octet_of_entry(entries, 1) | signs;
-    }
+    return index_pair(block, IQ_INDICES + 2 * n) | high_pair(bytes_at(block, IQ1_S_HIGH + n / 2 * 2), n % 2 * 6, 3, 3);
+}
+
+SIGNS(IQ1_S)
+{
+    return all_signs(bytes_at(block, IQ1_S_HIGH + n / 4 * 2), 15);
 }
 
 HEADER(IQ1_S)

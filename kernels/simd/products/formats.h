@@ -102,18 +102,22 @@ INLINE void unpack_header(struct format format, struct header header, unsigned k
         factors->d = scales_apart(format, lanes->weights, lanes->first_row, b * (block_weights), &lanes->window); \
         return transpose_block(format, lanes->rows, b, room);                                                     \
     }
-/* Looking up is long, so all loops share one copy of it. */
+/* Looking up is long, so all loops share one copy of it. The indices are stored well before they are read singly. */
 #define AS_CODEBOOK_READER(name, id, block_weights, block_bytes, form)                                                 \
     static __attribute__((noinline)) void name##_look_up(const uint8_t *const *rows, size_t b, words *restrict octets, \
                                                          struct factors *restrict factors)                             \
     {                                                                                                                  \
-        words room[BLOCK_WORD_LIMIT];                                                                                  \
+        words room[BLOCK_WORD_LIMIT], indices[BLOCK_OCTET_LIMIT];                                                      \
         struct format format = FORMAT_OF(name, block_weights, block_bytes);                                            \
         struct block block = transpose_block(format, rows, b, room);                                                   \
+        UNROLL                                                                                                         \
+        for (unsigned n = 0; n < index_pair_count(name##_CODEBOOK); n++)                                               \
+            indices[n] = name##_indices(block, n);                                                                     \
         UNPACK_HEADERS(name, format, block, factors);                                                                  \
         UNROLL                                                                                                         \
-        for (unsigned i = 0; i < BLOCK_OCTET_LIMIT / 4; i++)                                                           \
-            name##_octets(block, i, octets + 4 * i);                                                                   \
+        for (unsigned n = 0; n < BLOCK_OCTET_LIMIT; n++)                                                               \
+            octets[n] = name##_signs(block, n);                                                                        \
+        add_levels(name##_CODEBOOK, indices, octets);                                                                  \
     }                                                                                                                  \
     INLINE struct block name##_read(struct lanes *lanes, size_t b, words *room, struct factors *factors)               \
     {                                                                                                                  \

@@ -30,7 +30,7 @@ INLINE unsigned run_bytes(struct format format)
     return LANES * format.block_bytes * RUN_WEIGHTS / format.block_weights;
 }
 
-/* For up to TILE_TOKENS tokens. */
+/* For up to FEW_TOKENS. */
 INLINE void multiply_few(struct format format, const struct task *task, unsigned token_count)
 {
     const struct matrix *weights = &task->weights;
@@ -107,9 +107,11 @@ INLINE void multiply_slab(struct format format, const struct task *task, struct 
     uint32_t t = 0;
     for (; t + TILE_TOKENS <= task->token_count; t += TILE_TOKENS)
         multiply_tile(format, task, blocks, t, TILE_TOKENS, ahead);
-    for (; t + 2 <= task->token_count; t += 2)
+    if (t + 3 == task->token_count)
+        multiply_tile(format, task, blocks, t, 3, ahead);
+    else if (t + 2 == task->token_count)
         multiply_tile(format, task, blocks, t, 2, ahead);
-    if (t < task->token_count)
+    else if (t + 1 == task->token_count)
         multiply_tile(format, task, blocks, t, 1, ahead);
 }
 
@@ -140,9 +142,9 @@ INLINE void multiply_quantized(struct format format, const struct task *task)
         multiply_few(format, task, 1);
     else if (task->token_count == 2)
         multiply_few(format, task, 2);
-    else if (task->token_count == 3)
+    else if (task->token_count == 3 && FEW_TOKENS >= 3)
         multiply_few(format, task, 3);
-    else if (task->token_count == 4)
+    else if (task->token_count == 4 && FEW_TOKENS >= 4)
         multiply_few(format, task, 4);
     else
         multiply_many(format, task);

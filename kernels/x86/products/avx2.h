@@ -3,7 +3,7 @@
 
 #include <immintrin.h>
 
-enum { LANES = 8, FLOAT_TILE_TOKENS = 3, STRETCH_COLUMNS = 512 };
+enum { LANES = 8, FEW_TOKENS = 2, FLOAT_TILE_TOKENS = 3, STRETCH_COLUMNS = 512 };
 #define EACH_PIECE(...) __VA_ARGS__, __VA_ARGS__
 
 #include "kernels/x86/products/sse.h"
@@ -78,20 +78,33 @@ INLINE words shuffle_bytes(words table, words places)
     return (words)_mm256_shuffle_epi8((__m256i)table, (__m256i)places);
 }
 
-/* Loads and blends: the gather instruction is slower on AMD's processors, and on Intel's with recent microcode. */
-INLINE words look_up(const uint16_t *table, unsigned entry_count, words indices)
+/* Tables are read an entry at a time. The gather instruction is slower on AMD's processors, and far slower on those of
+ * Intel's that have the microcode against Downfall. */
+INLINE __m128i eight_entries(const uint16_t *table, const words *indices, size_t first)
 {
-    (void)entry_count;
-    uint16_t places[2 * LANES];
-    memcpy(places, &indices, sizeof places);
-    __asm__("" : "+m"(places));
-    __m256i found[2];
+#define INSERT(entries, i) _mm_insert_epi16(entries, table[index_at(indices, first + (i))], i)
+    __m128i four = INSERT(INSERT(INSERT(_mm_cvtsi32_si128(table[index_at(indices, first)]), 1), 2), 3);
+    return INSERT(INSERT(INSERT(INSERT(four, 4), 5), 6), 7);
+#undef INSERT
+}
+
+INLINE words look_up(struct codebook codebook, const words *indices)
+{
+    return (words)_mm256_set_m128i(eight_entries(codebook.entries, indices, 8),
+                                   eight_entries(codebook.entries, indices, 0));
+}
+
+INLINE __m128i four_octets(const uint32_t *table, const words *indices, size_t first)
+{
+#define INSERT(octets, i) _mm_insert_epi32(octets, (int32_t)table[index_at(indices, first + (size_t)2 * (i))], i)
+    return INSERT(INSERT(INSERT(_mm_cvtsi32_si128((int32_t)table[index_at(indices, first)]), 1), 2), 3);
+#undef INSERT
+}
+
+INLINE void look_up_octets(struct codebook codebook, const words *indices, words octets[2])
+{
     UNROLL
-    for (size_t which = 0; which < 2; which++) {
-#define ENTRY(lane) ((__m256i)spread_word(table + places[2 * (lane) + which]))
-#define TWO(lane) _mm256_blend_epi32(ENTRY(lane), ENTRY((lane) + 1), 0xaa)
-#define FOUR(lane) _mm256_blend_epi32(TWO(lane), TWO((lane) + 2), 0xcc)
-        found[which] = _mm256_blend_epi32(FOUR(0), FOUR(4), 0xf0);
-    }
-    return (words)_mm256_blend_epi16(found[0], _mm256_slli_epi32(found[1], 16), 0xaa);
+    for (size_t which = 0; which < 2; which++)
+        octets[which] = (words)_mm256_set_m128i(four_octets(codebook.octets, indices, 8 + which),
+                                                four_octets(codebook.octets, indices, which));
 }
