@@ -100,6 +100,24 @@ INLINE ints add_quads(struct format format, ints partial, words codes, ints inpu
     return (ints)vdotq_s32((int32x4_t)partial, (int8x16_t)codes, (int8x16_t)inputs);
 }
 
+/* One load serves four quads, and none has to be spread. */
+#define PICKS_QUADS
+INLINE ints add_input_quad(struct format format, ints partial, words codes, const uint8_t *inputs, size_t quad)
+{
+    (void)format;
+    int8x16_t four = (int8x16_t)vld1q_u8(inputs + quad / PIECE_WORDS * PIECE_BYTES);
+    switch (quad % PIECE_WORDS) {
+    case 0:
+        return (ints)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, four, 0);
+    case 1:
+        return (ints)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, four, 1);
+    case 2:
+        return (ints)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, four, 2);
+    default:
+        return (ints)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, four, 3);
+    }
+}
+
 #include "kernels/simd/products/whole_lanes.h"
 
 #include "kernels/simd/products/products.h"

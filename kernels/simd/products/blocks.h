@@ -53,6 +53,14 @@ INLINE shorts input_sums(const void *input)
     return (shorts)spread_word(((const struct input_32 *)input)->sums);
 }
 
+/* A set whose dot product can pick a quad out of a vector says so, and supplies this itself. */
+#ifndef PICKS_QUADS
+INLINE ints add_input_quad(struct format format, ints partial, words codes, const uint8_t *inputs, size_t quad)
+{
+    return add_quads(format, partial, codes, spread_word(inputs + quad * QUAD_WEIGHTS));
+}
+#endif
+
 /* Adds the products of `count` quads from `first`: they share a scale, and fit one partial sum. */
 INLINE void add_span(struct format format, struct tile tile, const uint8_t *const *inputs, size_t first, unsigned count,
                      tile_sums sums)
@@ -77,8 +85,8 @@ INLINE void add_span(struct format format, struct tile tile, const uint8_t *cons
         UNROLL
         for (unsigned i = 0; i < sum_count(tile); i++) {
             struct place at = place_of(tile, i);
-            ints quad = spread_word(inputs[at.token] + (first + q) * QUAD_WEIGHTS);
-            partials[i] = add_quads(format, partials[i], codes[at.vector], quad);
+            const uint8_t *quads = inputs[at.token] + first * QUAD_WEIGHTS;
+            partials[i] = add_input_quad(format, partials[i], codes[at.vector], quads, q);
         }
     }
     UNROLL
