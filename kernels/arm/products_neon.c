@@ -3,6 +3,7 @@
 
 enum { LANES = 4, SIGNED_BYTE_BIAS = 0, PARTIALS_ARE_LANES = 1, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 512 };
 #define EACH_PIECE(...) __VA_ARGS__
+#define PICKS_QUADS
 
 #include "kernels/simd/products/base.h"
 
@@ -94,14 +95,7 @@ INLINE ints add_pairs(ints sum, shorts a, shorts b)
     return sum + (ints)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 
-INLINE ints add_quads(struct format format, ints partial, words codes, ints inputs)
-{
-    (void)format;
-    return (ints)vdotq_s32((int32x4_t)partial, (int8x16_t)codes, (int8x16_t)inputs);
-}
-
 /* One load serves four quads, and none has to be spread. */
-#define PICKS_QUADS
 INLINE ints add_input_quad(struct format format, ints partial, words codes, const uint8_t *inputs, size_t quad)
 {
     (void)format;

@@ -82,7 +82,9 @@ INLINE words look_up(const uint16_t *table, unsigned entry_count, words indices)
 
 /* A partial sum holds up to partial_quads() products of quads, in a form of the set's choosing. */
 INLINE unsigned partial_quads(struct format format);
+#ifndef PICKS_QUADS /* see blocks.h */
 INLINE ints add_quads(struct format format, ints partial, words codes, ints inputs);
+#endif
 INLINE ints add_partial(struct format format, ints sum, ints partial);
 /* sum + partial · scale, where scale_from() made the scale from one of each lane's two shorts. */
 INLINE ints add_scaled_partial(struct format format, ints sum, ints partial, ints scale);

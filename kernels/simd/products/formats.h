@@ -43,6 +43,7 @@ INLINE words codes_at(struct format format, struct block block, unsigned quad)
         return leveled(format, LEVELS(name##_LEVELS), block.octets[quad / 2], quad % 2);
     switch (format.type) {
         COMMON_TYPES(AS_CASE)
+        // NOLINTNEXTLINE(bugprone-branch-clone): some types have the same levels
         FURTHER_TYPES(AS_CASE) PACKED_TYPES(AS_CASE) CODEBOOK_TYPES(AS_CODEBOOK_CASE) default : __builtin_unreachable();
     }
 #undef AS_CASE

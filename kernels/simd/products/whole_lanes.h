@@ -18,7 +18,7 @@ INLINE ints add_partial(struct format format, ints sum, ints partial)
 /* Then a group's sum is a short, and one instruction of x86 can scale it and add it. */
 INLINE bool has_short_sums(struct format format)
 {
-    return SIGNED_BYTE_BIAS && format.code_limit * 127 * format.group_weights <= INT16_MAX;
+    return SIGNED_BYTE_BIAS != 0 && format.code_limit * 127 * format.group_weights <= INT16_MAX;
 }
 
 INLINE ints add_scaled_partial(struct format format, ints sum, ints partial, ints scale)
