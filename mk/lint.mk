@@ -30,10 +30,14 @@ lint-python: $(LINTERS)/ruff
 	@$(LINTERS)/ruff check --quiet .
 	@$(if $(TYPED_PYTHON),$(LINTERS)/mypy --no-error-summary $(TYPED_PYTHON))
 
+# The kernels of another processor are checked against its C library's headers, which scripts/packages installs.
+triple_of = $(if $(filter kernels/arm/%,$1),aarch64,x86_64)-linux-gnu
+target_of = $(if $(filter $(FOREIGN_KERNELS),$1),--target=$(triple_of) -isystem /usr/$(triple_of)/include)
+
 # `make tidy/io/log.c` checks one file.
 tidy/%: FORCE
 	@echo "  TIDY  $*"
-	@said=$$(clang-tidy --quiet $* -- $(call flags_of,$*) 2>&1) || { echo "$$said"; exit 1; }
+	@said=$$(clang-tidy --quiet $* -- $(call target_of,$*) $(call flags_of,$*) 2>&1) || { echo "$$said"; exit 1; }
 
 compile_commands.json: FORCE ## Write the compilation database for editors
 	$(file >$@,[$(foreach source,$(C_SOURCES),$(call database_entry,$(source)))])

@@ -6,7 +6,7 @@ $(call objects_of,$(wildcard kernels/*/products_*.c)): CFLAGS := $(patsubst -g,-
 # Vectors wider than the processor's are passed in memory, which is of no concern within one file.
 FLAGS_tests/kernels/emulated_products.c = -Wno-psabi
 
-$(BUILD)/tests/kernels: $(call objects_of,tests/kernels/emulated_products.c)
+$(BUILD)/tests/kernels: $(if $(filter x86_64,$(MACHINE)),$(call objects_of,tests/kernels/emulated_products.c))
 
 .PHONY: bench-kernels
 

@@ -230,17 +230,17 @@ Test(products, avx512_gives_the_bits_of_ref)
 {
     check_native(&avx512_products, ISA_AVX512);
 }
+
+Test(products, emulated_avx512_gives_the_bits_of_ref)
+{
+    check_set(&emulated_avx512_products);
+}
 #elif defined(__aarch64__)
 Test(products, neon_gives_the_bits_of_ref)
 {
     check_native(&neon_products, ISA_NEON);
 }
 #endif
-
-Test(products, emulated_avx512_gives_the_bits_of_ref)
-{
-    check_set(&emulated_avx512_products);
-}
 
 /* Rounding an input to int8 moves it by up to half a step, evenly spread: a deviation of step / sqrt(12). */
 static void expect_near_exact(const struct problem *problem, const float *weights, const float *values, float found)

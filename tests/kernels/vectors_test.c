@@ -94,6 +94,20 @@ static void check_kernels(const struct vector_kernels *kernels)
     check_every_tile_height(kernels);
 }
 
+/* For a set that backend_test.c may not reach. */
+static void check_kernels_and_backend(const struct vector_kernels *kernels)
+{
+    check_kernels(kernels);
+
+    struct error error;
+    struct backend *backend;
+    ASSERT_OK(cpu_backend_open("ref", 1, (struct numa_choice){0}, &backend, &error));
+    cpu_of(backend)->vectors = kernels;
+    check_backend_attention(backend);
+    check_backend_vectors(backend);
+    backend->ops->destroy(backend);
+}
+
 #ifdef __x86_64__
 Test(vectors, avx2_gives_the_reference_bits)
 {
@@ -108,18 +122,16 @@ Test(vectors, avx512_gives_the_reference_bits)
         cr_skip_test("this processor lacks AVX-512; the emulated test covers the same code");
     check_kernels(&avx512_vectors);
 }
-#endif
 
-/* The native sets meet the back-end checks in backend_test.c. */
 Test(vectors, emulated_avx512_gives_the_reference_bits)
 {
-    check_kernels(&emulated_avx512_vectors);
-
-    struct error error;
-    struct backend *backend;
-    ASSERT_OK(cpu_backend_open("ref", 1, (struct numa_choice){0}, &backend, &error));
-    cpu_of(backend)->vectors = &emulated_avx512_vectors;
-    check_backend_attention(backend);
-    check_backend_vectors(backend);
-    backend->ops->destroy(backend);
+    check_kernels_and_backend(&emulated_avx512_vectors);
 }
+#elif defined(__aarch64__)
+Test(vectors, neon_gives_the_reference_bits)
+{
+    if (!isa_runs(ISA_NEON, isa_detect()))
+        cr_skip_test("this processor lacks NEON's dot products");
+    check_kernels_and_backend(&neon_vectors);
+}
+#endif
