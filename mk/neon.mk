@@ -29,9 +29,11 @@ $(ARM64_BUILD)/kernels-test: $(ARM64_OBJECTS)
 	@echo "  LINK  $@"
 	@$(ARM64_CC) -static $^ -pthread -lm -o $@
 
-# Where it is not built, its tests say that they were skipped.
+# Where it is not built, its tests say that they were skipped. The phony step has it built once the compiler is there.
 ifeq ($(SANITIZE)$(filter aarch64,$(MACHINE)),)
-$(BUILD)/tests/kernels-neon: | $(if $(ARM64_LIBC),$(ARM64_BUILD)/kernels-test)
+.PHONY: arm64-kernels-test
+arm64-kernels-test: $(if $(ARM64_LIBC),$(ARM64_BUILD)/kernels-test)
+$(BUILD)/tests/kernels-neon: | arm64-kernels-test
 endif
 
 -include $(ARM64_OBJECTS:.o=.d)
