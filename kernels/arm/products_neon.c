@@ -4,6 +4,7 @@
 enum { LANES = 4, SIGNED_BYTE_BIAS = 0, PARTIALS_ARE_LANES = 1 };
 enum { FEW_TOKENS = 2, FLOAT_TILE_TOKENS = 6, STRETCH_COLUMNS = 512 };
 #define EACH_PIECE(...) __VA_ARGS__
+#define PICKS_QUADS
 
 #include "kernels/simd/products/base.h"
 
@@ -104,10 +105,21 @@ INLINE ints add_pairs(ints sum, shorts a, shorts b)
     return sum + (ints)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 
-INLINE ints add_quads(struct format format, ints partial, words codes, ints inputs)
+/* One load serves four quads, and none has to be spread. */
+INLINE ints add_input_quad(struct format format, ints partial, words codes, const uint8_t *inputs, size_t quad)
 {
     (void)format;
-    return (ints)vdotq_s32((int32x4_t)partial, (int8x16_t)codes, (int8x16_t)inputs);
+    int8x16_t four = (int8x16_t)vld1q_u8(inputs + quad / PIECE_WORDS * PIECE_BYTES);
+    switch (quad % PIECE_WORDS) {
+    case 0:
+        return (ints)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, four, 0);
+    case 1:
+        return (ints)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, four, 1);
+    case 2:
+        return (ints)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, four, 2);
+    default:
+        return (ints)vdotq_laneq_s32((int32x4_t)partial, (int8x16_t)codes, four, 3);
+    }
 }
 
 #include "kernels/simd/products/whole_lanes.h"
