@@ -7,7 +7,8 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "kernels/cpu/isa.h"
+#include "bench/peaks.h"
+#include "io/host.h"
 #include "kernels/formulas.h"
 
 enum { POOL_BYTES = 512 << 20, HUGE_PAGE_BYTES = 2 << 20, TOKEN_LIMIT = 256, SAMPLE_PRODUCTS = 8 << 20 };
@@ -53,21 +54,6 @@ static const uint8_t *take_weights(struct bench *bench, size_t bytes)
         bench->position = 0;
     bench->position += bytes;
     return bench->pool + bench->position - bytes;
-}
-
-/* Touches every line, as fast as memory gives them. */
-static double read_bytes_per_second(struct bench *bench)
-{
-    enum { BYTES = 8 << 20, REPEAT_COUNT = 200 };
-    double best = 0;
-    for (int repeat = 0; repeat < REPEAT_COUNT; repeat++) {
-        const volatile uint8_t *bytes = take_weights(bench, BYTES);
-        double start = thread_seconds();
-        for (size_t i = 0; i < BYTES; i += 64)
-            (void)bytes[i];
-        best = fmax(best, BYTES / (thread_seconds() - start));
-    }
-    return best;
 }
 
 /* As such types are published. */
@@ -192,8 +178,9 @@ int main(int argument_count, char **arguments)
         }
     }
     prepare(&bench);
-    printf("%u x %u random weights, %u rows a call, one core. Plain reads: %.1f GB/s.\n", bench.row_count, bench.width,
-           bench.slice_rows, read_bytes_per_second(&bench) * 1e-9);
+    printf("%u x %u random weights, %u rows a call, one core. Plain reads: %.1f GB/s, and %.1f on all %u cores.\n",
+           bench.row_count, bench.width, bench.slice_rows, measure_reads(bench.pool, POOL_BYTES, 1) * 1e-9,
+           measure_reads(bench.pool, POOL_BYTES, host_core_count("")) * 1e-9, host_core_count(""));
     printf("%28s   GOP/s by token count\n%28s", "GB/s", "1");
     for (size_t i = 0; i < COUNT_OF(token_counts); i++)
         printf("%7u", token_counts[i]);
@@ -201,9 +188,15 @@ int main(int argument_count, char **arguments)
     for (size_t s = 0; s < isa_count; s++) {
         if (wanted_sets ? !(wanted_sets >> s & 1) : isas[s].feature == ISA_PLAIN)
             continue;
-        if (!isa_runs(isas[s].feature, isa_detect()))
+        if (!isa_runs(isas[s].feature, isa_detect())) {
             printf("%-8sskipped: this processor lacks it\n", isas[s].name);
-        for (enum weight_type type = 0; type < TYPE_COUNT && isa_runs(isas[s].feature, isa_detect()); type++)
+            continue;
+        }
+        struct peak peak = measure_peak(&isas[s]);
+        if (peak.int8_per_s > 0)
+            printf("%-8speak: %.0f GOP/s in int8, %.0f in F32\n", isas[s].name, peak.int8_per_s * 1e-9,
+                   peak.f32_per_s * 1e-9);
+        for (enum weight_type type = 0; type < TYPE_COUNT; type++)
             if (!wanted_types || wanted_types >> type & 1)
                 report(&bench, &isas[s], type);
     }

@@ -10,7 +10,7 @@ $(BUILD)/tests/kernels: $(if $(filter x86_64,$(MACHINE)),$(call objects_of,tests
 
 .PHONY: bench-kernels
 
-$(BUILD)/bench-kernels: $(call objects_of,bench/kernels.c) $(BUILD)/libsluice.a
+$(BUILD)/bench-kernels: $(call objects_of,bench/kernels.c bench/peaks.c) $(BUILD)/libsluice.a
 	$(link)
 
 bench-kernels: $(BUILD)/bench-kernels ## Time the matrix products on one core; ONLY='Q4_K avx2' narrows them
