@@ -8,20 +8,27 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *error)
+int thread_spawn(pthread_t *thread, const char *name, size_t stack_bytes, void *(*run)(void *), void *argument)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 512 * KIB); /* too small to be given a huge page */
+    pthread_attr_setstacksize(&attributes, stack_bytes);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int failure = pthread_create(thread, &attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    if (!failure)
+        pthread_setname_np(*thread, name);
+    return failure;
+}
+
+status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *error)
+{
+    int failure = thread_spawn(thread, name, 512 * KIB, run, argument); /* too small to be given a huge page */
     if (failure)
         return FAIL(error, "Cannot start a thread: %s. Raise the limit on processes (ulimit -u).", strerror(failure));
-    pthread_setname_np(*thread, name);
     return OK;
 }
 

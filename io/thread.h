@@ -8,6 +8,9 @@
 /* Starts a thread with a small stack and all signals blocked, so that signals reach the program's own threads. */
 status thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument, struct error *error);
 
+/* The same with a stack of a given size. Returns 0 or an errno value. */
+int thread_spawn(pthread_t *thread, const char *name, size_t stack_bytes, void *(*run)(void *), void *argument);
+
 /* Has the scheduler let the calling thread in at once when it wakes, as it only ever runs for a moment. Kernels before
  * 6.12 take no notice. */
 void thread_ask_for_short_turns(void);

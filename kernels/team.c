@@ -1,8 +1,6 @@
 #include "kernels/team.h"
 
 #include <linux/futex.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,6 +9,7 @@
 #include <unistd.h>
 
 #include "io/clock.h"
+#include "io/thread.h"
 
 enum {
     /* Outlasts the gaps between the jobs of a layer, but not a wait for the drive. */
@@ -152,27 +151,14 @@ void team_run(struct team *team, team_task *task, void *context, uint32_t piece_
 /* Returns 0 or an errno value. */
 static int start_workers(struct team *team, unsigned count)
 {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, TEAM_STACK_BYTES);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-
-    int failure = 0;
-    while (team->worker_count < count) {
+    for (; team->worker_count < count; team->worker_count++) {
         struct worker *worker = &team->workers[team->worker_count];
         worker->team = team;
-        failure = pthread_create(&worker->thread, &attributes, work, worker);
+        int failure = thread_spawn(&worker->thread, "sluice-team", TEAM_STACK_BYTES, work, worker);
         if (failure)
-            break;
-        pthread_setname_np(worker->thread, "sluice-team");
-        team->worker_count++;
+            return failure;
     }
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    return failure;
+    return 0;
 }
 
 status team_create(unsigned size, struct numa_choice numa, struct team **team, struct error *error)
