@@ -125,7 +125,8 @@ static void queue_norm(struct bench *bench, struct load load)
 static void queue_attention(struct bench *bench, struct load load)
 {
     const float *values = bench->input.rows[FORM_F32];
-    size_t layer_bytes = KV_HEADS * kv_head_bytes(HEAD_SIZE), layer_count = POOL_BYTES / BLOCK_LIMIT / layer_bytes;
+    size_t layer_bytes = KV_HEADS * kv_head_bytes(KV_F16, HEAD_SIZE),
+           layer_count = POOL_BYTES / BLOCK_LIMIT / layer_bytes;
     bench->used_bytes += 256;
     struct attention attention = {bench->output,
                                   values,

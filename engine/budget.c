@@ -217,11 +217,11 @@ static status choose_pins(const struct weights *weights, const sluice_options *o
                   size_flag_below((uint64_t)(cache_share * all_bytes)).text);
 }
 
-status budget_make(const struct weights *weights, const sluice_options *options, const struct means *means,
-                   struct budget *budget, struct error *error)
+status budget_make(const struct weights *weights, enum kv_type kv_type, const sluice_options *options,
+                   const struct means *means, struct budget *budget, struct error *error)
 {
     const struct shape *shape = &weights->blueprint->shape;
-    *budget = (struct budget){.parallel = MAX(options->parallel, 1)};
+    *budget = (struct budget){.parallel = MAX(options->parallel, 1), .kv_block_bytes = kv_block_bytes(shape, kv_type)};
     if (options->parallel > PARALLEL_LIMIT)
         return MISUSE(error, "sluice runs up to %d requests at once. Lower --parallel.", PARALLEL_LIMIT);
     if (options->context_tokens > shape->context_length)
@@ -242,7 +242,7 @@ status budget_make(const struct weights *weights, const sluice_options *options,
                  budget);
 
     struct tier_limits limits = {.cache_share = wanted_cache_share(weights, options),
-                                 .kv_block_bytes = kv_block_bytes(shape)};
+                                 .kv_block_bytes = budget->kv_block_bytes};
     struct claim ram = {"--ram", "RAM", budget->ram_bytes, budget->program_bytes + budget->work_size.host_bytes, limits,
                         true,    0};
     struct claim vram = {"--vram", "VRAM", budget->vram_bytes, vector_bytes, limits, false, 0};
@@ -278,7 +278,7 @@ status budget_check_length(const struct budget *budget, const struct shape *shap
     if (token_count <= budget->context_tokens)
         return OK;
     uint32_t wanted = (uint32_t)MIN(align_up(token_count + ANSWER_TOKENS, KV_BLOCK_POSITIONS), shape->context_length);
-    uint64_t more_bytes = (kv_blocks_for(wanted) - kv_blocks_for(budget->context_tokens)) * kv_block_bytes(shape);
+    uint64_t more_bytes = (kv_blocks_for(wanted) - kv_blocks_for(budget->context_tokens)) * budget->kv_block_bytes;
     error_set(error, "%zu tokens do not fit the context of %u. Use --ctx %u", token_count, budget->context_tokens,
               wanted);
     bool on_card = budget->vram.total_bytes > 0;

@@ -23,6 +23,7 @@ struct budget {
     uint64_t margin_bytes;  /* left to the system */
     double pin_share;
     uint32_t context_tokens;
+    uint64_t kv_block_bytes;
     uint64_t context_room_bytes; /* how much larger a context could have been planned */
     uint32_t parallel;
     struct workspace_limits work_limits;
@@ -32,8 +33,8 @@ struct budget {
     struct tier_plan ram, vram;      /* the second is empty on the CPU */
 };
 
-status budget_make(const struct weights *weights, const sluice_options *options, const struct means *means,
-                   struct budget *budget, struct error *error);
+status budget_make(const struct weights *weights, enum kv_type kv_type, const sluice_options *options,
+                   const struct means *means, struct budget *budget, struct error *error);
 void budget_free(struct budget *budget);
 
 /* Fails, with flags that would do, if a sequence of that length does not fit. */

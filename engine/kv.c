@@ -3,13 +3,13 @@
 #include <assert.h>
 #include <stdlib.h>
 
-status kv_store_create(struct kv_store *store, const struct shape *shape, uint32_t block_limit, struct pager *pager,
+status kv_store_create(struct kv_store *store, uint64_t block_bytes, uint32_t block_limit, struct pager *pager,
                        struct backend *backend, struct error *error)
 {
     *store = (struct kv_store){
         .pager = pager,
         .backend = backend,
-        .block_bytes = kv_block_bytes(shape),
+        .block_bytes = block_bytes,
         .block_limit = block_limit,
         .blocks = calloc(block_limit, sizeof *store->blocks),
     };

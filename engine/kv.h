@@ -34,14 +34,15 @@ struct kv_table {
     uint32_t length; /* in positions */
 };
 
-static inline uint64_t kv_layer_bytes(const struct shape *shape)
+static inline uint64_t kv_layer_bytes(const struct shape *shape, enum kv_type type)
 {
-    return shape->kv_head_count * kv_head_bytes(shape->head_size);
+    return shape->kv_head_count * kv_head_bytes(type, shape->head_size);
 }
 
-static inline uint64_t kv_block_bytes(const struct shape *shape)
+/* Padded, so that a block can be saved with direct I/O. */
+static inline uint64_t kv_block_bytes(const struct shape *shape, enum kv_type type)
 {
-    return shape->layer_count * kv_layer_bytes(shape);
+    return align_up(shape->layer_count * kv_layer_bytes(shape, type), BLOCK_BYTES);
 }
 
 static inline uint32_t kv_blocks_for(uint32_t positions)
@@ -50,7 +51,7 @@ static inline uint32_t kv_blocks_for(uint32_t positions)
 }
 
 /* The plan has set `block_limit` blocks aside in the pager. */
-status kv_store_create(struct kv_store *store, const struct shape *shape, uint32_t block_limit, struct pager *pager,
+status kv_store_create(struct kv_store *store, uint64_t block_bytes, uint32_t block_limit, struct pager *pager,
                        struct backend *backend, struct error *error);
 void kv_store_free(struct kv_store *store);
 

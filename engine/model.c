@@ -44,6 +44,9 @@ static status read_options(sluice_model *model, const sluice_options *options, s
             return MISUSE(error, "--io takes auto, uring or threads, but got \"%s\".", options->io);
     if (options->prefetch && strcmp(options->prefetch, "auto") != 0 && strcmp(options->prefetch, "off") != 0)
         return MISUSE(error, "--prefetch takes auto or off, but got \"%s\".", options->prefetch);
+    model->kv_type = options->kv ? kv_type_named(options->kv) : KV_F16;
+    if (model->kv_type == KV_TYPE_COUNT)
+        return MISUSE(error, "--kv takes f16, q8 or q4, but got \"%s\".", options->kv);
     if (!(options->cache_share >= 0 && options->cache_share <= 1 && options->pin_share >= 0 && options->pin_share <= 1))
         return MISUSE(error, "--cache and --pin take a share from 0%% to 100%%.");
     if (options->drive_count > DRIVE_LIMIT)
@@ -195,13 +198,14 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     model->state = MODEL_BROKEN;
     TRY(workspace_create(shape, &model->budget.work_limits, model->backend, &model->work, error));
     TRY(create_pager(model, error));
-    TRY(kv_store_create(&model->kv, shape, kv_blocks_for(model->budget.context_tokens), model->pager, model->backend,
-                        error));
+    TRY(kv_store_create(&model->kv, model->budget.kv_block_bytes, kv_blocks_for(model->budget.context_tokens),
+                        model->pager, model->backend, error));
     TRY(weights_load_vectors(&model->weights, model->pager, model->backend, error));
     TRY(load_frequencies(model, error));
     TRY(pager_load(model->pager, watcher.progress, watcher.context, error));
     model->pass = (struct pass){
         .shape = shape,
+        .kv_type = model->kv_type,
         .weights = &model->weights,
         .storage = &model->storage,
         .census = model->census,

@@ -22,6 +22,7 @@ struct sluice_model {
     struct state_path state_folder;
     uint64_t identity;
     struct numa_choice numa;
+    enum kv_type kv_type;
     struct keeping keeping;
     bool sizes_its_batches; /* a long prompt may borrow from the cache for a larger one */
     struct census *census;  /* NULL if it is ignored */

@@ -31,6 +31,7 @@ struct probe {
 struct pass {
     /* The model's, set once. */
     const struct shape *shape;
+    enum kv_type kv_type;
     const struct weights *weights;
     const struct storage *storage;
     const float *frequencies; /* of each rotary pair */

@@ -20,7 +20,7 @@ static status plan_on_backend(sluice_model *model, const sluice_options *options
         .backend_host_bytes = model->backend->host_bytes,
         .card_bytes = model->backend->device_bytes,
     };
-    return budget_make(&model->weights, options, &means, &model->budget, error);
+    return budget_make(&model->weights, model->kv_type, options, &means, &model->budget, error);
 }
 
 static status place_on_card(sluice_model *model, const sluice_options *options, unsigned card,
@@ -31,6 +31,9 @@ static status place_on_card(sluice_model *model, const sluice_options *options, 
         if (model->weights.types >> type & 1)
             return FAIL(error, "The GPU has no kernels for this model's %s weights. Give --gpu off.",
                         type_infos[type].name);
+    if (model->kv_type >= model->backend->kv_type_count)
+        return FAIL(error, "The GPU has no kernels for --kv %s. Give --kv f16 or --gpu off.",
+                    kv_type_infos[model->kv_type].name);
     return plan_on_backend(model, options, peak_before_bytes, error);
 }
 
@@ -88,5 +91,8 @@ status model_place(sluice_model *model, const sluice_options *options, uint64_t 
         TRY(plan_on_backend(model, options, peak_before_bytes, error));
     }
     report_skipped(model, options);
+    if (kv_is_coded(model->kv_type))
+        log_line("--kv %s rounds keys and values to %u bits, which changes the output.",
+                 kv_type_infos[model->kv_type].name, kv_type_infos[model->kv_type].bits);
     return OK;
 }

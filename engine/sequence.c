@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "engine/batches.h"
-#include "kernels/formulas.h"
+#include "kernels/cpu/kernels.h"
 
 static status create(sluice_model *model, sluice_sequence **result, struct error *error)
 {
@@ -133,6 +133,17 @@ sluice_status sluice_sequence_feed(sluice_sequence *sequence, const int32_t *tok
     return (sluice_status)feed(sequence, tokens, count, logits, watcher, inner_error(error));
 }
 
+/* One KV head's part of a block. */
+static void feign_head(enum kv_type type, uint32_t head_size, void *head)
+{
+    for (uint32_t slot = 0; slot < KV_BLOCK_POSITIONS; slot++) {
+        float key_and_value[2 * HEAD_SIZE_LIMIT];
+        for (size_t i = 0; i < COUNT_OF(key_and_value); i++)
+            key_and_value[i] = (float)(scramble(slot * COUNT_OF(key_and_value) + i) % 2001) / 1000 - 1;
+        ref_vectors.store(type, head, slot, key_and_value, key_and_value + head_size, head_size);
+    }
+}
+
 status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *error)
 {
     assert(sequence->table.length == 0);
@@ -140,14 +151,18 @@ status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *
     TRY(sequence_extend(sequence, length, error));
     memset(sequence->tokens, 0, length * sizeof(int32_t));
 
-    uint16_t halves[32 * KIB];
-    for (size_t i = 0; i < COUNT_OF(halves); i++)
-        halves[i] = float_to_half((float)(scramble(i) % 2001) / 1000 - 1);
-    struct backend *backend = sequence->model->backend;
-    uint64_t block_bytes = sequence->model->kv.block_bytes;
+    const sluice_model *model = sequence->model;
+    const struct shape *shape = &model->blueprint.shape;
+    size_t head_bytes = kv_head_bytes(model->kv_type, shape->head_size);
+    void *head = malloc(head_bytes);
+    if (!head)
+        return FAIL_NO_MEMORY(error);
+    feign_head(model->kv_type, shape->head_size, head);
+    struct backend *backend = model->backend;
     for (uint32_t b = 0; b < kv_blocks_for(length); b++)
-        for (uint64_t done = 0; done < block_bytes; done += sizeof halves)
-            backend->ops->upload(backend, sequence->table.blocks[b]->loan.data + done, halves,
-                                 MIN(sizeof halves, block_bytes - done));
-    return backend->ops->wait(backend, error);
+        for (size_t h = 0; h < (size_t)shape->layer_count * shape->kv_head_count; h++)
+            backend->ops->upload(backend, sequence->table.blocks[b]->loan.data + h * head_bytes, head, head_bytes);
+    status result = backend->ops->wait(backend, error);
+    free(head);
+    return result;
 }

@@ -66,6 +66,7 @@ typedef struct sluice_options {
     const char *gpu;      /* "auto", "off" or a card's number */
     const char *io;       /* "auto", "uring" or "threads" */
     const char *isa;      /* "auto", "avx512", "avxvnni", "avx2", "neon" or "ref" */
+    const char *kv;       /* "f16", or the lossy "q8" or "q4" */
     const char *policy;   /* "reuse", "layer-lru" or "lru" */
     const char *prefetch; /* "auto" or "off" */
     const char *numa;     /* "auto", "off" or a node's number */
@@ -115,6 +116,7 @@ typedef struct sluice_layout {
     uint32_t layer_count, expert_count, top_k; /* of the layers that have experts */
     uint32_t drive_count;
     const char *path; /* of the first GGUF file, or of the folder */
+    const char *kv;   /* as in sluice_options */
 } sluice_layout;
 
 typedef struct sluice_drive_stats {

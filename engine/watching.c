@@ -31,9 +31,13 @@ sluice_layout sluice_get_layout(const sluice_model *model)
     const struct page_sizes *sizes = &model->weights.pages.sizes;
     const char *path =
         model->checkpoint->format == FORMAT_GGUF ? model->checkpoint->files[0].path : model->checkpoint->folder;
-    return (sluice_layout){model->checkpoint->name,    sizes->layer_count,
-                           sizes->expert_count,        sizes->top_k,
-                           model->storage.mount_count, path};
+    return (sluice_layout){model->checkpoint->name,
+                           sizes->layer_count,
+                           sizes->expert_count,
+                           sizes->top_k,
+                           model->storage.mount_count,
+                           path,
+                           kv_type_infos[model->kv_type].name};
 }
 
 sluice_drive_stats sluice_get_drive_stats(const sluice_model *model, uint32_t drive)

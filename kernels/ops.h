@@ -8,6 +8,7 @@
 
 #include "io/error.h"
 #include "io/numa.h"
+#include "kernels/kv_types.h"
 #include "kernels/matrix.h"
 
 /* Rows of activations, a token each, in the forms that products take. rows[FORM_F32] holds the values, with no gaps;
@@ -46,15 +47,6 @@ struct rotation {
     enum rope_pairing pairing;
 };
 
-/* Keys and values are halves, kept in blocks of this many positions. A block has a part for each layer and, within it,
- * for each KV head: its keys as [head_size][position], then its values as [position][head_size]. */
-enum { KV_BLOCK_POSITIONS = 64, HEAD_SIZE_UNIT = 16, HEAD_SIZE_LIMIT = 512 };
-
-static inline size_t kv_head_bytes(uint32_t head_size)
-{
-    return 2 * sizeof(uint16_t) * KV_BLOCK_POSITIONS * head_size;
-}
-
 /* Where a row stands: its position, and where its sequence's blocks start in the block table. */
 struct row_place {
     uint32_t position, first_block;
@@ -72,6 +64,7 @@ struct attention {
     uint32_t row_count, head_count, kv_head_count;
     uint32_t head_size; /* a multiple of HEAD_SIZE_UNIT, up to HEAD_SIZE_LIMIT */
     float score_scale;
+    enum kv_type kv_type;
 };
 
 /* One expert's share in a token: which row of the mixture's `parts`, and how much of it. */
@@ -122,10 +115,11 @@ struct backend_ops {
 
 struct backend {
     const struct backend_ops *ops;
-    char name[96];         /* for people: "AVX2, 8 threads", "NVIDIA GeForce RTX 3050" */
-    unsigned type_count;   /* it multiplies by the weight types below this */
-    uint64_t host_bytes;   /* the most host memory that it may yet touch for itself */
-    uint64_t device_bytes; /* free memory of its own when it opened; 0 if it computes in host memory */
+    char name[96];          /* for people: "AVX2, 8 threads", "NVIDIA GeForce RTX 3050" */
+    unsigned type_count;    /* it multiplies by the weight types below this */
+    unsigned kv_type_count; /* it attends over the KV types below this */
+    uint64_t host_bytes;    /* the most host memory that it may yet touch for itself */
+    uint64_t device_bytes;  /* free memory of its own when it opened; 0 if it computes in host memory */
 };
 
 /* `isa` is a name from kernels/cpu/isa.c; NULL takes the best that this processor runs, and one that it cannot run is

@@ -51,7 +51,7 @@ struct arguments {
     uint64_t ram_bytes, vram_bytes;
     struct amount cache;
     int64_t batch, context, threads;
-    const char *gpu, *io, *isa;
+    const char *gpu, *io, *isa, *kv;
     const char *policy, *prefetch, *numa, *state_dir;
     struct amount pin;
     struct text_list drives; /* each DIR or DIR@RATE */

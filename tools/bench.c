@@ -123,7 +123,7 @@ static json_t *describe(const struct bench *bench)
     sluice_stats stats = sluice_get_stats(model);
     uint64_t wasted_bytes = (decode->after.wasted_bytes - decode->before.wasted_bytes) / MAX(decode->step_count, 1);
     /* clang-format off */
-    return json_pack("{sf si sI sf si sf sI sI sf sf sb sf sb sf sI sI sf ss ss ss}",
+    return json_pack("{sf si sI sf si sf sI sI sf sf sb sf sb sf sI sI sf ss ss ss ss}",
         "prefill_tok_s", rate_of(bench->prefill_count, bench->prefill_s),
         "prefill_tokens", bench->prefill_count,
         "prefill_read_bytes", (json_int_t)bench->prefill_read_bytes,
@@ -142,6 +142,7 @@ static json_t *describe(const struct bench *bench)
         "peak_rss_bytes", (json_int_t)stats.peak_rss_bytes,
         "cache_share", model->budget.ram.cache_share,
         "policy", model->keeping.policy,
+        "kv", kv_type_infos[model->kv_type].name,
         "backend", model->backend->name,
         "io", model->storage.mounts[0].drive->name);
     /* clang-format on */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define PLAN_PLACES "the plan places the weights; --gpu N chooses a card and --vram limits it"
+#define F16_IS_WIDEST "the widest type for keys and values is f16; see --kv"
 
 /* The facts are those of build 9222. The first row that fits counts. In the spellings, * stands for any ending, = marks
  * a flag that takes a value (left out where the flag is refused), ? one that may take on or off, and $X is the variable
@@ -47,6 +48,13 @@ static const struct llama_flag table[] = {
     {"-cram= --cache-ram= $CACHE_RAM", LLAMA_MAPPED, "prefix-ram", .unit = "M",
      .swaps = {{"0", .ours = "1B"},
                {"-1", .reason = "earlier prompts share --ram with the experts; see --prefix-ram"}}},
+    {"-ctk= --cache-type-k= $CACHE_TYPE_K", LLAMA_MAPPED, "kv",
+     .swaps = {{"q8_0", .ours = "q8"},
+               {"q5_*", .ours = "q8"},
+               {"q4_*", .ours = "q4"},
+               {"iq4_nl", .ours = "q4"},
+               {"bf16", .reason = F16_IS_WIDEST},
+               {"f32", .reason = F16_IS_WIDEST}}},
 
     {"-ot= --override-tensor= -cmoe --cpu-moe -ncmoe= --n-cpu-moe= -sm= --split-mode= -ts= --tensor-split= -mg= "
      "--main-gpu= -kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload --no-host",
@@ -62,7 +70,7 @@ static const struct llama_flag table[] = {
      LLAMA_SKIPPED, .text = "sluice manages its own threads; start it under taskset or nice to confine them"},
     {"--threads-http=", LLAMA_SKIPPED, .text = "each connection has a thread"},
     {"-fa? --flash-attn?", LLAMA_SKIPPED, .text = "there is one way of computing attention"},
-    {"-ctk= --cache-type-k= -ctv= --cache-type-v=", LLAMA_SKIPPED, .text = "keys and values are always kept as f16"},
+    {"-ctv= --cache-type-v=", LLAMA_SKIPPED, .text = "values take the type of the keys, which -ctk or --kv sets"},
     {"-kvu --kv-unified -no-kvu --no-kv-unified -dt= --defrag-thold= --swa-full", LLAMA_SKIPPED,
      .text = "requests take blocks of context from one pool as they grow"},
     {"--cache-prompt --no-cache-prompt --cache-reuse= --cache-idle-slots --no-cache-idle-slots -ctxcp= "

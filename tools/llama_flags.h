@@ -17,7 +17,7 @@ struct llama_flag {
     const char *spellings;
     enum llama_treatment treatment;
     const char *text; /* the name of sluice's flag, the reason for skipping, or a sentence with the cure */
-    struct llama_swap swaps[4];
+    struct llama_swap swaps[6];
     const char *unit; /* of a bare number */
 };
 

@@ -31,6 +31,7 @@ static sluice_options options_from(const struct arguments *arguments)
         .gpu = arguments->gpu,
         .io = arguments->io,
         .isa = arguments->isa,
+        .kv = arguments->kv,
         .policy = arguments->policy,
         .prefetch = arguments->prefetch,
         .numa = arguments->numa,

@@ -237,6 +237,8 @@ const struct flag flag_table[] = {
     {"batch", INTEGER(batch), LOADERS, "Rows in a pass", FROM(1), .example = "512", .unset = "chosen by the plan"},
     {"ctx", INTEGER(context), LOADERS, "The most tokens of context", .letter = 'c', FROM(1), .example = "4096",
      .unset = "chosen by the plan"},
+    {"kv", CHOICE(kv, "f16|q8|q4"), LOADERS,
+     "How keys and values are kept; q8 and q4 save memory and change the output", .initial = "f16"},
     {"threads", INTEGER(threads), LOADERS, "Threads that compute", .letter = 't', RANGE(1, 1024), .example = "8",
      .unset = "one for each usable core"},
     {"gpu", CHOICE(gpu, "auto|off|N"), LOADERS, "The card to use; auto takes one only with --vram", .initial = "auto"},

@@ -77,7 +77,7 @@ static uint64_t file_bytes(const sluice_model *model)
 
 static uint64_t context_bytes(const sluice_model *model)
 {
-    return kv_blocks_for(model->budget.context_tokens) * kv_block_bytes(&model->blueprint.shape);
+    return kv_blocks_for(model->budget.context_tokens) * model->budget.kv_block_bytes;
 }
 
 /* What a tier's memory holds besides the tier. */
@@ -165,8 +165,8 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
     if (shape->expert_count)
         printf("Policy    %s\n", model->keeping.policy);
     const struct tier_plan *top = model->backend->device_bytes ? &budget->vram : &budget->ram;
-    printf("Context   %u tokens, of the model's %u: %s when full%s\n", budget->context_tokens, shape->context_length,
-           size_text(context_bytes(model)).text,
+    printf("Context   %u tokens, of the model's %u: %s of %s when full%s\n", budget->context_tokens,
+           shape->context_length, size_text(context_bytes(model)).text, kv_type_infos[model->kv_type].name,
            top->spare_bytes < context_bytes(model) ? ", taken from the expert cache as it grows" : "");
 
     if (model->backend->device_bytes)
@@ -215,7 +215,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
         json_array_append_new(speeds, describe_speed(&forecast->typical[d]));
     /* clang-format off */
-    return json_pack("{so ss si si si si sI sI sI ss ss si si sI so so? ss so sb s{sf sI so so?}}",
+    return json_pack("{so ss si si si si sI sI sI ss ss si si sI ss so so? ss so sb s{sf sI so so?}}",
         "model", json_lenient_string(model->checkpoint->name, strlen(model->checkpoint->name)),
         "family", model->blueprint.family,
         "layers", shape->layer_count,
@@ -230,6 +230,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
         "batch", budget->work_limits.row_count,
         "context_tokens", budget->context_tokens,
         "context_bytes", (json_int_t)context_bytes(model),
+        "kv", kv_type_infos[model->kv_type].name,
         "ram", describe_tier(model, budget->ram_bytes, &budget->ram),
         "vram", model->backend->device_bytes ? describe_tier(model, budget->vram_bytes, &budget->vram) : NULL,
         "policy", model->keeping.policy,

@@ -41,12 +41,13 @@ status attention_block(struct pass *pass, uint32_t layer, struct error *error)
         .values = work->values,
         .places = work->places,
         .blocks = work->blocks,
-        .layer_offset = layer * kv_layer_bytes(shape),
+        .layer_offset = layer * kv_layer_bytes(shape, pass->kv_type),
         .row_count = pass->row_count,
         .head_count = shape->head_count,
         .kv_head_count = shape->kv_head_count,
         .head_size = shape->head_size,
         .score_scale = shape->score_scale,
+        .kv_type = pass->kv_type,
     };
     pass->backend->ops->attend(pass->backend, &attention);
     return project(pass, layer, &work->heads, pass->row_count, TO({ROLE_ATTENTION_OUTPUT, work->update}), error);

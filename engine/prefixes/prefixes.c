@@ -59,7 +59,7 @@ status prefixes_open(sluice_model *model, const struct prefixes_setup *setup, st
     struct prefixes *made = *prefixes = calloc(1, sizeof *made);
     if (!made)
         return FAIL_NO_MEMORY(error);
-    struct series series = {provenance_of(model), kv_block_bytes(&model->blueprint.shape)};
+    struct series series = {provenance_of(model), model->budget.kv_block_bytes, model->kv_type};
     made->model = model;
     made->ram_block_limit = setup->ram_bytes / series.block_bytes;
     residents_open(&made->residents, &model->kv, series_root(&series));

@@ -11,6 +11,7 @@ enum { RECORD_HEADER_BYTES = 4096, RECORD_BUFFER_BYTES = 1 << 20 };
 struct series {
     struct provenance provenance;
     uint64_t block_bytes; /* a multiple of BLOCK_BYTES */
+    enum kv_type kv_type;
 };
 
 struct record {

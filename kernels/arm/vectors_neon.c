@@ -42,6 +42,22 @@ static inline void store_halves(uint16_t *halves, floats values)
     vst1_u16(halves, (uint16x4_t)vcvt_f16_f32(values));
 }
 
+/* One look-up puts each code at the top of a lane, and the conversion shifts it down. */
+static inline floats load_codes(const uint8_t *codes)
+{
+    const uint8x16_t to_tops = {255, 255, 255, 0, 255, 255, 255, 1, 255, 255, 255, 2, 255, 255, 255, 3};
+    uint32_t four;
+    memcpy(&four, codes, sizeof four);
+    return vcvtq_n_f32_s32((int32x4_t)vqtbl1q_u8((uint8x16_t)vdupq_n_u32(four), to_tops), 24);
+}
+
+static inline void store_codes(uint8_t *codes, floats values)
+{
+    int16x4_t narrow = vmovn_s32(vcvtnq_s32_f32(values));
+    int8x8_t twice = vmovn_s16(vcombine_s16(narrow, narrow));
+    memcpy(codes, &twice, LANES);
+}
+
 static inline floats load_doubled(const float *values)
 {
     float32x2_t half = vld1_f32(values);
@@ -67,4 +83,4 @@ static inline float largest_lane(floats values)
 #include "kernels/simd/vectors/attention.h"
 #include "kernels/simd/vectors/rows.h"
 
-const struct vector_kernels neon_vectors = {norm, activate, add, rotate, store, attend};
+const struct vector_kernels neon_vectors = {norm, activate, add, rotate, store, attend, attend_apart, join};

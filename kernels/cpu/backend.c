@@ -10,6 +10,7 @@ static void destroy(struct backend *backend)
     struct cpu *cpu = cpu_of(backend);
     team_destroy(cpu->team);
     cpu_release(backend, cpu->workspaces);
+    cpu_release(backend, cpu->partials);
     free(cpu->cuts);
     free(cpu);
 }
@@ -57,11 +58,13 @@ static status equip(struct cpu *cpu, struct numa_choice numa, struct error *erro
     TRY(team_create(cpu->thread_count, numa, &cpu->team, error));
     size_t workspace_bytes = threads * sizeof(struct workspace);
     size_t cut_bytes = (threads * PIECES_PER_THREAD + 1) * sizeof(struct cut);
+    size_t wave_bytes = threads > 1 ? threads * PARTIAL_BYTES_PER_THREAD : 0;
+    cpu->partials = wave_bytes ? cpu_allocate(&cpu->backend, wave_bytes) : NULL;
     cpu->workspaces = cpu_allocate(&cpu->backend, workspace_bytes);
     cpu->cuts = malloc(cut_bytes);
-    if (!cpu->workspaces || !cpu->cuts)
+    if (!cpu->workspaces || !cpu->cuts || (wave_bytes && !cpu->partials))
         return FAIL_NO_MEMORY(error);
-    cpu->backend.host_bytes = workspace_bytes + cut_bytes + threads * TEAM_STACK_BYTES;
+    cpu->backend.host_bytes = workspace_bytes + cut_bytes + wave_bytes + threads * TEAM_STACK_BYTES;
     return OK;
 }
 
@@ -73,7 +76,7 @@ status cpu_backend_open(const char *isa, unsigned thread_count, struct numa_choi
     struct cpu *cpu = malloc(sizeof *cpu);
     if (!cpu)
         return FAIL_NO_MEMORY(error);
-    *cpu = (struct cpu){.backend = {.ops = &cpu_ops, .type_count = TYPE_COUNT},
+    *cpu = (struct cpu){.backend = {.ops = &cpu_ops, .type_count = TYPE_COUNT, .kv_type_count = KV_TYPE_COUNT},
                         .products = set->products,
                         .vectors = set->vectors,
                         .thread_count = thread_count};

@@ -10,6 +10,7 @@ enum {
     TILE_TOKEN_LIMIT = 256,
     GATE_FLOATS = 2 * PRODUCT_ROW_UNIT * TILE_TOKEN_LIMIT,
     PIECES_PER_THREAD = 64, /* at most, in one list of products */
+    PARTIAL_BYTES_PER_THREAD = 256 * 1024,
 };
 
 /* A thread's own memory. */
@@ -32,6 +33,7 @@ struct cpu {
     unsigned thread_count;
     struct workspace *workspaces; /* one for each thread */
     struct cut *cuts;             /* PIECES_PER_THREAD for each thread, and one more */
+    struct partial *partials;     /* PARTIAL_BYTES_PER_THREAD for each thread; NULL if there is but one */
 };
 
 static inline struct cpu *cpu_of(struct backend *backend)

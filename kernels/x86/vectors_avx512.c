@@ -3,4 +3,4 @@
 #include "kernels/simd/vectors/attention.h"
 #include "kernels/simd/vectors/rows.h"
 
-const struct vector_kernels avx512_vectors = {norm, activate, add, rotate, store, attend};
+const struct vector_kernels avx512_vectors = {norm, activate, add, rotate, store, attend, attend_apart, join};

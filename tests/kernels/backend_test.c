@@ -26,6 +26,8 @@ static void check_all(const char *isa, enum isa_feature feature, unsigned thread
     struct backend *backend = open_backend(isa, thread_count);
     check_backend_products(backend);
     check_backend_attention(backend);
+    if (thread_count > 1)
+        check_backend_deep_attention(backend);
     check_backend_vectors(backend);
     backend->ops->destroy(backend);
 }

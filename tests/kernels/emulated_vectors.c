@@ -10,8 +10,10 @@
 
 #include "kernels/formulas.h"
 
-/* SIMDe 0.7.4 cannot convert sixteen halves, and its multiply-add rounds twice. */
+/* SIMDe 0.7.4 cannot convert sixteen halves or integers, and its multiply-add rounds twice. */
 typedef uint16_t half_lanes __attribute__((vector_size(32)));
+typedef int8_t code_lanes __attribute__((vector_size(16)));
+typedef int32_t whole_lanes __attribute__((vector_size(64)));
 
 static __m512 multiply_add(__m512 a, __m512 b, __m512 sums)
 {
@@ -36,6 +38,18 @@ static __m256i narrow(__m512 values)
     return (__m256i)halves;
 }
 
+static whole_lanes round_lanes(__m512 values)
+{
+    whole_lanes rounded = {0};
+    for (int i = 0; i < 16; i++)
+        rounded[i] = (int32_t)rintf(values[i]);
+    return rounded;
+}
+
+#undef _mm512_cvtepi8_epi32
+#undef _mm512_cvtepi32_epi8
+#undef _mm512_cvtepi32_ps
+#undef _mm512_cvtps_epi32
 #undef _mm512_fmadd_ps
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
@@ -43,6 +57,10 @@ static __m256i narrow(__m512 values)
 #define _mm512_fmadd_ps multiply_add
 #define _mm512_cvtph_ps widen
 #define _mm512_cvtps_ph(values, rounding) narrow(values)
+#define _mm512_cvtepi8_epi32(codes) __builtin_convertvector((code_lanes)(codes), whole_lanes)
+#define _mm512_cvtepi32_epi8(wholes) ((__m128i) __builtin_convertvector(wholes, code_lanes))
+#define _mm512_cvtepi32_ps(wholes) __builtin_convertvector(wholes, __m512)
+#define _mm512_cvtps_epi32 round_lanes
 // NOLINTEND(bugprone-reserved-identifier)
 
 #define EMULATED_INTRINSICS

@@ -3,7 +3,6 @@
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/formulas.h"
-#include "kernels/unpack.h"
 #include "tests/kernels/emulated_vectors.h"
 #include "tests/support/backend_checks.h"
 #include "tests/support/scratch.h"
@@ -38,60 +37,118 @@ static void check_swiglu(const struct vector_kernels *kernels)
     free(expected);
 }
 
-enum { HEAD_SIZE = 48, BLOCK_FLOATS = KV_BLOCK_POSITIONS * HEAD_SIZE };
-
-static void store_block(const struct vector_kernels *kernels, float stored[2 * BLOCK_FLOATS])
+/* The first positions have the edge cases, and the last are zero, tiny and huge. */
+static uint8_t *stored_block(const struct vector_kernels *kernels, enum kv_type type, uint32_t head_size)
 {
-    uint16_t head[2 * BLOCK_FLOATS];
-    float *keys = hard_floats(3, BLOCK_FLOATS), *values = hard_floats(4, BLOCK_FLOATS);
+    size_t count = (size_t)KV_BLOCK_POSITIONS * head_size;
+    float *keys = hard_floats(3, count), *values = hard_floats(4, count);
+    for (size_t d = 0; d < head_size; d++) {
+        keys[count - 1 - d] = 0;
+        values[count - 1 - d] *= 0x1p-120f;
+        values[count - 1 - d - head_size] *= 0x1p110f;
+    }
+    keys[4] = values[4] = 1; /* which NaN a half becomes is left open */
+    uint8_t *head = malloc(kv_head_bytes(type, head_size));
     for (uint32_t slot = 0; slot < KV_BLOCK_POSITIONS; slot++)
-        kernels->store(head, slot, keys + slot * HEAD_SIZE, values + slot * HEAD_SIZE, HEAD_SIZE);
-    type_widen(TYPE_F16, head, COUNT_OF(head), stored);
+        kernels->store(type, head, slot, keys + slot * head_size, values + slot * head_size, head_size);
     free(keys);
     free(values);
+    return head;
 }
 
-static void check_store(const struct vector_kernels *kernels)
+static void check_store(const struct vector_kernels *kernels, enum kv_type type)
 {
-    float got[2 * BLOCK_FLOATS], expected[2 * BLOCK_FLOATS];
-    store_block(kernels, got);
-    store_block(&ref_vectors, expected);
-    assert_same_floats(got, expected, COUNT_OF(got), "store");
+    static const uint32_t head_sizes[] = {16, 48, 64, 80, 496, HEAD_SIZE_LIMIT};
+    for (const uint32_t *size = head_sizes; size < head_sizes + COUNT_OF(head_sizes); size++) {
+        uint8_t *got = stored_block(kernels, type, *size), *expected = stored_block(&ref_vectors, type, *size);
+        cr_assert(memcmp(got, expected, kv_head_bytes(type, *size)) == 0, "heads of %u in %s", *size,
+                  kv_type_infos[type].name);
+        free(got);
+        free(expected);
+    }
+}
+
+enum { HEAD_SIZE = 48, BLOCK_COUNT = 3 };
+
+static uint8_t *random_block(enum kv_type type, uint64_t seed)
+{
+    uint8_t *head = malloc(kv_head_bytes(type, HEAD_SIZE));
+    for (uint32_t slot = 0; slot < KV_BLOCK_POSITIONS; slot++) {
+        float key_and_value[2 * HEAD_SIZE];
+        random_floats(seed * KV_BLOCK_POSITIONS + slot, key_and_value, COUNT_OF(key_and_value));
+        ref_vectors.store(type, head, slot, key_and_value, key_and_value + HEAD_SIZE, HEAD_SIZE);
+    }
+    return head;
+}
+
+/* The last block first, and then the others. */
+static void attend_in_steps(const struct vector_kernels *kernels, const struct query_group *group,
+                            struct query *queries, void *scratch)
+{
+    size_t query_bytes = (1 + BLOCK_COUNT) * partial_bytes(HEAD_SIZE);
+    struct partial *partials = aligned_alloc(alignof(struct partial), QUERY_LIMIT * query_bytes);
+    memset(partials, 0, QUERY_LIMIT * query_bytes);
+    for (size_t q = 0; q < QUERY_LIMIT; q++)
+        queries[q].partials = partial_at(partials, HEAD_SIZE, q * (1 + BLOCK_COUNT) + BLOCK_COUNT);
+    kernels->attend_apart(group, BLOCK_COUNT - 1, BLOCK_COUNT, scratch);
+    for (size_t q = 0; q < QUERY_LIMIT; q++)
+        queries[q].partials = partial_at(partials, HEAD_SIZE, q * (1 + BLOCK_COUNT) + 1);
+    kernels->attend_apart(group, 0, BLOCK_COUNT - 1, scratch);
+    for (size_t q = 0; q < QUERY_LIMIT; q++) {
+        struct partial *joined = partial_at(partials, HEAD_SIZE, q * (1 + BLOCK_COUNT));
+        joined->peak = -INFINITY;
+        kernels->join(group->kv_type, joined, queries[q].position / KV_BLOCK_POSITIONS + 1, HEAD_SIZE,
+                      queries[q].output);
+    }
+    free(partials);
 }
 
 /* Attends with runs of `run` queries at one position, in no order, from scratch memory that is full of NaN. */
-static void attend_runs(const struct vector_kernels *kernels, uint32_t run, float outputs[QUERY_LIMIT][HEAD_SIZE])
+static void attend_runs(const struct vector_kernels *kernels, enum kv_type type, uint32_t run, bool in_steps,
+                        float outputs[QUERY_LIMIT][HEAD_SIZE])
 {
     static struct workspace workspace;
-    static uint16_t halves[3][2 * BLOCK_FLOATS];
     static float vectors[QUERY_LIMIT][HEAD_SIZE];
     memset(&workspace, 0xff, sizeof workspace);
-    random_weights(run, TYPE_F16, halves, sizeof halves / sizeof(uint16_t));
+    memset(outputs, 0xff, sizeof vectors);
     random_floats(run, (float *)vectors, sizeof vectors / sizeof(float));
+    uint8_t *blocks[BLOCK_COUNT];
+    for (uint32_t b = 0; b < BLOCK_COUNT; b++)
+        blocks[b] = random_block(type, run * BLOCK_COUNT + b);
 
     struct query queries[QUERY_LIMIT];
-    for (uint32_t q = 0; q < QUERY_LIMIT; q++)
-        queries[q] = (struct query){vectors[q], outputs[q], scramble(run * 100 + q / run) % (3 * KV_BLOCK_POSITIONS)};
-    uint8_t *blocks[] = {(uint8_t *)halves[1], (uint8_t *)halves[2], (uint8_t *)halves[0]};
-    struct query_group group = {queries, QUERY_LIMIT, blocks, 0, HEAD_SIZE, run % 2 ? 0.7f : -9.0f};
-    kernels->attend(&group, workspace.scratch);
+    for (uint32_t q = 0; q < QUERY_LIMIT; q++) {
+        uint32_t position = scramble(run * 100 + q / run) % (BLOCK_COUNT * KV_BLOCK_POSITIONS);
+        queries[q] = (struct query){vectors[q], outputs[q], position, NULL};
+    }
+    struct query_group group = {queries, QUERY_LIMIT, blocks, 0, HEAD_SIZE, run % 2 ? 0.7f : -9.0f, type};
+    if (in_steps)
+        attend_in_steps(kernels, &group, queries, workspace.scratch);
+    else
+        kernels->attend(&group, workspace.scratch);
+    for (uint32_t b = 0; b < BLOCK_COUNT; b++)
+        free(blocks[b]);
 }
 
-static void check_every_tile_height(const struct vector_kernels *kernels)
+static void check_every_tile_height(const struct vector_kernels *kernels, enum kv_type type)
 {
     for (uint32_t run = 1; run <= 9; run++) {
         float got[QUERY_LIMIT][HEAD_SIZE], expected[QUERY_LIMIT][HEAD_SIZE];
-        attend_runs(kernels, run, got);
-        attend_runs(&ref_vectors, run, expected);
-        assert_same_floats((float *)got, (float *)expected, sizeof got / sizeof(float), "attend");
+        attend_runs(&ref_vectors, type, run, false, expected);
+        for (int in_steps = 0; in_steps <= 1; in_steps++) {
+            attend_runs(kernels, type, run, in_steps, got);
+            assert_same_floats((float *)got, (float *)expected, sizeof got / sizeof(float), kv_type_infos[type].name);
+        }
     }
 }
 
 static void check_kernels(const struct vector_kernels *kernels)
 {
     check_swiglu(kernels);
-    check_store(kernels);
-    check_every_tile_height(kernels);
+    for (enum kv_type type = 0; type < KV_TYPE_COUNT; type++) {
+        check_store(kernels, type);
+        check_every_tile_height(kernels, type);
+    }
 }
 
 /* For a set that backend_test.c may not reach. */

@@ -3,7 +3,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "kernels/cpu/kernels.h"
 #include "tests/support/trial.h"
 #include "tests/support/weights.h"
 
@@ -175,33 +177,37 @@ struct attention_case {
     uint32_t repeats; /* further copies of all stretches, each a sequence of its own */
     float query_size; /* above 10, most weights vanish */
     bool faults;      /* NaN in the last row's key and value, and in one query of the first */
+    enum kv_type kv_type;
 };
 
 static size_t block_bytes_of(const struct attention_case *shape)
 {
-    return 2 * shape->kv_head_count * kv_head_bytes(shape->head_size); /* two layers, of which the second is used */
+    return 2 * shape->kv_head_count *
+           kv_head_bytes(shape->kv_type, shape->head_size); /* two layers, of which the second is used */
 }
 
 /* Fills the positions below `past` of one KV head's part of a block. */
-static void put_past(struct trial *trial, uint16_t *head, uint32_t head_size, uint32_t past)
+static void put_past(struct trial *trial, const struct attention_case *shape, uint8_t *head, uint32_t past)
 {
-    size_t half_count = (size_t)head_size * KV_BLOCK_POSITIONS;
-    uint16_t *keys = malloc(kv_head_bytes(head_size)), *values = keys + half_count;
-    random_weights(trial->seed++, TYPE_F16, keys, 2 * half_count);
-    for (size_t p = past; p < KV_BLOCK_POSITIONS; p++)
-        for (size_t d = 0; d < head_size; d++)
-            keys[d * KV_BLOCK_POSITIONS + p] = values[p * head_size + d] = UINT16_MAX;
-    size_t bytes = kv_head_bytes(head_size);
-    trial->ops->copy(trial->backend, head, trial_put(trial, keys, bytes), bytes);
-    free(keys);
+    size_t bytes = kv_head_bytes(shape->kv_type, shape->head_size);
+    void *stored = malloc(bytes);
+    memset(stored, 0xff, bytes);
+    for (uint32_t slot = 0; slot < MIN(past, KV_BLOCK_POSITIONS); slot++) {
+        float key_and_value[2 * HEAD_SIZE_LIMIT];
+        random_floats(trial->seed++, key_and_value, 2 * shape->head_size);
+        ref_vectors.store(shape->kv_type, stored, slot, key_and_value, key_and_value + shape->head_size,
+                          shape->head_size);
+    }
+    trial->ops->copy(trial->backend, head, trial_put(trial, stored, bytes), bytes);
+    free(stored);
 }
 
 static uint8_t *put_block(struct trial *trial, const struct attention_case *shape, uint32_t past)
 {
     size_t bytes = block_bytes_of(shape);
     uint8_t *block = trial_poison(trial, bytes);
-    for (size_t at = bytes / 2; past > 0 && at < bytes; at += kv_head_bytes(shape->head_size))
-        put_past(trial, (void *)(block + at), shape->head_size, past);
+    for (size_t at = bytes / 2; past > 0 && at < bytes; at += kv_head_bytes(shape->kv_type, shape->head_size))
+        put_past(trial, shape, block + at, past);
     return block;
 }
 
@@ -249,11 +255,20 @@ static void play_attention(struct trial *trial, const void *parameters)
         .kv_head_count = shape->kv_head_count,
         .head_size = shape->head_size,
         .score_scale = 1 / sqrtf((float)shape->head_size),
+        .kv_type = shape->kv_type,
     };
     trial->ops->attend(trial->backend, &attention);
     trial_keep(trial, attention.output, query_floats + 1);
     for (uint32_t b = 0; b < all.block_count; b++)
         trial_keep_halves(trial, all.blocks[b], block_bytes_of(shape) / sizeof(uint16_t));
+}
+
+static void compare_attention(struct backend *backend, const struct attention_case *cases, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (struct attention_case shape = cases[i]; shape.kv_type < backend->kv_type_count; shape.kv_type++)
+            trial_compare(backend, play_attention, &shape, "attention, %u heads on %u of size %u in %s",
+                          shape.head_count, shape.kv_head_count, shape.head_size, kv_type_infos[shape.kv_type].name);
 }
 
 void check_backend_attention(struct backend *backend)
@@ -269,9 +284,18 @@ void check_backend_attention(struct backend *backend)
         {4, 2, 32, {{60, 21}}, .query_size = 4, .faults = true},
         {2, 1, 16, {{3, 1}, {0, 2}, {9, 1}, {1, 1}}, .repeats = 130, .query_size = 4},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        trial_compare(backend, play_attention, &cases[i], "attention, %u heads on %u of size %u", cases[i].head_count,
-                      cases[i].kv_head_count, cases[i].head_size);
+    compare_attention(backend, cases, COUNT_OF(cases));
+}
+
+void check_backend_deep_attention(struct backend *backend)
+{
+    static const struct attention_case cases[] = {
+        {16, 2, 32, {{1100, 1}}, .query_size = 200},
+        {7, 1, 80, {{1020, 6}, {70, 1}, {0, 2}, {1300, 1}}, .query_size = 8},
+        {70, 1, 16, {{1023, 1}}, .query_size = 4},
+        {2, 1, 16, {{1086, 3}}, .query_size = 4, .faults = true},
+    };
+    compare_attention(backend, cases, COUNT_OF(cases));
 }
 
 /* The other operations */

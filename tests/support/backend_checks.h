@@ -7,8 +7,11 @@
 /* quantize() and multiply() */
 void check_backend_products(struct backend *backend);
 
-/* attend(), with the keys and values that it stores */
+/* attend(), with the keys and values that it stores, in each KV type that it has */
 void check_backend_attention(struct backend *backend);
+
+/* The same for few rows that are deep in their contexts */
+void check_backend_deep_attention(struct backend *backend);
 
 /* norm(), rotate(), mix(), add() and copy() */
 void check_backend_vectors(struct backend *backend);

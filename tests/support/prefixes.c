@@ -76,8 +76,9 @@ static struct logits finish(sluice_sequence *sequence, const struct prompt *prom
 
 static struct logits afresh(const struct prompt *prompt)
 {
+    sluice_options options = {.thread_count = 1, .context_tokens = 1024, .kv = sluice_get_layout(keeper.model).kv};
     if (!witness)
-        witness = loaded_model(keeper.model_path.text, (sluice_options){.thread_count = 1, .context_tokens = 1024});
+        witness = loaded_model(keeper.model_path.text, options);
     sluice_sequence *sequence = new_sequence(witness);
     struct logits logits = finish(sequence, prompt);
     sluice_sequence_free(sequence);

@@ -248,6 +248,28 @@ Test(llama_flags, each_skipped_one_gets_a_line_without_its_value)
     assert_refused("plan m --mlock", "plan has no flag --mlock");
 }
 
+Test(llama_flags, the_type_of_the_keys_sets_that_of_the_values_too)
+{
+    static const char *const types[][2] = {
+        {"f16", "f16"}, {"q8_0", "q8"}, {"q5_1", "q8"}, {"q4_0", "q4"}, {"iq4_nl", "q4"}};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        ASSERT_OK(parse(path_format("serve m -ctv q4_0 -ctk %s", types[i][0]).text));
+        cr_assert_str_eq(arguments.kv, types[i][1]);
+        ASSERT_SAYS(notes.message, "Skipped -ctv: values take the type of the keys");
+    }
+    ASSERT_OK(parse("run m --cache-type-k f32"));
+    cr_assert_str_eq(arguments.kv, "f16");
+    ASSERT_SAYS(notes.message, "Skipped --cache-type-k: the widest");
+    assert_refused("serve m -ctk q3", "-ctk stands for --kv");
+    assert_refused("serve m -ctk q8_0 --kv q4", "twice");
+
+    setenv("LLAMA_ARG_CACHE_TYPE_K", "q8_0", true);
+    setenv("LLAMA_ARG_CACHE_TYPE_V", "q8_0", true);
+    ASSERT_OK(parse("serve m"));
+    cr_assert_str_eq(arguments.kv, "q8");
+    ASSERT_SAYS(notes.message, "Skipped LLAMA_ARG_CACHE_TYPE_V: values take");
+}
+
 Test(llama_flags, flash_attention_may_come_bare)
 {
     static const char *const lines[] = {"serve -fa m", "serve m -fa", "serve -fa on m", "serve --flash_attn=off -m m"};

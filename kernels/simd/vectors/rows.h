@@ -86,16 +86,3 @@ static void rotate(float *head, const float *turns, uint32_t pair_count, enum ro
         head[i * step + distance] = y * turns[i] + x * sines[i];
     }
 }
-
-static void store(void *head, uint32_t slot, const float *key, const float *value, uint32_t head_size)
-{
-    uint16_t *keys = head, *values = keys + head_size * KV_BLOCK_POSITIONS;
-    for (size_t d = 0; d < head_size; d += LANES) {
-        uint16_t halves[LANES];
-        store_halves(halves, load(key + d));
-        UNROLLED
-        for (size_t i = 0; i < LANES; i++)
-            keys[(d + i) * KV_BLOCK_POSITIONS + slot] = halves[i];
-        store_halves(values + slot * head_size + d, load(value + d));
-    }
-}

@@ -47,6 +47,20 @@ static inline void store_halves(uint16_t *halves, floats values)
     _mm_storeu_si128((void *)halves, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+/* Codes are int8. */
+static inline floats load_codes(const uint8_t *codes)
+{
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)codes)));
+}
+
+/* Rounds to nearest, ties to even. The results must fit. */
+static inline void store_codes(uint8_t *codes, floats values)
+{
+    __m256i wide = _mm256_cvtps_epi32(values);
+    __m128i narrow = _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    _mm_storel_epi64((void *)codes, _mm_packs_epi16(narrow, narrow));
+}
+
 /* LANES / 2 values, each twice in a row. */
 static inline floats load_doubled(const float *values)
 {

@@ -46,6 +46,16 @@ static inline void store_halves(uint16_t *halves, floats values)
     _mm256_storeu_si256((void *)halves, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+static inline floats load_codes(const uint8_t *codes)
+{
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)codes)));
+}
+
+static inline void store_codes(uint8_t *codes, floats values)
+{
+    _mm_storeu_si128((void *)codes, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(values)));
+}
+
 static inline floats load_doubled(const float *values)
 {
     __m256 half = _mm256_loadu_ps(values);

@@ -174,6 +174,19 @@ Test(disk, another_file_time_setting_or_instruction_set_shares_nothing)
     cr_assert(matched(PROMPT(1, 10)) == 0 && list_files() == 1);
 }
 
+Test(disk, each_kv_type_restores_its_own_prefixes_and_no_others)
+{
+    static const char *const types[] = {"f16", "q8", "q4"};
+    for (size_t i = 0; i < 2 * COUNT_OF(types); i++) {
+        keeper_load((sluice_options){.context_tokens = 8 * BLOCK, .kv = types[i % COUNT_OF(types)]});
+        keeper_open(0, AMPLE_BLOCKS);
+        cr_assert_eq(serve_prompt(PROMPT(1, 70)), i < COUNT_OF(types) ? 0 : 69);
+    }
+    keeper.model->kv_type = KV_Q8; /* padding can make the blocks of two types equally large */
+    keeper_open(0, AMPLE_BLOCKS);
+    cr_assert_eq(matched(PROMPT(1, 70)), 0);
+}
+
 static void age_files(uint64_t days)
 {
     for (size_t f = list_files(); f-- > 0;) {
@@ -203,7 +216,7 @@ Test(disk, old_files_of_other_models_count_and_go_first)
 static struct path middle_file(void)
 {
     serve_prompt(PROMPT(1, 150));
-    struct series series = {provenance_of(keeper.model), keeper.block_bytes};
+    struct series series = {provenance_of(keeper.model), keeper.block_bytes, KV_F16};
     struct prompt prompt = PROMPT(1, 150);
     struct key root = series_root(&series), first = key_after(root, prompt.tokens, BLOCK);
     struct filed filed = {{first, key_after(first, prompt.tokens + BLOCK, BLOCK), 0}, root.high, 0};

@@ -133,7 +133,8 @@ static void play_context(struct trial *trial, const void *parameters)
     cr_assert(block_count <= COUNT_OF(blocks) && shape->row_count <= COUNT_OF(places));
     for (uint32_t b = 0; b < block_count; b++)
         blocks[b] =
-            (uint8_t *)put_weights(trial, TYPE_F16, shape->kv_head_count, kv_head_bytes(shape->head_size) / 2).data;
+            (uint8_t *)put_weights(trial, TYPE_F16, shape->kv_head_count, kv_head_bytes(KV_F16, shape->head_size) / 2)
+                .data;
     for (uint32_t r = 0; r < shape->row_count; r++)
         places[r] = (struct row_place){shape->past + r, 0};
 

@@ -49,6 +49,21 @@ Test(bits, types_of_few_bits_on_every_instruction_set)
             ASSERT_SAME_HASH(RUN(model.text, "--gpu", "off", "--isa", isa->name));
 }
 
+Test(bits, each_kv_type_has_its_own_and_a_lossy_one_says_so)
+{
+    start("qwen3moe", "Q4_K", "model.gguf", 1);
+    static const char *const types[] = {"q8", "q4"};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        struct outcome outcome = RUN(model.text, "--gpu", "off", "--kv", types[i]);
+        cr_assert_eq(count_of(outcome.err, "changes the output"), 1, "%s", outcome.err);
+        struct short_text own = logits_hash(outcome);
+        cr_assert_str_neq(own.text, expected.text);
+        expected = own;
+        ASSERT_SAME_HASH(RUN(model.text, "--gpu", "off", "--kv", types[i], "-t", "3", "--batch", "7"));
+        ASSERT_SAME_HASH(RUN(model.text, "--gpu", "off", "--kv", types[i], "--isa", "ref", "--cache", "0"));
+    }
+}
+
 Test(bits, a_safetensors_folder)
 {
     start("granitemoe", "BF16", "model", 2);

@@ -1,0 +1,127 @@
+/* Writes keys and values in each KV type, and reads them back as matrices for the tiles. Include a vector layer first.
+ */
+#pragma once
+
+#include "kernels/simd/vectors/hadamard.h"
+#include "kernels/simd/vectors/tiles.h"
+
+static void store_as_halves(uint16_t *keys, uint32_t slot, const float *key, const float *value, uint32_t head_size)
+{
+    uint16_t *values = keys + head_size * KV_BLOCK_POSITIONS;
+    for (size_t d = 0; d < head_size; d += LANES) {
+        uint16_t halves[LANES];
+        store_halves(halves, load(key + d));
+        UNROLLED
+        for (size_t i = 0; i < LANES; i++)
+            keys[(d + i) * KV_BLOCK_POSITIONS + slot] = halves[i];
+        store_halves(values + slot * head_size + d, load(value + d));
+    }
+}
+
+/* Infinity if any value is not finite. */
+static float largest_magnitude(const float *values, uint32_t count)
+{
+    floats peaks = splat(0), faults = splat(0);
+    for (size_t i = 0; i < count; i += LANES) {
+        floats x = load(values + i);
+        peaks = larger((floats)((words)x & FLOAT_MAGNITUDE_BITS), peaks);
+        faults = fused(x, splat(0), faults);
+    }
+    return largest_lane(if_less(faults, splat(1), peaks, splat(INFINITY)));
+}
+
+static void pack_nibbles(uint8_t *codes, uint32_t byte_count)
+{
+    const uint64_t kept = KV_Q4_KEPT * UINT64_C(0x0101010101010101);
+    for (size_t at = 0; at < byte_count; at += sizeof kept) {
+        uint64_t lower, upper;
+        memcpy(&lower, codes + at, sizeof lower);
+        memcpy(&upper, codes + byte_count + at, sizeof upper);
+        lower = (lower & kept) >> 4 | (upper & kept);
+        memcpy(codes + at, &lower, sizeof lower);
+    }
+}
+
+/* Leaves a key's or value's bytes at the start of `codes`, and returns its scale. */
+static float encode(enum kv_type type, const float *vector, uint32_t head_size, uint8_t codes[HEAD_SIZE_LIMIT])
+{
+    float turned[HEAD_SIZE_LIMIT], nudge = kv_type_infos[type].nudge;
+    hadamard(turned, vector, head_size);
+    struct input_scale scale = input_scale(float_bits(largest_magnitude(turned, head_size)));
+    for (size_t d = 0; d < head_size; d += LANES)
+        store_codes(codes + d, larger(load(turned + d) * scale.inverse + nudge, splat(INT8_MIN)));
+    if (type == KV_Q4)
+        pack_nibbles(codes, head_size / 2);
+    return scale.scale;
+}
+
+static void store(enum kv_type type, void *head, uint32_t slot, const float *key, const float *value,
+                  uint32_t head_size)
+{
+    if (!kv_is_coded(type)) {
+        store_as_halves(head, slot, key, value, head_size);
+        return;
+    }
+    uint8_t *keys = head, *values = keys + kv_values_offset(type, head_size), codes[HEAD_SIZE_LIMIT] = {0};
+    float *scales = (void *)(keys + kv_scales_offset(type, head_size));
+    size_t byte_count = head_size * kv_type_infos[type].bits / 8;
+    scales[slot] = encode(type, key, head_size, codes);
+    for (size_t i = 0; i < byte_count; i++)
+        keys[i * KV_BLOCK_POSITIONS + slot] = codes[i];
+    scales[KV_BLOCK_POSITIONS + slot] = encode(type, value, head_size, codes);
+    memcpy(values + slot * byte_count, codes, byte_count);
+}
+
+/* Holds a block's keys or its values as whole codes, and what unpack_nibbles() writes beyond them. */
+typedef uint8_t code_buffer[KV_BLOCK_POSITIONS * HEAD_SIZE_LIMIT + sizeof(words)];
+
+static inline void widen_nibbles(uint8_t *codes, const uint8_t *packed, size_t byte_count, int shift)
+{
+    for (size_t at = 0; at < byte_count; at += sizeof(words)) {
+        words bytes;
+        memcpy(&bytes, packed + at, sizeof bytes);
+        bytes = (bytes << shift & KV_Q4_KEPT * 0x01010101U) | KV_Q4_MIDDLE * 0x01010101U;
+        memcpy(codes + at, &bytes, sizeof bytes);
+    }
+}
+
+/* Each run of bytes yields its lower halves and then its upper. Whole vectors may overshoot a run: they read no further
+ * than the scales, and what they write is overwritten next. */
+static void unpack_nibbles(uint8_t *codes, const uint8_t *packed, uint32_t run_count, size_t run_bytes)
+{
+    for (uint32_t run = 0; run < run_count; run++, packed += run_bytes, codes += 2 * run_bytes) {
+        widen_nibbles(codes, packed, run_bytes, 4);
+        widen_nibbles(codes + run_bytes, packed, run_bytes, 0);
+    }
+}
+
+/* Either matrix may lie in `buffer`. */
+static struct kv_matrix key_matrix(const struct query_group *group, const uint8_t *head, code_buffer buffer)
+{
+    size_t key_bytes = kv_values_offset(group->kv_type, group->head_size);
+    struct kv_matrix matrix = {head, group->kv_type, group->head_size, KV_BLOCK_POSITIONS, head + key_bytes};
+    if (group->kv_type == KV_Q4) {
+        unpack_nibbles(buffer, head, 1, key_bytes);
+        matrix.entries = buffer;
+    }
+    return matrix;
+}
+
+static struct kv_matrix value_matrix(const struct query_group *group, const uint8_t *head, const uint8_t *next_head,
+                                     code_buffer buffer)
+{
+    const uint8_t *values = head + kv_values_offset(group->kv_type, group->head_size);
+    struct kv_matrix matrix = {values, group->kv_type, KV_BLOCK_POSITIONS, group->head_size, next_head};
+    if (group->kv_type == KV_Q4) {
+        unpack_nibbles(buffer, values, KV_BLOCK_POSITIONS, group->head_size / 2);
+        matrix.entries = buffer;
+    }
+    return matrix;
+}
+
+/* Those of the keys, then those of the values; NULL for a type that has none. */
+static const float *scales_of(const struct query_group *group, const uint8_t *head)
+{
+    return kv_is_coded(group->kv_type) ? (const void *)(head + kv_scales_offset(group->kv_type, group->head_size))
+                                       : NULL;
+}
