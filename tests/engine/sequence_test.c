@@ -55,9 +55,9 @@ Test(sequence, truncating_forgets_the_tail)
     ASSERT_SAME_LOGITS(feed_text(first, 2, 30), afresh(50, 30));
 }
 
-Test(sequence, forks_share_blocks_and_then_go_their_own_ways)
+static void check_forks(const char *kv)
 {
-    start((sluice_options){0});
+    start((sluice_options){.kv = kv});
     feed_text(first, 1, 70);
     cr_assert_eq(sluice_sequence_fork(first, &second, &error), SLUICE_OK);
     cr_assert_eq(model->kv.used_count, 2);
@@ -66,6 +66,22 @@ Test(sequence, forks_share_blocks_and_then_go_their_own_ways)
     cr_assert_eq(model->kv.used_count, 3);
     ASSERT_SAME_LOGITS(feed_text(second, 2, 1), afresh(70, 6));
     ASSERT_SAME_LOGITS(feed_text(first, 1, 1), afresh(76, 0));
+}
+
+Test(sequence, forks_share_blocks_and_then_go_their_own_ways)
+{
+    check_forks(NULL);
+}
+
+Test(sequence, forks_of_a_lossy_kv_type_lose_nothing_more)
+{
+    check_forks("q4");
+}
+
+Test(sequence, an_unknown_kv_type_is_refused_with_the_known_ones)
+{
+    cr_assert_eq(sluice_open("model.gguf", &(sluice_options){.kv = "q8_0"}, &model, &error), SLUICE_MISUSED);
+    ASSERT_SAYS(error.message, "f16, q8 or q4");
 }
 
 Test(sequence, sequences_in_one_pass_get_the_logits_that_they_get_alone)

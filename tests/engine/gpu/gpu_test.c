@@ -48,6 +48,18 @@ Test(gpu, every_family_gives_the_cpus_bits_at_any_cache_size)
     }
 }
 
+Test(gpu, a_kv_type_that_the_card_lacks_is_refused_or_left_to_the_cpu)
+{
+    struct path path = synth_model("llama", "F16", "model.gguf", 1);
+    sluice_model *model;
+    sluice_error error;
+    cr_assert_eq(sluice_open(path.text, &(sluice_options){.gpu = "0", .kv = "q8"}, &model, &error), SLUICE_FAILED);
+    ASSERT_SAYS(error.message, "Give --kv f16 or --gpu off");
+    model = loaded_model(path.text, (sluice_options){.gpu = "auto", .vram_bytes = 256 * MIB, .kv = "q8"});
+    cr_assert_eq(model->backend->device_bytes, 0);
+    sluice_close(model);
+}
+
 Test(gpu, a_trunk_larger_than_vram_is_streamed)
 {
     struct path path = synth_model("llama", "F32", "model.gguf", 1);

@@ -35,6 +35,20 @@ Test(memory, the_peak_stays_under_ram_with_cache_batch_and_context_all_full)
     cr_assert_geq(outcome.peak_rss_bytes, 170 * MIB, "the plan should use what it is given");
 }
 
+Test(memory, a_smaller_kv_type_holds_a_longer_context_in_the_same_ram)
+{
+    double f16_tokens = json_field(PLAN("--ram", "200M"), "context_tokens");
+    double f16_bytes = json_field(PLAN("--ram", "200M", "-c", "1024"), "context_bytes");
+    cr_assert_eq(json_field(PLAN("--ram", "200M", "-c", "1024", "--kv", "q8"), "context_bytes"), f16_bytes / 128 * 68);
+    cr_assert_eq(json_field(PLAN("--ram", "200M", "-c", "1024", "--kv", "q4"), "context_bytes"), f16_bytes / 128 * 36);
+    cr_assert_gt(json_field(PLAN("--ram", "200M", "--kv", "q4"), "context_tokens"), 3 * f16_tokens);
+
+    struct outcome outcome = SLUICE("bench", model.text, "--json", "--gpu", "off", "-t", "5", "--ram", "200M", "--kv",
+                                    "q4", "--depth", "8000", "--prefill", "0", "--warmup", "0", "-n", "2");
+    cr_assert_eq(json_field(outcome, "decode_tokens"), 2);
+    cr_assert_leq(outcome.peak_rss_bytes, 200 * MIB);
+}
+
 Test(memory, a_trunk_larger_than_ram_is_streamed_for_the_same_bits)
 {
     struct outcome plan = PLAN("--ram", "54M");
