@@ -139,7 +139,8 @@ static void queue_attention(struct bench *bench, struct load load)
                                   HEADS,
                                   KV_HEADS,
                                   HEAD_SIZE,
-                                  0.09f};
+                                  0.09f,
+                                  KV_F16};
     bench->ops->attend(bench->card, &attention);
 }
 

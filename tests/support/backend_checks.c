@@ -1,6 +1,7 @@
 /* Outputs start as poison and are kept with their gaps, so that a value left out or written astray shows. */
 #include "tests/support/backend_checks.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,6 +141,7 @@ static void check_product_type(struct backend *backend, enum weight_type type)
 /* As an MoE block asks: many experts, some without a token. */
 static void check_product_list(struct backend *backend)
 {
+    assert(backend->type_count > 0);
     struct product_case cases[150];
     for (uint32_t i = 0; i < COUNT_OF(cases); i++) {
         enum weight_type type = i % backend->type_count;
@@ -177,6 +179,7 @@ struct attention_case {
     uint32_t repeats; /* further copies of all stretches, each a sequence of its own */
     float query_size; /* above 10, most weights vanish */
     bool faults;      /* NaN in the last row's key and value, and in one query of the first */
+    bool f16_only;    /* it tests how work is shared out, which is the same for all types */
     enum kv_type kv_type;
 };
 
@@ -265,24 +268,26 @@ static void play_attention(struct trial *trial, const void *parameters)
 
 static void compare_attention(struct backend *backend, const struct attention_case *cases, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        for (struct attention_case shape = cases[i]; shape.kv_type < backend->kv_type_count; shape.kv_type++)
+    for (size_t i = 0; i < count; i++) {
+        unsigned type_count = cases[i].f16_only ? KV_F16 + 1 : backend->kv_type_count;
+        for (struct attention_case shape = cases[i]; shape.kv_type < type_count; shape.kv_type++)
             trial_compare(backend, play_attention, &shape, "attention, %u heads on %u of size %u in %s",
                           shape.head_count, shape.kv_head_count, shape.head_size, kv_type_infos[shape.kv_type].name);
+    }
 }
 
 void check_backend_attention(struct backend *backend)
 {
     static const struct attention_case cases[] = {
         {1, 1, 16, {{0, 1}}, .query_size = 4},
-        {16, 2, 128, {{700, 1}}, .query_size = 4},
-        {4, 2, 64, {{0, 131}}, .query_size = 4},
-        {3, 3, 48, {{50, 90}}, .query_size = 200},
+        {16, 2, 128, {{700, 1}}, .query_size = 4, .f16_only = true},
+        {4, 2, 64, {{0, 131}}, .query_size = 4, .f16_only = true},
+        {3, 3, 48, {{50, 90}}, .query_size = 200, .f16_only = true},
         {14, 2, 80, {{63, 1}, {120, 11}, {64, 1}, {0, 3}}, .query_size = 8},
-        {70, 1, 32, {{62, 3}}, .query_size = 4},
+        {70, 1, 32, {{62, 3}}, .query_size = 4, .f16_only = true},
         {5, 1, HEAD_SIZE_LIMIT, {{125, 5}}, .query_size = 4},
         {4, 2, 32, {{60, 21}}, .query_size = 4, .faults = true},
-        {2, 1, 16, {{3, 1}, {0, 2}, {9, 1}, {1, 1}}, .repeats = 130, .query_size = 4},
+        {2, 1, 16, {{3, 1}, {0, 2}, {9, 1}, {1, 1}}, .repeats = 130, .query_size = 4, .f16_only = true},
     };
     compare_attention(backend, cases, COUNT_OF(cases));
 }
@@ -292,7 +297,7 @@ void check_backend_deep_attention(struct backend *backend)
     static const struct attention_case cases[] = {
         {16, 2, 32, {{1100, 1}}, .query_size = 200},
         {7, 1, 80, {{1020, 6}, {70, 1}, {0, 2}, {1300, 1}}, .query_size = 8},
-        {70, 1, 16, {{1023, 1}}, .query_size = 4},
+        {70, 1, 16, {{1023, 1}}, .query_size = 4, .f16_only = true},
         {2, 1, 16, {{1086, 3}}, .query_size = 4, .faults = true},
     };
     compare_attention(backend, cases, COUNT_OF(cases));

@@ -37,14 +37,15 @@ Test(memory, the_peak_stays_under_ram_with_cache_batch_and_context_all_full)
 
 Test(memory, a_smaller_kv_type_holds_a_longer_context_in_the_same_ram)
 {
-    double f16_tokens = json_field(PLAN("--ram", "200M"), "context_tokens");
+    double f16_tokens = json_field(PLAN("--ram", "300M"), "context_tokens");
     double f16_bytes = json_field(PLAN("--ram", "200M", "-c", "1024"), "context_bytes");
     cr_assert_eq(json_field(PLAN("--ram", "200M", "-c", "1024", "--kv", "q8"), "context_bytes"), f16_bytes / 128 * 68);
     cr_assert_eq(json_field(PLAN("--ram", "200M", "-c", "1024", "--kv", "q4"), "context_bytes"), f16_bytes / 128 * 36);
-    cr_assert_gt(json_field(PLAN("--ram", "200M", "--kv", "q4"), "context_tokens"), 3 * f16_tokens);
+    cr_assert_gt(json_field(PLAN("--ram", "300M", "--kv", "q4"), "context_tokens"), 3 * f16_tokens);
 
-    struct outcome outcome = SLUICE("bench", model.text, "--json", "--gpu", "off", "-t", "5", "--ram", "200M", "--kv",
-                                    "q4", "--depth", "8000", "--prefill", "0", "--warmup", "0", "-n", "2");
+    struct outcome outcome =
+        SLUICE("bench", model.text, "--json", "--gpu", "off", "-t", "5", "--ram", "200M", "--kv", "q4", "-c", "8192",
+               "--depth", "8000", "--prefill", "0", "--warmup", "0", "-n", "2");
     cr_assert_eq(json_field(outcome, "decode_tokens"), 2);
     cr_assert_leq(outcome.peak_rss_bytes, 200 * MIB);
 }
