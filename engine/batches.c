@@ -65,3 +65,35 @@ void batch_repay(sluice_model *model, const struct workspace *work)
     if (work != &model->work)
         pager_repay_front(model->pager);
 }
+
+static status run_pass(struct pass *pass, const struct segment *segments, uint32_t segment_count,
+                       struct headway headway, struct error *error)
+{
+    const sluice_watcher *watcher = headway.watcher;
+    TRY(pass_begin(pass, segments, segment_count, error));
+    for (uint64_t row_count = pass->row_count; pass_has_layers_left(pass);) {
+        uint64_t done = headway.done + row_count * pass->next_layer / pass->shape->layer_count;
+        if (watcher && watcher->progress && !watcher->progress(watcher->context, done, headway.total)) {
+            error_set(error, "Cancelled.");
+            return CANCELLED;
+        }
+        TRY(pass_run_layer(pass, error));
+    }
+    return pass_finish(pass, error);
+}
+
+status batch_run(sluice_model *model, const struct segment *segments, uint32_t segment_count, struct headway headway,
+                 struct error *error)
+{
+    uint32_t row_count = 0;
+    for (uint32_t s = 0; s < segment_count; s++)
+        row_count += segments[s].token_count;
+    struct workspace borrowed;
+    model->pass.work = batch_borrow(model, row_count, &borrowed);
+    pager_begin_pass(model->pager, row_count);
+    status result = run_pass(&model->pass, segments, segment_count, headway, error);
+    batch_repay(model, model->pass.work);
+    model->pass.work = &model->work;
+    pager_end_pass(model->pager);
+    return result;
+}

@@ -16,3 +16,13 @@ uint32_t batch_size(sluice_model *model, uint32_t length, size_t token_count);
  * out in memory of the cache. One can be out at a time. */
 struct workspace *batch_borrow(sluice_model *model, uint32_t row_count, struct workspace *borrowed);
 void batch_repay(sluice_model *model, const struct workspace *work);
+
+/* `done` of `total` tokens came before a pass. The watcher may be NULL. */
+struct headway {
+    const sluice_watcher *watcher;
+    uint64_t done, total;
+};
+
+/* A whole pass in such a workspace, which the watcher may cancel between layers. */
+status batch_run(sluice_model *model, const struct segment *segments, uint32_t segment_count, struct headway headway,
+                 struct error *error);

@@ -18,6 +18,7 @@ enum {
     BOOKKEEPING_BYTES_PER_TOKEN = 13, /* in the prompt, the ticket and the sequence, and its block table */
     BATCH_ROW_LIMIT = 2048,
     SIDE_ROW_LIMIT = 256,
+    ROWS_PER_SCORED_ROW = 8, /* a row of logits takes as much memory as several rows of all other buffers */
     PARALLEL_LIMIT = 256,
     MODEST_CONTEXT_TOKENS = 4096,
     ANSWER_TOKENS = 512, /* that a suggested context leaves */
@@ -95,6 +96,8 @@ static void plan_workspaces(const struct weights *weights, uint32_t context_toke
 {
     uint32_t parallel = budget->parallel, block_count = parallel * kv_blocks_for(context_tokens);
     budget->work_limits = (struct workspace_limits){rows, block_count, 1, weights->forms};
+    if (budget->scores_text)
+        budget->work_limits.logit_row_count = (uint32_t)divide_up(rows, ROWS_PER_SCORED_ROW);
     if (parallel > 1) {
         budget->side_limits = budget->step_limits = budget->work_limits;
         budget->side_limits.row_count = MIN(rows, SIDE_ROW_LIMIT);
@@ -221,7 +224,9 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
                    const struct means *means, struct budget *budget, struct error *error)
 {
     const struct shape *shape = &weights->blueprint->shape;
-    *budget = (struct budget){.parallel = MAX(options->parallel, 1), .kv_block_bytes = kv_block_bytes(shape, kv_type)};
+    *budget = (struct budget){.parallel = MAX(options->parallel, 1),
+                              .scores_text = means->scores_text,
+                              .kv_block_bytes = kv_block_bytes(shape, kv_type)};
     if (options->parallel > PARALLEL_LIMIT)
         return MISUSE(error, "sluice runs up to %d requests at once. Lower --parallel.", PARALLEL_LIMIT);
     if (options->context_tokens > shape->context_length)

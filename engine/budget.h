@@ -12,6 +12,7 @@ struct means {
     uint64_t opening_peak_bytes; /* the most that it held while reading the headers */
     uint64_t backend_host_bytes;
     uint64_t card_bytes; /* 0 to compute on the CPU */
+    bool scores_text;    /* passes will want the logits of many rows */
 };
 
 /* The most tokens of one answer that go into a step: the sampled one, and those that a grammar forces. */
@@ -26,6 +27,7 @@ struct budget {
     uint64_t kv_block_bytes;
     uint64_t context_room_bytes; /* how much larger a context could have been planned */
     uint32_t parallel;
+    bool scores_text;
     struct workspace_limits work_limits;
     /* With several requests, short prompts and answers run while a long prompt pauses. These have no rows otherwise. */
     struct workspace_limits side_limits, step_limits;

@@ -25,6 +25,7 @@ struct sluice_model {
     enum kv_type kv_type;
     struct keeping keeping;
     bool sizes_its_batches; /* a long prompt may borrow from the cache for a larger one */
+    bool scores_text;       /* see scoring.h */
     struct census *census;  /* NULL if it is ignored */
 
     /* From sluice_load(). */
@@ -54,3 +55,6 @@ sluice_stats model_counts(const sluice_model *model);
 
 /* Picks the back end and plans the memory: the card if the options or the plan favour it, else the CPU. */
 status model_place(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes, struct error *error);
+
+/* Plans the memory of an open model afresh, on the same back end, around all that the process holds by now. */
+status model_replan(sluice_model *model, const sluice_options *options, struct error *error);

@@ -73,6 +73,11 @@ status pass_run_layer(struct pass *pass, struct error *error)
     return OK;
 }
 
+static uint32_t wanted_rows(const struct segment *segment)
+{
+    return segment->logits ? segment->earlier_count + 1 : 0;
+}
+
 void pass_drop_unwanted_rows(struct pass *pass)
 {
     size_t width = pass->shape->width;
@@ -80,34 +85,37 @@ void pass_drop_unwanted_rows(struct pass *pass)
     uint32_t end = 0, kept = 0;
     for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
         end += segment->token_count;
-        if (segment->logits && end - 1 != kept)
-            pass->backend->ops->copy(pass->backend, residual + kept * width, residual + (end - 1) * width,
-                                     width * sizeof(float));
-        kept += segment->logits != NULL;
+        for (uint32_t row = end - wanted_rows(segment); row < end; row++, kept++)
+            if (row != kept)
+                pass->backend->ops->copy(pass->backend, residual + kept * width, residual + row * width,
+                                         width * sizeof(float));
     }
     pass->row_count = kept;
 }
 
-status pass_finish(struct pass *pass, struct error *error)
+/* Rows come in ascending order, and are computed as many at once as the workspace holds. */
+static status deliver_row(struct pass *pass, uint32_t row, float *logits, struct error *error)
 {
-    struct backend *backend = pass->backend;
     const struct shape *shape = pass->shape;
     const struct workspace *work = pass->work;
+    size_t place = row % work->logit_row_count;
+    if (place == 0)
+        TRY(output_block(pass, row, MIN(pass->row_count - row, work->logit_row_count), error));
+    TRY(pass->backend->ops->download(pass->backend, logits, work->logits + place * shape->vocabulary_size,
+                                     shape->vocabulary_size * sizeof(float), error));
+    for (uint32_t i = 0; shape->logit_scale != 1 && i < shape->vocabulary_size; i++)
+        logits[i] *= shape->logit_scale;
+    TRY(pass_check_finite(pass, logits, shape->vocabulary_size, error));
+    return pass->reader.read ? pass->reader.read(pass->reader.context, logits, error) : OK;
+}
+
+status pass_finish(struct pass *pass, struct error *error)
+{
     uint32_t row = 0;
-    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
-        if (!segment->logits)
-            continue;
-        size_t place = row % work->logit_row_count;
-        if (place == 0)
-            TRY(output_block(pass, row, MIN(pass->row_count - row, work->logit_row_count), error));
-        row++;
-        TRY(backend->ops->download(backend, segment->logits, work->logits + place * shape->vocabulary_size,
-                                   shape->vocabulary_size * sizeof(float), error));
-        for (uint32_t i = 0; shape->logit_scale != 1 && i < shape->vocabulary_size; i++)
-            segment->logits[i] *= shape->logit_scale;
-        TRY(pass_check_finite(pass, segment->logits, shape->vocabulary_size, error));
-    }
-    return backend->ops->wait(backend, error);
+    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++)
+        for (uint32_t end = row + wanted_rows(segment); row < end; row++)
+            TRY(deliver_row(pass, row, segment->logits, error));
+    return pass->backend->ops->wait(pass->backend, error);
 }
 
 void pass_note_span(const struct pass *pass, const char *name, uint64_t start_ns)

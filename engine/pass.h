@@ -13,7 +13,14 @@ struct segment {
     const struct kv_table *table;
     const int32_t *tokens;
     uint32_t token_count;
-    float *logits; /* receives those after its last token; NULL if they are not wanted */
+    float *logits;          /* receives those after its last token; NULL if they are not wanted */
+    uint32_t earlier_count; /* of the tokens before the last, those whose logits pass through `logits` first */
+};
+
+/* Sees each row of logits as it is delivered. A failure ends the pass. */
+struct logit_reader {
+    status (*read)(void *context, const float *logits, struct error *error);
+    void *context;
 };
 
 /* Lets a benchmark look into the mixture of experts. Any function may be NULL. */
@@ -40,6 +47,7 @@ struct pass {
     struct workspace *work;
     struct census *census;
     struct probe probe;
+    struct logit_reader reader; /* optional */
     sluice_observer observer;
     uint64_t wait_ns; /* in the pager, over all passes */
 

@@ -19,6 +19,7 @@ static status plan_on_backend(sluice_model *model, const sluice_options *options
         .opening_peak_bytes = peak_bytes > peak_before_bytes ? peak_bytes : 0,
         .backend_host_bytes = model->backend->host_bytes,
         .card_bytes = model->backend->device_bytes,
+        .scores_text = model->scores_text,
     };
     return budget_make(&model->weights, model->kv_type, options, &means, &model->budget, error);
 }
@@ -95,4 +96,11 @@ status model_place(sluice_model *model, const sluice_options *options, uint64_t 
         log_line("--kv %s rounds keys and values to %u bits, which changes the output.",
                  kv_type_infos[model->kv_type].name, kv_type_infos[model->kv_type].bits);
     return OK;
+}
+
+status model_replan(sluice_model *model, const sluice_options *options, struct error *error)
+{
+    assert(model->state == MODEL_OPEN);
+    budget_free(&model->budget);
+    return plan_on_backend(model, options, UINT64_MAX, error);
 }

@@ -81,22 +81,6 @@ status sequence_extend(sluice_sequence *sequence, uint32_t count, struct error *
                 sequence->model->budget.context_tokens);
 }
 
-/* `done` of `total` tokens came before this segment. */
-static status run_pass(struct pass *pass, const struct segment *segment, const sluice_watcher *watcher, uint64_t done,
-                       uint64_t total, struct error *error)
-{
-    TRY(pass_begin(pass, segment, 1, error));
-    while (pass_has_layers_left(pass)) {
-        uint64_t progress = done + (uint64_t)segment->token_count * pass->next_layer / pass->shape->layer_count;
-        if (watcher && watcher->progress && !watcher->progress(watcher->context, progress, total)) {
-            error_set(error, "Cancelled.");
-            return CANCELLED;
-        }
-        TRY(pass_run_layer(pass, error));
-    }
-    return pass_finish(pass, error);
-}
-
 static status feed(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits,
                    const sluice_watcher *watcher, struct error *error)
 {
@@ -108,15 +92,9 @@ static status feed(sluice_sequence *sequence, const int32_t *tokens, size_t coun
     for (size_t done = 0; done < count;) {
         batch_mind_memory(model);
         uint32_t length = sequence->table.length, rows = batch_size(model, length, count - done);
-        struct segment segment = {&sequence->table, tokens + done, rows, done + rows == count ? logits : NULL};
+        struct segment segment = {&sequence->table, tokens + done, rows, done + rows == count ? logits : NULL, 0};
         TRY(sequence_extend(sequence, rows, error));
-        struct workspace borrowed;
-        model->pass.work = batch_borrow(model, rows, &borrowed);
-        pager_begin_pass(model->pager, rows);
-        status result = run_pass(&model->pass, &segment, watcher, done, count, error);
-        batch_repay(model, model->pass.work);
-        model->pass.work = &model->work;
-        pager_end_pass(model->pager);
+        status result = batch_run(model, &segment, 1, (struct headway){watcher, done, count}, error);
         if (result != OK) {
             kv_table_truncate(&sequence->table, length);
             return result;

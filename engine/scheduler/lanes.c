@@ -59,7 +59,7 @@ static void put(sluice_scheduler *scheduler, struct lane *lane, uint32_t seat, s
     bool wants_logits = rows == tokens_left(ticket) && !ticket->prompt_only;
     float *logits = scheduler->logits + (size_t)seat * sluice_vocabulary_size(scheduler->model);
     lane->segments[seat] = (struct segment){&ticket->sequence->table, ticket->tokens + ticket->done_count, rows,
-                                            wants_logits ? logits : NULL};
+                                            wants_logits ? logits : NULL, 0};
     lane->tickets[seat] = ticket;
     ticket->lane = lane;
 }

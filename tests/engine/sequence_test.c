@@ -93,8 +93,8 @@ Test(sequence, sequences_in_one_pass_get_the_logits_that_they_get_alone)
     int32_t tokens[] = {7, 8, 9, 10, 11};
     struct logits together[2], alone;
     cr_assert(kv_table_extend(&first->table, 3) && kv_table_extend(&second->table, 2));
-    struct segment segments[] = {{&first->table, tokens, 3, together[0].values},
-                                 {&second->table, tokens + 3, 2, together[1].values}};
+    struct segment segments[] = {{&first->table, tokens, 3, together[0].values, 0},
+                                 {&second->table, tokens + 3, 2, together[1].values, 0}};
     ASSERT_OK(pass_begin(&model->pass, segments, 2, inner_error(&error)));
     while (pass_has_layers_left(&model->pass))
         ASSERT_OK(pass_run_layer(&model->pass, inner_error(&error)));
