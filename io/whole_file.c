@@ -57,20 +57,29 @@ int file_replace(const char *path, const char *temporary, mode_t mode, const voi
     return failure;
 }
 
-static int write_named(const char *path, const void *bytes, size_t size)
+static int name_draft(struct draft *draft, const char *path)
 {
     struct stat facts;
     bool exists = stat(path, &facts) == 0;
-    if (exists && !S_ISREG(facts.st_mode)) {
+    *draft = (struct draft){.mode = exists ? facts.st_mode & 0777 : 0666};
+    if (exists && (!realpath(path, draft->target) || access(path, W_OK) != 0))
+        return errno;
+    if (!exists && snprintf(draft->target, sizeof draft->target, "%s", path) >= (int)sizeof draft->target)
+        return ENAMETOOLONG;
+    snprintf(draft->temporary, sizeof draft->temporary, "%s.%08x.tmp", draft->target, (unsigned)scramble(clock_ns()));
+    return 0;
+}
+
+static int write_named(const char *path, const void *bytes, size_t size)
+{
+    struct stat facts;
+    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
         int fd = open(path, O_WRONLY | O_CLOEXEC);
         return fd < 0 ? errno : write_and_close(fd, bytes, size, false);
     }
-    char resolved[PATH_MAX], temporary[PATH_MAX + 32];
-    if (exists && (!realpath(path, resolved) || access(path, W_OK) != 0))
-        return errno;
-    const char *target = exists ? resolved : path;
-    snprintf(temporary, sizeof temporary, "%s.%08x.tmp", target, (unsigned)scramble(clock_ns()));
-    return file_replace(target, temporary, exists ? facts.st_mode & 0777 : 0666, bytes, size);
+    struct draft draft;
+    int failure = name_draft(&draft, path);
+    return failure ? failure : file_replace(draft.target, draft.temporary, draft.mode, bytes, size);
 }
 
 status file_write_all(const char *path, const void *bytes, size_t size, struct error *error)
@@ -80,4 +89,44 @@ status file_write_all(const char *path, const void *bytes, size_t size, struct e
         return FAIL(error, "Cannot write %s: %s. Name a file in a folder that is writable and has room.", path,
                     strerror(failure));
     return OK;
+}
+
+int draft_begin(struct draft *draft, const char *path)
+{
+    int failure = name_draft(draft, path);
+    if (failure)
+        return failure;
+    int fd = open(draft->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode);
+    if (fd < 0)
+        return errno;
+    draft->file = fdopen(fd, "w");
+    if (draft->file)
+        return 0;
+    close(fd);
+    unlink(draft->temporary);
+    return ENOMEM;
+}
+
+int draft_finish(struct draft *draft)
+{
+    int failure = fflush(draft->file) == 0 && fsync(fileno(draft->file)) == 0 ? 0 : errno;
+    if (fclose(draft->file) != 0 && !failure)
+        failure = errno;
+    draft->file = NULL;
+    if (!failure && rename(draft->temporary, draft->target) != 0)
+        failure = errno;
+    if (failure)
+        unlink(draft->temporary);
+    else
+        sync_folder_of(draft->target);
+    return failure;
+}
+
+void draft_abandon(struct draft *draft)
+{
+    if (!draft->file)
+        return;
+    fclose(draft->file);
+    draft->file = NULL;
+    unlink(draft->temporary);
 }

@@ -1,6 +1,8 @@
-/* Writes a small file so that a crash at any moment leaves the old one or the new one, whole. */
+/* Writes a file so that a crash at any moment leaves the old one or the new one, whole. */
 #pragma once
 
+#include <limits.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "io/error.h"
@@ -12,3 +14,17 @@ int file_replace(const char *path, const char *temporary, mode_t mode, const voi
 /* The same for a path that a user named. A link is followed, a file that exists keeps its permissions, and a pipe or a
  * device is simply written to. */
 status file_write_all(const char *path, const void *bytes, size_t size, struct error *error);
+
+/* A regular file that a user named and that is too large to write at once. It has a temporary name until it is whole.
+ * The functions return 0 or an errno. */
+struct draft {
+    FILE *file; /* NULL unless it is being written */
+    char target[PATH_MAX], temporary[PATH_MAX + 32];
+    mode_t mode;
+};
+
+int draft_begin(struct draft *draft, const char *path);
+/* On failure the target is as it was, and nothing is left behind. */
+int draft_finish(struct draft *draft);
+/* Does nothing to a draft that is all zeros, or finished. */
+void draft_abandon(struct draft *draft);

@@ -10,6 +10,7 @@ enum command_id {
     COMMAND_PLAN,
     COMMAND_BENCH,
     COMMAND_SWEEP,
+    COMMAND_PERPLEXITY,
     COMMAND_DRIVES,
     COMMAND_PLACE,
     COMMAND_CENSUS,
@@ -96,6 +97,10 @@ struct arguments {
     struct text_list drive_sets;
     double seconds;
 
+    /* perplexity */
+    const char *save, *against;
+    int64_t chunk_tokens, chunks;
+
     /* place */
     bool dry_run;
 
@@ -122,6 +127,7 @@ status serve_command(const struct arguments *arguments, struct error *error);
 status plan_command(const struct arguments *arguments, struct error *error);
 status bench_command(const struct arguments *arguments, struct error *error);
 status sweep_command(const struct arguments *arguments, struct error *error);
+status perplexity_command(const struct arguments *arguments, struct error *error);
 status drives_command(const struct arguments *arguments, struct error *error);
 status place_command(const struct arguments *arguments, struct error *error);
 status census_command(const struct arguments *arguments, struct error *error);

@@ -15,7 +15,7 @@ static uint32_t or_default(int64_t value)
     return value == UNSET ? 0 : (uint32_t)value;
 }
 
-static sluice_options options_from(const struct arguments *arguments)
+sluice_options options_from(const struct arguments *arguments)
 {
     static const sluice_cache_limit limits[] = {
         [AMOUNT_UNSET] = SLUICE_CACHE_AUTO, [AMOUNT_BYTES] = SLUICE_CACHE_BYTES, [AMOUNT_SHARE] = SLUICE_CACHE_SHARE};
@@ -136,7 +136,7 @@ status ask_from_arguments(const struct arguments *arguments, sluice_ask *ask, st
     return ask->variables ? check_template_variables(ask->variables, error) : OK;
 }
 
-static bool watch(void *progress, uint64_t done, uint64_t total)
+bool watch_progress(void *progress, uint64_t done, uint64_t total)
 {
     if (progress)
         progress_update(progress, done, total);
@@ -148,7 +148,7 @@ status load_model(sluice_model *model, struct error *error)
 {
     interrupt_hold(); /* from here on, so that a run can end with its figures */
     struct progress progress = progress_begin("Loading", PROGRESS_BYTES, 0);
-    status result = API(sluice_load(model, &(sluice_watcher){watch, &progress}, OUTER(error)));
+    status result = API(sluice_load(model, &(sluice_watcher){watch_progress, &progress}, OUTER(error)));
     progress_end(&progress);
     return result;
 }
@@ -156,7 +156,7 @@ status load_model(sluice_model *model, struct error *error)
 status feed_prompt(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits, struct error *error)
 {
     struct progress progress = progress_begin("Reading the prompt", PROGRESS_TOKENS, 0);
-    sluice_watcher watcher = {watch, &progress};
+    sluice_watcher watcher = {watch_progress, &progress};
     status result = API(sluice_sequence_feed(sequence, tokens, count, logits, &watcher, OUTER(error)));
     progress_end(&progress);
     return result;
@@ -164,7 +164,8 @@ status feed_prompt(sluice_sequence *sequence, const int32_t *tokens, size_t coun
 
 status feed_token(sluice_sequence *sequence, int32_t token, float *logits, struct error *error)
 {
-    return API(sluice_sequence_feed(sequence, &token, 1, logits, &(sluice_watcher){watch, NULL}, OUTER(error)));
+    return API(
+        sluice_sequence_feed(sequence, &token, 1, logits, &(sluice_watcher){watch_progress, NULL}, OUTER(error)));
 }
 
 /* If every line ends in CR LF, that is how the editor saves and not what the writer meant. */

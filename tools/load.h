@@ -9,6 +9,8 @@
 #define OUTER(error) ((sluice_error *)(void *)(error))
 #define API(call) ((status)(call))
 
+sluice_options options_from(const struct arguments *arguments);
+
 status open_model(const struct arguments *arguments, sluice_census_use census, sluice_model **model,
                   struct error *error);
 
@@ -25,6 +27,9 @@ status ask_from_arguments(const struct arguments *arguments, sluice_ask *ask, st
 
 /* Below 2^31, so that any client's JSON holds it. */
 uint64_t fresh_seed(void);
+
+/* For a sluice_watcher whose context is a `struct progress`, or NULL. It stops the work on Ctrl-C. */
+bool watch_progress(void *progress, uint64_t done, uint64_t total);
 
 /* Shows progress, and stops on Ctrl-C. */
 status load_model(sluice_model *model, struct error *error);

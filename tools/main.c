@@ -10,11 +10,21 @@
 #include "tools/parse.h"
 
 static status (*const commands[COMMAND_COUNT])(const struct arguments *, struct error *) = {
-    [COMMAND_RUN] = run_command,           [COMMAND_PLAN] = plan_command,         [COMMAND_BENCH] = bench_command,
-    [COMMAND_TOKENIZE] = tokenize_command, [COMMAND_PULL] = pull_command,         [COMMAND_SYNTH] = synth_command,
-    [COMMAND_SWEEP] = sweep_command,       [COMMAND_DRIVES] = drives_command,     [COMMAND_PLACE] = place_command,
-    [COMMAND_CHAT] = chat_command,         [COMMAND_CENSUS] = census_command,     [COMMAND_REPLAY] = replay_command,
-    [COMMAND_SERVE] = serve_command,       [COMMAND_TEMPLATE] = template_command,
+    [COMMAND_RUN] = run_command,
+    [COMMAND_PLAN] = plan_command,
+    [COMMAND_BENCH] = bench_command,
+    [COMMAND_TOKENIZE] = tokenize_command,
+    [COMMAND_PULL] = pull_command,
+    [COMMAND_SYNTH] = synth_command,
+    [COMMAND_SWEEP] = sweep_command,
+    [COMMAND_DRIVES] = drives_command,
+    [COMMAND_PLACE] = place_command,
+    [COMMAND_CHAT] = chat_command,
+    [COMMAND_CENSUS] = census_command,
+    [COMMAND_REPLAY] = replay_command,
+    [COMMAND_SERVE] = serve_command,
+    [COMMAND_TEMPLATE] = template_command,
+    [COMMAND_PERPLEXITY] = perplexity_command,
 };
 
 static status obey(const char *const *words, struct error *error)
