@@ -9,7 +9,8 @@
 
 typedef uint32_t page_id;
 
-enum { PAGE_EXTENT_LIMIT = 3, LOOSE_PAGE_COUNT = 64 };
+/* The most extents are those of an expert's three matrices, each with its scales. */
+enum { PAGE_EXTENT_LIMIT = 6, LOOSE_PAGE_COUNT = 64 };
 
 struct extent {
     uint64_t offset;

@@ -10,6 +10,8 @@ struct order {
     uint8_t count;
 };
 
+_Static_assert(PAGE_EXTENT_LIMIT <= 8, "each transfer has a bit");
+
 struct read_feed {
     struct feed feed;
     const struct page_table *table;

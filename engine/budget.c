@@ -13,7 +13,7 @@
 #define CARD_MARGIN_BYTES (128 * MIB)
 
 enum {
-    BOOKKEEPING_BYTES_PER_PAGE = 512, /* slots and transfers */
+    BOOKKEEPING_BYTES_PER_PAGE = 272 + PAGE_EXTENT_LIMIT * sizeof(struct transfer), /* with its slot */
     BOOKKEEPING_BYTES_PER_LOGIT = 24, /* a caller's logits and the sampler */
     BOOKKEEPING_BYTES_PER_TOKEN = 13, /* in the prompt, the ticket and the sequence, and its block table */
     BATCH_ROW_LIMIT = 2048,

@@ -67,19 +67,26 @@ static int read_blocks(const char *path, bool direct, uint64_t offset, uint64_t 
 }
 
 /* The sample's place is reckoned from the matrix, not from the file, which shards would change. */
-static uint64_t with_sample(struct sampler *sampler, uint64_t hash, const struct stored_matrix *matrix)
+static uint64_t with_middle(struct sampler *sampler, uint64_t hash, uint32_t file, uint64_t start, uint64_t all_bytes)
 {
-    if (matrix->row_count == 0 || sampler->failure)
+    if (all_bytes == 0 || sampler->failure)
         return hash;
-    uint64_t matrix_bytes = matrix->row_count * type_bytes(matrix->type, matrix->width);
-    uint64_t bytes = MIN(matrix_bytes, SAMPLE_BYTES), offset = matrix->offset + (matrix_bytes - bytes) / 2;
+    uint64_t bytes = MIN(all_bytes, SAMPLE_BYTES), offset = start + (all_bytes - bytes) / 2;
     uint64_t lead = offset % BLOCK_BYTES;
-    const char *path = sampler->checkpoint->files[matrix->file].path;
+    const char *path = sampler->checkpoint->files[file].path;
     alignas(BLOCK_BYTES) uint8_t blocks[SAMPLE_BYTES + BLOCK_BYTES];
     if (read_blocks(path, true, offset - lead, lead + bytes, blocks) != 0)
         sampler->failure = read_blocks(path, false, offset - lead, lead + bytes, blocks);
     sampler->failed_path = path;
-    return sampler->failure ? hash : XXH3_64bits_withSeed(blocks + lead, bytes, with_description(hash, matrix));
+    return sampler->failure ? hash : XXH3_64bits_withSeed(blocks + lead, bytes, hash);
+}
+
+static uint64_t with_sample(struct sampler *sampler, uint64_t hash, const struct stored_matrix *matrix)
+{
+    hash = with_middle(sampler, with_description(hash, matrix), matrix->file, matrix->offset,
+                       matrix->row_count * type_bytes(matrix->type, matrix->width));
+    return with_middle(sampler, hash, matrix->scales.file, matrix->scales.offset,
+                       stored_grid_bytes(matrix, 0, matrix->row_count));
 }
 
 static void *sample_layers(void *context)

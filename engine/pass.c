@@ -151,6 +151,20 @@ static bool all_finite(const float *values, size_t count)
     return i == count && carry >> 31 == 0;
 }
 
+static void blame_files(const struct pass *pass, const struct page *page, struct error *error)
+{
+    unsigned count = 0;
+    for (unsigned e = 0; e < page->extent_count; e++) {
+        unsigned first = 0;
+        while (page->extents[first].file != page->extents[e].file)
+            first++;
+        if (first == e)
+            error_append(error, "%s%s", count++ ? " or " : "",
+                         storage_original(pass->storage, page->extents[e].file)->path);
+    }
+    error_append(error, " is damaged. Delete %s again.", count == 1 ? "it and fetch it" : "them and fetch them");
+}
+
 /* Looks through the previous layer's experts, whose inputs the router had found finite. */
 static status blame_expert(struct pass *pass, struct error *error)
 {
@@ -163,14 +177,8 @@ static status blame_expert(struct pass *pass, struct error *error)
             if (all_finite(work->host.residual, width))
                 continue;
             const struct page_table *table = &pass->weights->pages;
-            const struct extent *extents = table->pages[expert_page(table, layer, expert)].extents;
-            uint32_t first = extents[EXTENT_GATE].file, last = extents[EXTENT_DOWN].file;
-            error_set(error, "Expert %u of layer %u gives values that are not finite, so %s", expert, layer,
-                      storage_original(pass->storage, first)->path);
-            if (first != last)
-                error_append(error, " or %s", storage_original(pass->storage, last)->path);
-            error_append(error, " is damaged. Delete %s again.",
-                         first == last ? "it and fetch it" : "both and fetch them");
+            error_set(error, "Expert %u of layer %u gives values that are not finite, so ", expert, layer);
+            blame_files(pass, &table->pages[expert_page(table, layer, expert)], error);
             return FAILED;
         }
     }

@@ -7,10 +7,14 @@ status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_c
 {
     static const uint8_t zeros[64 * KIB];
     const struct shape *shape = &model->blueprint.shape;
-    const struct stored_matrix *like =
-        blueprint_matrix(&model->blueprint, shape->expert_count ? ROLE_EXPERT_UP : ROLE_UP, 0, 0);
+    struct stored_matrix first =
+        *blueprint_matrix(&model->blueprint, shape->expert_count ? ROLE_EXPERT_UP : ROLE_UP, 0, 0);
+    /* All is zeros, so a weight can serve as the factor, if that does not divide. */
+    first.scales.factor = 0;
+    first.scales.factor_divides = false;
+    const struct stored_matrix *like = &first;
     uint32_t row_count = (uint32_t)MAX(1, bytes / type_bytes(like->type, like->width));
-    size_t weight_bytes = align_up(row_count * type_bytes(like->type, like->width), sizeof zeros);
+    size_t weight_bytes = align_up(stored_bytes(like, row_count), sizeof zeros);
     size_t input_bytes = align_up(token_count * input_row_bytes(FORM_F32, like->width), sizeof zeros);
 
     struct backend *backend = model->backend;
@@ -20,8 +24,9 @@ status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_c
         return FAIL_NO_MEMORY(error);
     for (size_t done = 0; done < weight_bytes + 2 * input_bytes; done += sizeof zeros)
         backend->ops->upload(backend, memory + done, zeros, sizeof zeros);
+    const uint8_t *extents[] = {memory, memory + row_count * type_bytes(like->type, like->width)};
     struct product product = {
-        .weights = rows_matrix(like, memory, row_count),
+        .weights = rows_matrix(like, 0, row_count, extents, (const float *)(void *)memory),
         .input = {.row_count = token_count, .width = like->width},
         .token_count = token_count,
         .output_stride = row_count,
@@ -38,7 +43,7 @@ status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_c
         uint64_t start_ns = clock_ns();
         backend->ops->multiply(backend, &product, 1);
         result = backend->ops->wait(backend, error);
-        double rate = (double)(row_count * product.weights.row_bytes) * token_count / seconds_since(start_ns);
+        double rate = (double)stored_bytes(like, row_count) * token_count / seconds_since(start_ns);
         *bytes_per_s = MAX(*bytes_per_s, rate);
     }
     backend->ops->release(backend, memory);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/factors.h"
 #include "io/units.h"
 #include "kernels/unpack.h"
 
@@ -63,15 +64,39 @@ struct extent rows_extent(const struct stored_matrix *matrix, uint32_t first_row
                            matrix->file};
 }
 
-struct matrix rows_matrix(const struct stored_matrix *matrix, const void *data, uint32_t row_count)
+static void add_rows(struct page *page, const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count)
 {
-    return (struct matrix){data, matrix->type, row_count, matrix->width, .row_bytes = row_bytes(matrix)};
+    page->extents[page->extent_count++] = rows_extent(matrix, first_row, row_count);
+    const struct stored_scales *scales = &matrix->scales;
+    if (type_has_scales_apart(matrix->type))
+        page->extents[page->extent_count++] =
+            (struct extent){scales->offset + (first_row >> scales->row_shift) * stored_grid_bytes(matrix, 0, 1),
+                            (uint32_t)stored_grid_bytes(matrix, first_row, row_count), scales->file};
+}
+
+struct matrix rows_matrix(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count,
+                          const uint8_t *const *extents, const float *factors)
+{
+    struct matrix rows = {extents[0], matrix->type, row_count, matrix->width, .row_bytes = row_bytes(matrix)};
+    const struct stored_scales *scales = &matrix->scales;
+    if (type_has_scales_apart(matrix->type))
+        rows.scales = (struct scales){
+            .data = extents[1],
+            .factor = matrix->type == TYPE_NVFP4_PACKED ? factors + scales->factor : NULL,
+            .row_bytes = (uint32_t)stored_grid_bytes(matrix, 0, 1),
+            .rows_before = first_row % (1u << scales->row_shift),
+            .type = scales->type,
+            .row_shift = scales->row_shift,
+            .column_shift = scales->column_shift,
+            .factor_divides = scales->factor_divides,
+        };
+    return rows;
 }
 
 /* Cuts into pages of nearly equal size. */
 static struct dense cut(const struct stored_matrix *matrix, const struct stored_matrix *gate, page_id first_page)
 {
-    uint64_t bytes = matrix->row_count * (row_bytes(matrix) + (gate ? row_bytes(gate) : 0));
+    uint64_t bytes = stored_bytes(matrix, matrix->row_count) + (gate ? stored_bytes(gate, gate->row_count) : 0);
     uint32_t page_rows =
         (uint32_t)align_up(divide_up(matrix->row_count, divide_up(bytes, DENSE_PAGE_BYTES)), PAGE_ROW_UNIT);
     return (struct dense){matrix, gate, first_page, (uint32_t)divide_up(matrix->row_count, page_rows), page_rows};
@@ -116,25 +141,24 @@ static void fill_dense_pages(const struct dense *dense, struct page *pages)
         struct page *page = &pages[dense->first_page + p];
         uint32_t first_row = p * dense->page_rows, rows = MIN(dense->page_rows, dense->matrix->row_count - first_row);
         if (dense->gate)
-            page->extents[page->extent_count++] = rows_extent(dense->gate, first_row, rows);
-        page->extents[page->extent_count++] = rows_extent(dense->matrix, first_row, rows);
+            add_rows(page, dense->gate, first_row, rows);
+        add_rows(page, dense->matrix, first_row, rows);
         page->early_count = page->extent_count;
     }
 }
 
 static status fill_expert_page(struct weights *weights, uint32_t layer, uint32_t expert, struct error *error)
 {
-    static const enum role roles[] = {
-        [EXTENT_GATE] = ROLE_EXPERT_GATE, [EXTENT_UP] = ROLE_EXPERT_UP, [EXTENT_DOWN] = ROLE_EXPERT_DOWN};
     struct page *page = &weights->pages.pages[expert_page(&weights->pages, layer, expert)];
-    *page = (struct page){.extent_count = COUNT_OF(roles), .early_count = EXTENT_DOWN};
-    for (size_t e = 0; e < COUNT_OF(roles); e++) {
-        const struct stored_matrix *matrix = blueprint_matrix(weights->blueprint, roles[e], layer, expert);
+    for (enum role role = ROLE_EXPERT_GATE; role <= ROLE_EXPERT_DOWN; role++) {
+        const struct stored_matrix *matrix = blueprint_matrix(weights->blueprint, role, layer, expert);
         uint64_t bytes = matrix->row_count * row_bytes(matrix);
         if (bytes > UINT32_MAX)
             return FAIL(error, "One matrix of an expert has %s, and sluice takes up to 4 GiB. Use a quantized file.",
                         size_text(bytes).text);
-        page->extents[e] = rows_extent(matrix, 0, matrix->row_count);
+        if (role == ROLE_EXPERT_DOWN)
+            page->early_count = page->extent_count;
+        add_rows(page, matrix, 0, matrix->row_count);
         note_product(weights, matrix);
     }
     return OK;
@@ -142,12 +166,12 @@ static status fill_expert_page(struct weights *weights, uint32_t layer, uint32_t
 
 status weights_lay_out(const struct blueprint *blueprint, struct weights *weights, struct error *error)
 {
-    *weights = (struct weights){.blueprint = blueprint};
+    *weights = (struct weights){.blueprint = blueprint, .vector_floats = blueprint->factor_count};
     weights->placements = calloc(placement_count(weights), sizeof *weights->placements);
     if (!weights->placements)
         return FAIL_NO_MEMORY(error);
     const struct shape *shape = &blueprint->shape;
-    uint64_t longest_loose_bytes = 0;
+    uint64_t longest_loose_bytes = blueprint->factor_count ? FACTOR_RUN_BYTES : 0;
     struct page_sizes counts = {
         .dense_count = place(weights, &longest_loose_bytes),
         .layer_count = shape->expert_count ? shape->layer_count : 0,
@@ -191,7 +215,7 @@ static status read_vectors(const struct weights *weights, struct pager *pager, f
         }
         TRY(pager_visit(pager, extents, count, widen_vector, targets, error));
     }
-    return OK;
+    return factors_read(weights->blueprint, pager, values, error);
 }
 
 status weights_load_vectors(struct weights *weights, struct pager *pager, struct backend *backend, struct error *error)

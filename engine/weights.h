@@ -1,11 +1,11 @@
-/* A blueprint's matrices as pages, and its norms' weights as floats in the back end's memory. */
+/* A blueprint's matrices as pages, and its norms' weights and factors as floats in the back end's memory.
+ *
+ * A page holds gate, up and down in that order, or what it has of them. Each is an extent of rows, followed by one of
+ * scales if those lie apart. */
 #pragma once
 
 #include "cache/pager.h"
 #include "engine/models/blueprint.h"
-
-/* The extents of an expert's page. A page of a dense FFN has the first two. */
-enum { EXTENT_GATE, EXTENT_UP, EXTENT_DOWN };
 
 /* A dense matrix, cut by rows into pages. ROLE_UP's pages carry the same rows of the gate. */
 struct dense {
@@ -18,10 +18,10 @@ struct weights {
     const struct blueprint *blueprint;
     struct page_table pages;
     struct placement *placements;
-    unsigned forms; /* bit f is set if any product takes input form f */
-    uint32_t types; /* the same for its weights' type */
-    size_t vector_floats;
-    float *vectors; /* once loaded */
+    unsigned forms;       /* bit f is set if any product takes input form f */
+    uint32_t types;       /* the same for its weights' type */
+    size_t vector_floats; /* the factors come first */
+    float *vectors;       /* once loaded */
 };
 
 /* Reads nothing. The blueprint outlives the weights. */
@@ -35,8 +35,15 @@ const float *weights_vector(const struct weights *weights, enum role role, uint3
 
 struct extent rows_extent(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count);
 
-/* `row_count` rows of a stored matrix, once they are at `data`. */
-struct matrix rows_matrix(const struct stored_matrix *matrix, const void *data, uint32_t row_count);
+/* Rows of a stored matrix, once their extents are at `extents`. `factors` is the weights' `vectors`. */
+struct matrix rows_matrix(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count,
+                          const uint8_t *const *extents, const float *factors);
+
+/* How many of a page's extents it takes. */
+static inline unsigned extents_of(const struct stored_matrix *matrix)
+{
+    return type_has_scales_apart(matrix->type) ? 2 : 1;
+}
 
 static inline unsigned form_bit(const struct stored_matrix *matrix)
 {

@@ -219,7 +219,7 @@ const struct flag flag_table[] = {
      .example = "model.gguf"},
     {"preset", NAME(preset, "NAME"), SYNTH, "The shape: tiny, or a published one such as qwen3-30b-a3b",
      .initial = "tiny"},
-    {"type", NAME(type, "TYPE"), SYNTH, "The weights' type, such as F32, BF16, Q8_0 or Q4_K", .example = "Q4_K"},
+    {"type", NAME(type, "TYPE"), SYNTH, "The weights' type, such as BF16, FP8, Q8_0 or Q4_K", .example = "Q4_K"},
     {"expert-type", NAME(expert_type, "TYPE"), SYNTH, "The routed experts' type", .example = "IQ2_XXS",
      .unset = "as --type"},
     {"layers", INTEGER(layers), SYNTH, "Layers", FROM(1), .example = "4", .unset = "the preset's"},

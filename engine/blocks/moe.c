@@ -107,6 +107,7 @@ static void compute_pieces(struct pass *pass, uint32_t layer, const struct input
 {
     const struct shape *shape = pass->shape;
     struct workspace *work = pass->work;
+    const float *factors = pass->weights->vectors;
     struct product early[PIECE_LIMIT], late[PIECE_LIMIT];
     struct input hiddens[PIECE_LIMIT];
     size_t early_count = 0, late_count = 0;
@@ -114,11 +115,12 @@ static void compute_pieces(struct pass *pass, uint32_t layer, const struct input
     for (const struct piece *piece = pieces->items; piece < pieces->items + pieces->count; piece++) {
         struct expert expert = expert_of(pass, layer, piece->page - expert_page(&pass->weights->pages, layer, 0));
         struct input hidden = input_rows(&work->hidden, expert.first_part, expert.token_count, form_bit(expert.down));
+        const uint8_t *const *gate = piece->extents, *const *up = gate + extents_of(expert.gate);
         if (piece->stage == STAGE_EARLY) {
             hiddens[early_count] = hidden;
             early[early_count++] = (struct product){
-                .weights = rows_matrix(expert.up, piece->extents[EXTENT_UP], shape->ffn_width),
-                .gate = rows_matrix(expert.gate, piece->extents[EXTENT_GATE], shape->ffn_width),
+                .weights = rows_matrix(expert.up, 0, shape->ffn_width, up, factors),
+                .gate = rows_matrix(expert.gate, 0, shape->ffn_width, gate, factors),
                 .input = *tokens,
                 .picks = work->picks + expert.first_part,
                 .token_count = expert.token_count,
@@ -127,7 +129,7 @@ static void compute_pieces(struct pass *pass, uint32_t layer, const struct input
             };
         } else {
             late[late_count++] = (struct product){
-                .weights = rows_matrix(expert.down, piece->extents[EXTENT_DOWN], shape->width),
+                .weights = rows_matrix(expert.down, 0, shape->width, up + extents_of(expert.up), factors),
                 .input = hidden,
                 .token_count = expert.token_count,
                 .output = work->parts + (size_t)expert.first_part * shape->width,

@@ -9,15 +9,16 @@ static struct product product_of(const struct pass *pass, uint32_t layer, const 
 
     uint32_t first_row = (piece->page - dense->first_page) * dense->page_rows;
     uint32_t row_count = MIN(dense->page_rows, dense->matrix->row_count - first_row);
+    const uint8_t *const *extents = piece->extents + (dense->gate ? extents_of(dense->gate) : 0);
     struct product product = {
-        .weights = rows_matrix(dense->matrix, piece->extents[dense->gate ? EXTENT_UP : 0], row_count),
+        .weights = rows_matrix(dense->matrix, first_row, row_count, extents, pass->weights->vectors),
         .input = *input,
         .token_count = input->row_count,
         .output = target->output + first_row,
         .output_stride = dense->matrix->row_count,
     };
     if (dense->gate)
-        product.gate = rows_matrix(dense->gate, piece->extents[EXTENT_GATE], row_count);
+        product.gate = rows_matrix(dense->gate, first_row, row_count, piece->extents, pass->weights->vectors);
     return product;
 }
 

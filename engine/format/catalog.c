@@ -175,6 +175,18 @@ const char *checkpoint_text(const struct checkpoint *checkpoint, const char *key
     return !setting.is_list && setting.texts ? setting.texts[0].bytes : NULL;
 }
 
+const char *checkpoint_member(const struct checkpoint *checkpoint, const char *key, size_t index)
+{
+    const struct catalog *catalog = catalog_of(checkpoint);
+    size_t length = strlen(key);
+    for (size_t i = 0; i < catalog->setting_count; i++) {
+        const struct setting *setting = &catalog->settings[i];
+        if (setting->name_start == length + 1 && strncmp(setting->key, key, length) == 0 && index-- == 0)
+            return setting->key + setting->name_start;
+    }
+    return NULL;
+}
+
 const struct span *checkpoint_texts(const struct checkpoint *checkpoint, const char *key, size_t *count)
 {
     struct setting setting = setting_of(checkpoint, key);

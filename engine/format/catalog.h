@@ -12,6 +12,7 @@
 /* A value that no lookup returns, such as an object or a list of lists, has none of the pointers set. */
 struct setting {
     const char *key;
+    size_t name_start; /* where in the key the path to its object ends */
     bool is_list;
     size_t count;
     const double *numbers;

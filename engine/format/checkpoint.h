@@ -46,13 +46,16 @@ void checkpoint_close(struct checkpoint *checkpoint);
 const struct tensor *checkpoint_tensor(const struct checkpoint *checkpoint, const char *name);
 
 /* Settings. In GGUF a key is the whole metadata key; for safetensors it is a path into config.json, such as
- * "rope_parameters.rope_theta". Each lookup returns false or NULL if the key is absent, null or of another kind. */
+ * "rope_parameters.rope_theta", and ModelOpt's hf_quant_config.json lies under "hf_quant_config". Each lookup returns
+ * false or NULL if the key is absent, null or of another kind. */
 
 /* Whether there is a value of any kind but null. */
 bool checkpoint_has(const struct checkpoint *checkpoint, const char *key);
 /* Booleans count as 0 and 1. */
 bool checkpoint_number(const struct checkpoint *checkpoint, const char *key, double *value);
 const char *checkpoint_text(const struct checkpoint *checkpoint, const char *key);
+/* The names of an object's members, counted by `index` from 0; NULL after the last. */
+const char *checkpoint_member(const struct checkpoint *checkpoint, const char *key, size_t index);
 
 /* Bytes that need not be UTF-8 and have no NUL after them. */
 struct span {

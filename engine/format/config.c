@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "engine/format/json.h"
@@ -37,10 +38,11 @@ static status copy_texts(struct pool *pool, const json_t *value, struct setting 
     return OK;
 }
 
-static status add_value(struct catalog *catalog, const char *key, const json_t *value, struct fault *fault)
+static status add_value(struct catalog *catalog, const char *key, size_t name_start, const json_t *value,
+                        struct fault *fault)
 {
     struct pool *pool = &catalog->pool;
-    struct setting setting = {.key = pool_text(pool, key), .is_list = json_is_array(value)};
+    struct setting setting = {.key = pool_text(pool, key), .name_start = name_start, .is_list = json_is_array(value)};
     setting.count = setting.is_list ? json_array_size(value) : 1;
     bool all_numbers = true, all_texts = true;
     for (size_t i = 0; i < setting.count; i++) {
@@ -65,19 +67,20 @@ static status add_members(struct catalog *catalog, json_t *object, char key[stat
         if (json_is_null(value) || end >= KEY_BYTES)
             continue;
         memcpy(key + length, name, end - length + 1);
-        TRY(add_value(catalog, key, value, fault));
+        TRY(add_value(catalog, key, length, value, fault));
         key[end] = '.';
         TRY(add_members(catalog, value, key, end + 1, fault));
     }
     return OK;
 }
 
-status config_read(struct catalog *catalog, const char *path, struct fault *fault)
+status config_read(struct catalog *catalog, const char *path, const char *prefix, struct fault *fault)
 {
     json_t *root;
     TRY(json_read_or_fault(path, &root, fault));
     char key[KEY_BYTES];
-    status result = json_is_object(root) ? add_members(catalog, root, key, 0, fault)
+    size_t length = (size_t)snprintf(key, sizeof key, "%s", prefix);
+    status result = json_is_object(root) ? add_members(catalog, root, key, length, fault)
                                          : FAULT(fault, CURE_REPLACE, "holds JSON, but not an object of settings.");
     json_decref(root);
     return result;

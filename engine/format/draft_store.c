@@ -35,7 +35,10 @@ static struct file_path temporary_path(const struct draft_file *file)
 
 static uint64_t row_bytes_of(const struct tensor *tensor)
 {
-    return type_bytes(tensor->type, tensor->shape[tensor->rank - 1]);
+    uint64_t bytes = tensor->bytes;
+    for (uint32_t i = 0; i + 1 < tensor->rank; i++)
+        bytes /= MAX(tensor->shape[i], 1);
+    return bytes;
 }
 
 static uint64_t file_bytes_of(const struct writer *writer, const struct draft_file *file)

@@ -142,8 +142,11 @@ void safetensors_read(struct catalog *catalog, const char *folder, const char *f
 {
     struct fault fault;
     struct file_path config = path_join(folder, CONFIG_NAME), tokenizer = path_join(folder, "tokenizer.json");
-    if (config_read(catalog, config.text, &fault) != OK)
+    if (config_read(catalog, config.text, "", &fault) != OK)
         faults_add(faults, config.text, &fault);
+    struct file_path modelopt = path_join(folder, "hf_quant_config.json");
+    if (was_started(modelopt.text) && config_read(catalog, modelopt.text, "hf_quant_config.", &fault) != OK)
+        faults_add(faults, modelopt.text, &fault);
     /* Not every model has this file, and the tokenizer reads it. Here it only joins the one list of faults. */
     if (was_started(tokenizer.text) && debris_check(tokenizer.text, CONTENT_JSON, &fault) != OK)
         faults_add(faults, tokenizer.text, &fault);

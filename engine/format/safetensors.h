@@ -13,6 +13,9 @@
 /* Reads the model in `folder`. `file`, unless it is empty, names a weight file or index there that belongs to it. */
 void safetensors_read(struct catalog *catalog, const char *folder, const char *file, struct faults *faults);
 
-/* The two parts of that: one weight file, and config.json as settings with dotted keys. */
+/* The two parts of that: one weight file, and a JSON file as settings with dotted keys that start with `prefix`. */
 status safetensors_read_file(struct catalog *catalog, const char *path, struct fault *fault);
-status config_read(struct catalog *catalog, const char *path, struct fault *fault);
+status config_read(struct catalog *catalog, const char *path, const char *prefix, struct fault *fault);
+
+/* NULL if there is no such dtype. */
+const struct stored_type *safetensors_dtype(const char *name);

@@ -10,12 +10,18 @@ static const struct stored_type dtypes[] = {
     {"I32", 1, 4},     {"U64", 1, 8}, {"I64", 1, 8}, {"BOOL", 1, 1}, {"C64", 1, 8},
 };
 
-static struct stored_type dtype_named(const char *name, struct pool *pool)
+const struct stored_type *safetensors_dtype(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(dtypes); i++)
         if (strcmp(name, dtypes[i].name) == 0)
-            return dtypes[i];
-    return (struct stored_type){.name = pool_text(pool, name)};
+            return &dtypes[i];
+    return NULL;
+}
+
+static struct stored_type dtype_named(const char *name, struct pool *pool)
+{
+    const struct stored_type *known = safetensors_dtype(name);
+    return known ? *known : (struct stored_type){.name = pool_text(pool, name)};
 }
 
 /* False unless `list` is at most `limit` integers, none negative. */

@@ -7,6 +7,7 @@
 
 #include "engine/format/draft.h"
 #include "engine/format/paths.h"
+#include "engine/format/safetensors.h"
 
 struct writer *writer_create(enum format format)
 {
@@ -99,29 +100,43 @@ void writer_integers(struct writer *writer, const char *key, const int32_t *valu
     declare(writer, (struct draft_setting){key, GGUF_I32, true, count, .numbers = copies});
 }
 
-void writer_tensor(struct writer *writer, const char *name, enum weight_type type, const uint64_t *shape, uint32_t rank)
+static void declare_tensor(struct writer *writer, const char *name, struct stored_type type, const uint64_t *shape,
+                           uint32_t rank)
 {
-    if (type >= TYPE_COUNT || rank == 0 || rank > TENSOR_RANK_LIMIT) {
+    if (type.block_weights == 0 || rank == 0 || rank > TENSOR_RANK_LIMIT) {
         refuse(writer, name, "its type or rank is out of range");
         return;
     }
-    struct tensor tensor = {checked(writer, pool_text(&writer->pool, name)), type, type_infos[type].name, .rank = rank};
+    struct tensor tensor = {checked(writer, pool_text(&writer->pool, name)), type_named(type.name), type.name,
+                            .rank = rank};
     uint64_t weight_count = 1;
     for (uint32_t i = 0; i < rank; i++) {
         tensor.shape[i] = shape[i];
         if (__builtin_mul_overflow(weight_count, shape[i], &weight_count) || weight_count > SIZE_LIMIT)
             refuse(writer, name, "it is impossibly large");
     }
-    tensor.bytes = type_bytes(type, weight_count);
-    if (shape[rank - 1] % type_infos[type].block_weights != 0)
+    tensor.bytes = weight_count / type.block_weights * type.block_bytes;
+    if (shape[rank - 1] % type.block_weights != 0)
         refuse(writer, name, "its rows are not whole blocks of its type");
-    if (writer->format == FORMAT_SAFETENSORS && type_infos[type].block_weights > 1)
+    if (writer->format == FORMAT_SAFETENSORS && type.block_weights > 1)
         refuse(writer, name, "safetensors files cannot hold GGUF's quantized types");
     struct tensor *all = checked(writer, array_grow(writer->tensors, writer->tensor_count, sizeof *all));
     if (all) {
         writer->tensors = all;
         all[writer->tensor_count++] = tensor;
     }
+}
+
+void writer_tensor(struct writer *writer, const char *name, enum weight_type type, const uint64_t *shape, uint32_t rank)
+{
+    struct type_info info = type < GGUF_TYPE_COUNT ? type_infos[type] : (struct type_info){0};
+    declare_tensor(writer, name, (struct stored_type){info.name, info.block_weights, info.block_bytes}, shape, rank);
+}
+
+void writer_part(struct writer *writer, const char *name, const char *dtype, const uint64_t *shape, uint32_t rank)
+{
+    const struct stored_type *type = writer->format == FORMAT_SAFETENSORS ? safetensors_dtype(dtype) : NULL;
+    declare_tensor(writer, name, type ? *type : (struct stored_type){0}, shape, rank);
 }
 
 void writer_file(struct writer *writer, const char *name, const void *bytes, size_t size)

@@ -1,18 +1,30 @@
 #include "engine/models/blueprint.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "engine/models/names.h"
+#include "engine/format/pool.h"
+#include "engine/models/claims.h"
 #include "engine/models/settings.h"
 
 enum {
     LAYER_ROLE_COUNT = FIRST_EXPERT_ROLE - FIRST_LAYER_ROLE,
     EXPERT_ROLE_COUNT = ROLE_COUNT - FIRST_EXPERT_ROLE,
-    EXAMPLE_LIMIT = 4,
-    TYPE_GROUP_LIMIT = 32,
 };
+
+uint64_t stored_grid_bytes(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count)
+{
+    const struct stored_scales *scales = &matrix->scales;
+    if (!type_has_scales_apart(matrix->type))
+        return 0;
+    uint64_t end = divide_up((uint64_t)first_row + row_count, UINT64_C(1) << scales->row_shift);
+    return (end - (first_row >> scales->row_shift)) * divide_up(matrix->width, UINT64_C(1) << scales->column_shift) *
+           scale_bytes(scales->type);
+}
+
+uint64_t stored_bytes(const struct stored_matrix *matrix, uint32_t row_count)
+{
+    return row_count * type_bytes(matrix->type, matrix->width) + stored_grid_bytes(matrix, 0, row_count);
+}
 
 /* The model's own matrices come first; then each layer's, followed by its experts'. */
 static size_t matrix_index(const struct shape *shape, enum role role, uint32_t layer, uint32_t expert)
@@ -35,64 +47,24 @@ const struct stored_matrix *blueprint_matrix(const struct blueprint *blueprint, 
 void blueprint_free(struct blueprint *blueprint)
 {
     free(blueprint->matrices);
+    free(blueprint->factors);
     blueprint->matrices = NULL;
+    blueprint->factors = NULL;
 }
 
 /* ---- Matching tensors to roles ---- */
-
-/* Tensors with the same fault: how many, and the first few. */
-struct offenders {
-    size_t count;
-    struct error examples;
-};
 
 struct survey {
     const struct checkpoint *checkpoint;
     const struct family *family;
     struct blueprint *blueprint;
-    struct offenders missing, misshapen, unclaimed;
+    struct claims *claims;
     const struct tensor_name *names[ROLE_COUNT]; /* by which each role was last found */
-    bool claimed[];                              /* for each tensor of the checkpoint */
 };
 
-/* Returns whether it was taken as an example. */
-static bool add_offender(struct offenders *offenders, const char *name)
+static bool is_there(const struct survey *survey, const struct tensor_name *name, uint32_t layer)
 {
-    if (offenders->count++ >= EXAMPLE_LIMIT)
-        return false;
-    error_append(&offenders->examples, "%s%.200s", offenders->count > 1 ? ", " : "", name);
-    return true;
-}
-
-static void report_offenders(const struct offenders *offenders, const char *fault, struct objections *objections)
-{
-    if (offenders->count > 0)
-        OBJECT(objections, "%zu %s %s: %s%s.", offenders->count, offenders->count == 1 ? "tensor is" : "tensors are",
-               fault, offenders->examples.message, offenders->count > EXAMPLE_LIMIT ? " and others" : "");
-}
-
-static void append_sizes(struct error *text, const char *before, const uint64_t *sizes, uint32_t rank)
-{
-    error_append(text, "%s[", before);
-    for (uint32_t i = 0; i < rank; i++)
-        error_append(text, "%s%" PRIu64, i ? ", " : "", sizes[i]);
-    error_append(text, "]");
-}
-
-/* Leading dimensions of 1 mean nothing, and GGUF writers drop them. */
-static bool has_dimensions(const struct tensor *tensor, struct dimensions wanted)
-{
-    for (uint32_t i = 1; i <= MAX(tensor->rank, wanted.rank); i++)
-        if ((i <= tensor->rank ? tensor->shape[tensor->rank - i] : 1) !=
-            (i <= wanted.rank ? wanted.sizes[wanted.rank - i] : 1))
-            return false;
-    return true;
-}
-
-static const struct tensor *find_tensor(const struct survey *survey, const struct tensor_name *name, uint32_t layer,
-                                        uint32_t expert)
-{
-    return checkpoint_tensor(survey->checkpoint, spell_name(name, survey->checkpoint->format, layer, expert).text);
+    return weight_exists(survey->checkpoint, spell_name(name, survey->checkpoint->format, layer, 0).text);
 }
 
 /* The name that a role has in this layer or, if it is not there, the one that it most likely should have. */
@@ -102,100 +74,80 @@ static const struct tensor_name *choose_name(struct survey *survey, enum role ro
         const struct tensor_name *name = role_name(survey->family, survey->checkpoint->format, role, i);
         if (!name)
             return survey->names[role];
-        if (find_tensor(survey, name, layer, 0))
+        if (is_there(survey, name, layer))
             return survey->names[role] = name;
         if (!survey->names[role])
             survey->names[role] = name;
     }
 }
 
-/* NULL if the tensor is absent or of no use. */
-static const struct tensor *claim(struct survey *survey, const struct tensor_name *name, uint32_t layer,
-                                  uint32_t expert)
+static status add_factor(struct blueprint *blueprint, struct stored_factor factor, uint32_t *number,
+                         struct error *error)
 {
-    const struct tensor *tensor = find_tensor(survey, name, layer, expert);
-    bool first_visit = name->packing != FUSED_SECOND;
-    if (!tensor) {
-        if (first_visit && name->role != ROLE_ROPE_DIVISORS)
-            add_offender(&survey->missing, spell_name(name, survey->checkpoint->format, layer, expert).text);
-        return NULL;
-    }
-    survey->claimed[tensor - survey->checkpoint->tensors] = true;
-    struct dimensions wanted = packed_dimensions(&survey->blueprint->shape, name->role, name->packing);
-    if (has_dimensions(tensor, wanted))
-        return tensor->type == TYPE_COUNT ? NULL : tensor;
-    if (first_visit && add_offender(&survey->misshapen, tensor->name)) {
-        append_sizes(&survey->misshapen.examples, " is ", tensor->shape, tensor->rank);
-        append_sizes(&survey->misshapen.examples, " instead of ", wanted.sizes, wanted.rank);
-    }
-    return NULL;
+    struct stored_factor *factors = array_grow(blueprint->factors, blueprint->factor_count, sizeof factor);
+    if (!factors)
+        return FAIL_NO_MEMORY(error);
+    blueprint->factors = factors;
+    *number = blueprint->factor_count++;
+    factors[*number] = factor;
+    return OK;
 }
 
-static struct stored_matrix matrix_within(const struct tensor *tensor, struct dimensions one, enum packing packing,
-                                          uint32_t expert)
-{
-    uint32_t row_count = (uint32_t)dimensions_row_count(one), width = dimensions_width(one);
-    const uint64_t places[] = {
-        [ALONE] = 0, [STACKED] = expert, [FUSED_FIRST] = 2 * expert, [FUSED_SECOND] = 2 * expert + 1};
-    uint64_t offset = tensor->offset + places[packing] * row_count * type_bytes(tensor->type, width);
-    return (struct stored_matrix){tensor->type, row_count, width, tensor->file, offset};
-}
-
-static void place_role(struct survey *survey, enum role role, uint32_t layer)
+static status place_role(struct survey *survey, enum role role, uint32_t layer, struct error *error)
 {
     const struct shape *shape = &survey->blueprint->shape;
     struct dimensions one = role_dimensions(shape, role);
     const struct tensor_name *name = one.rank ? choose_name(survey, role, layer) : NULL;
-    const struct tensor *tensor = NULL;
-    for (uint32_t expert = 0; name && expert < (role >= FIRST_EXPERT_ROLE ? shape->expert_count : 1); expert++) {
-        if (expert == 0 || name->packing == ALONE)
-            tensor = claim(survey, name, layer, expert);
-        if (tensor)
-            survey->blueprint->matrices[matrix_index(shape, role, layer, expert)] =
-                matrix_within(tensor, one, name->packing, expert);
+    if (!name || (role == ROLE_ROPE_DIVISORS && !is_there(survey, name, layer)))
+        return OK;
+    struct spelled_name spelled;
+    struct wanted_weight wanted = {spelled.text, packed_dimensions(shape, role, name->packing), name->packing,
+                                   one.rank == 1 || role == ROLE_EMBEDDING};
+    struct holding holding;
+    bool usable = false;
+    for (uint32_t expert = 0; expert < (role >= FIRST_EXPERT_ROLE ? shape->expert_count : 1); expert++) {
+        if (expert == 0 || name->packing == ALONE) {
+            spelled = spell_name(name, survey->checkpoint->format, layer, expert);
+            usable = claims_take(survey->claims, &wanted, &holding);
+        }
+        if (!usable)
+            continue;
+        struct stored_matrix *matrix = &survey->blueprint->matrices[matrix_index(shape, role, layer, expert)];
+        struct stored_factor factor;
+        *matrix = holding_matrix(&holding, &wanted, expert, &factor);
+        if (holding.factor)
+            TRY(add_factor(survey->blueprint, factor, &matrix->scales.factor, error));
     }
+    return OK;
 }
 
-static void survey_tensors(struct survey *survey, struct objections *objections)
+static status survey_tensors(struct survey *survey, struct objections *objections)
 {
-    const struct checkpoint *checkpoint = survey->checkpoint;
     for (enum role role = 0; role < FIRST_LAYER_ROLE; role++) {
-        if (role == ROLE_OUTPUT && settings_tied(checkpoint))
+        if (role == ROLE_OUTPUT && settings_tied(survey->checkpoint))
             survey->blueprint->matrices[role] = survey->blueprint->matrices[ROLE_EMBEDDING];
         else
-            place_role(survey, role, 0);
+            TRY(place_role(survey, role, 0, objections->error));
     }
     for (uint32_t layer = 0; layer < survey->blueprint->shape.layer_count; layer++)
         for (enum role role = FIRST_LAYER_ROLE; role < ROLE_COUNT; role++)
-            place_role(survey, role, layer);
-
-    /* Old checkpoints hold RoPE's frequencies, which transformers too derives from the config. */
-    for (size_t i = 0; i < checkpoint->tensor_count; i++)
-        if (!survey->claimed[i] && !strstr(checkpoint->tensors[i].name, ".rotary_emb.inv_freq"))
-            add_offender(&survey->unclaimed, checkpoint->tensors[i].name);
-
-    report_offenders(&survey->missing, "missing", objections);
-    report_offenders(&survey->misshapen, "not of the shape that the settings give", objections);
-    report_offenders(&survey->unclaimed, "of no known use, and skipping weights would give wrong text", objections);
+            TRY(place_role(survey, role, layer, objections->error));
+    claims_report(survey->claims, objections);
+    return OK;
 }
 
-static status place_tensors(const struct checkpoint *checkpoint, const struct family *family,
-                            struct blueprint *blueprint, struct objections *objections)
+static status place_tensors(const struct checkpoint *checkpoint, const struct quantization *quantization,
+                            const struct family *family, struct blueprint *blueprint, struct objections *objections)
 {
     size_t matrix_count = matrix_index(&blueprint->shape, FIRST_LAYER_ROLE, blueprint->shape.layer_count, 0);
     blueprint->matrices = calloc(matrix_count, sizeof *blueprint->matrices);
-    struct survey *survey = calloc(1, sizeof *survey + checkpoint->tensor_count * sizeof(bool));
-    if (!blueprint->matrices || !survey) {
-        free(survey);
+    struct survey survey = {checkpoint, family, blueprint, .claims = claims_create(checkpoint, quantization)};
+    status result =
+        blueprint->matrices && survey.claims ? survey_tensors(&survey, objections) : FAIL_NO_MEMORY(objections->error);
+    free(survey.claims);
+    if (result != OK)
         blueprint_free(blueprint);
-        return FAIL_NO_MEMORY(objections->error);
-    }
-    survey->checkpoint = checkpoint;
-    survey->family = family;
-    survey->blueprint = blueprint;
-    survey_tensors(survey, objections);
-    free(survey);
-    return OK;
+    return result;
 }
 
 /* ---- What sluice does not know ---- */
@@ -212,36 +164,6 @@ static void refuse_architecture(const struct checkpoint *checkpoint, struct obje
     error_append(objections->error, ".");
 }
 
-static void refuse_types(const struct checkpoint *checkpoint, struct objections *objections)
-{
-    struct {
-        const struct tensor *example;
-        size_t count;
-    } groups[TYPE_GROUP_LIMIT] = {0};
-    size_t group_count = 0;
-    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
-        const struct tensor *tensor = &checkpoint->tensors[i];
-        if (tensor->type != TYPE_COUNT)
-            continue;
-        size_t g = 0;
-        while (g < group_count && strcmp(groups[g].example->type_name, tensor->type_name) != 0)
-            g++;
-        if (g == group_count && g < TYPE_GROUP_LIMIT)
-            groups[group_count++].example = tensor;
-        if (g < group_count)
-            groups[g].count++;
-    }
-    if (group_count == 0)
-        return;
-    OBJECT(objections, "It has weight types that are not supported");
-    for (size_t g = 0; g < group_count; g++)
-        error_append(objections->error, "%s %s (%zu %s %.200s)", g ? "," : ":", groups[g].example->type_name,
-                     groups[g].count, groups[g].count == 1 ? "tensor," : "tensors, such as", groups[g].example->name);
-    for (enum weight_type type = 0; type < GGUF_TYPE_COUNT; type++)
-        error_append(objections->error, "%s%s", type ? ", " : ". Choose a file that has only ", type_infos[type].name);
-    error_append(objections->error, ".");
-}
-
 status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blueprint, struct error *error)
 {
     *blueprint = (struct blueprint){0};
@@ -249,15 +171,17 @@ status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blu
     const struct family *family = family_of(checkpoint);
     if (!family)
         refuse_architecture(checkpoint, &objections);
-    refuse_types(checkpoint, &objections);
+    struct quantization quantization;
+    bool can_unpack = quantization_read(checkpoint, &quantization, &objections);
+    refuse_types(checkpoint, &quantization, &objections);
     if (!family)
         return FAILED;
 
     size_t uncured_from = objections.count;
     blueprint->family = family->name;
     blueprint->run_layer = family->run_layer;
-    if (settings_read(checkpoint, family, &blueprint->shape, &objections))
-        TRY(place_tensors(checkpoint, family, blueprint, &objections));
+    if (settings_read(checkpoint, family, &blueprint->shape, &objections) && can_unpack)
+        TRY(place_tensors(checkpoint, &quantization, family, blueprint, &objections));
     if (objections.count == 0)
         return OK;
     if (objections.count > uncured_from)

@@ -9,19 +9,43 @@ struct pass;
 /* Queues one layer's operations. */
 typedef status layer_function(struct pass *pass, uint32_t layer, struct error *error);
 
+/* Where the grid of a `struct scales` lies. It starts with the matrix's first row, and has no gaps. */
+struct stored_scales {
+    uint64_t offset;
+    uint32_t file;
+    uint32_t factor; /* of NVFP4_PACKED: its number among the blueprint's */
+    uint8_t type, row_shift, column_shift;
+    bool factor_divides;
+};
+
+/* An F32 in a file. */
+struct stored_factor {
+    uint64_t offset;
+    uint32_t file;
+};
+
 /* A matrix in a file, its rows following each other without gaps. A vector is one row. */
 struct stored_matrix {
     enum weight_type type;
     uint32_t row_count, width; /* both 0 if the model has no tensor in that role */
     uint32_t file;
     uint64_t offset;
+    struct stored_scales scales; /* if its type has them apart */
 };
+
+/* The part of the grid that some rows need; 0 if there is no grid. */
+uint64_t stored_grid_bytes(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count);
+
+/* Of the first rows, with their scales. */
+uint64_t stored_bytes(const struct stored_matrix *matrix, uint32_t row_count);
 
 struct blueprint {
     const char *family; /* "qwen3moe" */
     struct shape shape;
     layer_function *run_layer;
     struct stored_matrix *matrices; /* see blueprint_matrix() */
+    struct stored_factor *factors;
+    uint32_t factor_count;
 };
 
 /* Finds the family, reads its hyperparameters and checks every tensor that it needs. All missing, misshapen and

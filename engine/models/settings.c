@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "engine/models/claims.h"
+
 enum { HEAD_LIMIT = 1 << 12, SETTING_LIMIT = 64 };
 
 /* transformers 5 keeps these in rope_parameters, and 4 in rope_scaling. */
@@ -74,7 +76,6 @@ static const struct feature {
     double harmless_number; /* NAN if there is none */
     const char *harmless_text;
 } absent_features[] = {
-    {{NULL, "quantization_config"}, "quantized safetensors (a GGUF or the BF16 original will do)", NAN, NULL},
     {{NULL, "hidden_act"}, "an activation other than SiLU", NAN, "silu"},
     {{NULL, "attention_bias"}, "biases in attention", 0, NULL},
     {{NULL, "mlp_bias"}, "biases in the FFN", 0, NULL},
@@ -304,7 +305,7 @@ bool settings_tied(const struct checkpoint *checkpoint)
     /* As in transformers 5, a stored output matrix counts even where the config ties it. */
     double tied = 0;
     return checkpoint_number(checkpoint, "tie_word_embeddings", &tied) && tied != 0 &&
-           !checkpoint_tensor(checkpoint, "lm_head.weight");
+           !weight_exists(checkpoint, "lm_head.weight");
 }
 
 /* ---- Writing ---- */

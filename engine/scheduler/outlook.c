@@ -36,7 +36,7 @@ status outlook_predict_costs(sluice_scheduler *scheduler, struct error *error)
     const struct stored_matrix *head = blueprint_matrix(&model->blueprint, ROLE_OUTPUT, 0, 0);
     double compute_bytes_per_s, drive_bytes_per_s = storage_rate(&model->storage);
     TRY(time_products(model, TIMED_BYTES, TIMED_TOKENS, &compute_bytes_per_s, error));
-    uint64_t layers_bytes = trunk_bytes(&model->weights) - head->row_count * type_bytes(head->type, head->width);
+    uint64_t layers_bytes = trunk_bytes(&model->weights) - stored_bytes(head, head->row_count);
     scheduler->costs = (struct prefill_costs){
         .token_s = ((double)layers_bytes + used_expert_bytes(model)) / compute_bytes_per_s,
         .doubling_position = multiply_adds(shape) / (ATTENTION_COST * 2 * shape->head_count * shape->head_size),

@@ -1,17 +1,22 @@
 #include "tools/synth/assemble.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "engine/format/paths.h"
+#include "engine/format/pool.h"
 #include "engine/models/names.h"
 #include "engine/models/settings.h"
+#include "io/little_endian.h"
 #include "tools/interrupt.h"
 
 /* A declared tensor: one or more whole matrices, of which `matrix` is the first. */
 struct part {
     struct rows matrix;
     enum packing packing;
+    uint64_t row_bytes;
 };
 
 struct layout {
@@ -20,6 +25,10 @@ struct layout {
     struct writer *writer;
     struct part *parts;
     size_t part_count;
+    struct quantized_types types;
+    struct span *plain_modules; /* whose matrices are not quantized */
+    size_t plain_count;
+    struct pool names;
     struct progress *progress;
     uint64_t done_bytes, total_bytes;
 };
@@ -32,42 +41,97 @@ enum format destination_format(const struct destination *destination)
 
 static bool is_stored(const struct assembly *assembly, enum role role)
 {
-    if (role == ROLE_OUTPUT)
-        return !assembly->tied;
     if (role == ROLE_ROPE_DIVISORS)
         return assembly->shape.rope.scaling == ROPE_LLAMA3;
     return role_dimensions(&assembly->shape, role).rank > 0;
 }
 
-/* Declares the tensor that starts with this matrix, if one does. */
-static void declare(struct layout *layout, enum role role, uint32_t layer, uint32_t expert)
+static void add_part(struct layout *layout, struct part part, struct dimensions whole)
+{
+    layout->parts[layout->part_count++] = part;
+    layout->total_bytes += dimensions_row_count(whole) * part.row_bytes;
+}
+
+/* `part` and `whole` come in as those of the weights. */
+static void declare_component(struct layout *layout, const char *name, struct part part, struct dimensions whole,
+                              enum component component)
+{
+    struct rows *matrix = &part.matrix;
+    struct component_spelling spelling = component_spelling(layout->types, matrix->type, component);
+    if (!spelling.suffix)
+        return;
+    struct scheme scheme = usual_scheme(matrix->type);
+    uint64_t *rows = &whole.sizes[whole.rank - 2], *columns = rows + 1;
+    matrix->component = component;
+    if (component == COMPONENT_CODES) {
+        *columns = part.row_bytes / spelling.item_bytes;
+    } else if (component == COMPONENT_SCALES) {
+        matrix->count = (uint32_t)divide_up(matrix->count, 1u << scheme.row_shift);
+        *rows = divide_up(*rows, 1u << scheme.row_shift);
+        *columns = matrix->width = (uint32_t)divide_up(*columns, 1u << scheme.column_shift);
+    } else if (component == COMPONENT_SHAPE) {
+        whole = (struct dimensions){1, {whole.rank}};
+    } else {
+        matrix->count = matrix->width = 1;
+        whole = part.packing == ALONE ? (struct dimensions){1, {1}} : (struct dimensions){2, {whole.sizes[0], 1}};
+        part.packing = part.packing == ALONE ? ALONE : STACKED;
+    }
+    part.row_bytes = (uint64_t)dimensions_width(whole) * spelling.item_bytes;
+    char whole_name[2 * sizeof(struct spelled_name)];
+    snprintf(whole_name, sizeof whole_name, "%s%s", name, spelling.suffix);
+    writer_part(layout->writer, whole_name, spelling.dtype, whole.sizes, whole.rank);
+    add_part(layout, part, whole);
+}
+
+static status note_plain_module(struct layout *layout, const char *name, struct error *error)
+{
+    size_t size = strlen(name) - (has_suffix(name, ".weight") ? strlen(".weight") : 0);
+    const char *copy = pool_copy(&layout->names, name, size);
+    if (!copy)
+        return FAIL_NO_MEMORY(error);
+    layout->plain_modules[layout->plain_count++] = (struct span){copy, size};
+    return OK;
+}
+
+/* Declares the tensors that start with this matrix, if any do. */
+static status declare(struct layout *layout, enum role role, uint32_t layer, uint32_t expert, struct error *error)
 {
     const struct assembly *assembly = layout->assembly;
     const struct tensor_name *name = role_name(assembly->family, layout->format, role, 0);
+    if (role == ROLE_OUTPUT && assembly->tied)
+        return note_plain_module(layout, "lm_head", error);
     if (!name || !is_stored(assembly, role) || name->packing == FUSED_SECOND || (expert > 0 && name->packing != ALONE))
-        return;
+        return OK;
     struct dimensions one = role_dimensions(&assembly->shape, role);
     struct dimensions whole = packed_dimensions(&assembly->shape, role, name->packing);
     enum weight_type type = assembly->type_of(assembly->context, role, layer);
-    writer_tensor(layout->writer, spell_name(name, layout->format, layer, expert).text, type, whole.sizes, whole.rank);
-
-    struct rows matrix = {role, layer, expert, type, dimensions_width(one), 0, (uint32_t)dimensions_row_count(one)};
-    layout->parts[layout->part_count++] = (struct part){matrix, name->packing};
-    layout->total_bytes += dimensions_row_count(whole) * type_bytes(type, matrix.width);
+    struct spelled_name spelled = spell_name(name, layout->format, layer, expert);
+    struct rows matrix = {
+        role, layer, expert, type, dimensions_width(one), .count = (uint32_t)dimensions_row_count(one)};
+    struct part part = {matrix, name->packing, type_bytes(type, matrix.width)};
+    if (type_has_scales_apart(type)) {
+        for (enum component component = 0; component < COMPONENT_COUNT; component++)
+            declare_component(layout, spelled.text, part, whole, component);
+        return OK;
+    }
+    writer_tensor(layout->writer, spelled.text, type, whole.sizes, whole.rank);
+    add_part(layout, part, whole);
+    return one.rank > 1 && role != ROLE_EMBEDDING ? note_plain_module(layout, spelled.text, error) : OK;
 }
 
-static void declare_tensors(struct layout *layout)
+static status declare_tensors(struct layout *layout, struct error *error)
 {
     const struct shape *shape = &layout->assembly->shape;
     for (enum role role = 0; role < FIRST_LAYER_ROLE; role++)
-        declare(layout, role, 0, 0);
+        TRY(declare(layout, role, 0, 0, error));
     for (uint32_t layer = 0; layer < shape->layer_count; layer++) {
         for (enum role role = FIRST_LAYER_ROLE; role < FIRST_EXPERT_ROLE; role++)
-            declare(layout, role, layer, 0);
+            TRY(declare(layout, role, layer, 0, error));
         for (uint32_t expert = 0; expert < shape->expert_count; expert++)
             for (enum role role = FIRST_EXPERT_ROLE; role < ROLE_COUNT; role++)
-                declare(layout, role, layer, expert);
+                TRY(declare(layout, role, layer, expert, error));
     }
+    return OK;
 }
 
 /* As many of a tensor's rows from `row` up to `end` as lie in one matrix. */
@@ -86,15 +150,25 @@ static struct rows rows_at(const struct part *part, uint64_t row, uint64_t end)
     return rows;
 }
 
+static void fill_shape(const struct shape *shape, const struct part *part, uint8_t *bytes)
+{
+    struct dimensions whole = packed_dimensions(shape, part->matrix.role, part->packing);
+    for (uint32_t i = 0; i < whole.rank; i++)
+        little_store(bytes + i * sizeof(uint64_t), sizeof(uint64_t), whole.sizes[i]);
+}
+
 static status produce(void *context, size_t tensor, uint64_t offset, void *buffer, size_t bytes, struct error *error)
 {
     struct layout *layout = context;
     const struct part *part = &layout->parts[tensor];
-    uint64_t row_bytes = type_bytes(part->matrix.type, part->matrix.width), end = (offset + bytes) / row_bytes;
+    uint64_t row_bytes = part->row_bytes, end = (offset + bytes) / row_bytes;
     for (uint64_t row = offset / row_bytes; row < end;) {
         struct rows rows = rows_at(part, row, end);
-        TRY(layout->assembly->fill(layout->assembly->context, &rows, (uint8_t *)buffer + (row * row_bytes - offset),
-                                   error));
+        uint8_t *place = (uint8_t *)buffer + (row * row_bytes - offset);
+        if (rows.component == COMPONENT_SHAPE)
+            fill_shape(&layout->assembly->shape, part, place);
+        else
+            TRY(layout->assembly->fill(layout->assembly->context, &rows, place, error));
         row += rows.count;
     }
     layout->done_bytes += bytes;
@@ -108,7 +182,11 @@ static status write_layout(struct layout *layout, const struct destination *dest
     const struct assembly *assembly = layout->assembly;
     settings_write(layout->writer, layout->format, assembly->family, &assembly->shape, assembly->tied);
     TRY(assembly->declare_extras(assembly->context, layout->writer, error));
-    declare_tensors(layout);
+    layout->types.trunk = assembly->type_of(assembly->context, ROLE_QUERY, 0);
+    layout->types.experts =
+        assembly->type_of(assembly->context, assembly->shape.expert_count ? ROLE_EXPERT_UP : ROLE_UP, 0);
+    TRY(declare_tensors(layout, error));
+    quantized_declare(layout->writer, layout->types, layout->plain_modules, layout->plain_count);
     return writer_finish(layout->writer, destination->path, MAX(destination->shard_count, 1),
                          destination->sparse ? NULL : produce, layout, error);
 }
@@ -121,14 +199,18 @@ status assemble(const struct assembly *assembly, const struct destination *desti
     if (objections.count > 0)
         return MISUSE(error, "%s\nChoose other --experts or --layers.", error->message);
 
-    size_t part_limit =
+    size_t matrix_limit =
         (shape->layer_count + 1) * (ROLE_COUNT + (size_t)shape->expert_count * (ROLE_COUNT - FIRST_EXPERT_ROLE));
     struct layout layout = {
         .assembly = assembly, .format = destination_format(destination), .progress = destination->progress};
     layout.writer = writer_create(layout.format);
-    layout.parts = calloc(part_limit, sizeof *layout.parts);
-    status result = layout.writer && layout.parts ? write_layout(&layout, destination, error) : FAIL_NO_MEMORY(error);
+    layout.parts = calloc(matrix_limit * COMPONENT_COUNT, sizeof *layout.parts);
+    layout.plain_modules = calloc(matrix_limit, sizeof *layout.plain_modules);
+    status result = layout.writer && layout.parts && layout.plain_modules ? write_layout(&layout, destination, error)
+                                                                          : FAIL_NO_MEMORY(error);
     free(layout.parts);
+    free(layout.plain_modules);
+    pool_release(&layout.names);
     if (layout.writer)
         writer_destroy(layout.writer);
     return result;

@@ -1,15 +1,16 @@
 /* Lays a model out in files as its family describes it, and asks the caller for the weights by role. */
 #pragma once
 
-#include "engine/format/writer.h"
+#include "tools/synth/quantized.h"
 #include "tools/synth/synth.h"
 
-/* Some rows of one matrix. A vector is one row. */
+/* Some rows of one matrix. A vector is one row. Of scales, they are rows of the grid; a factor is one row of one. */
 struct rows {
     enum role role;
     uint32_t layer, expert;
     enum weight_type type;
     uint32_t width, first, count;
+    enum component component;
 };
 
 struct assembly {

@@ -6,15 +6,16 @@
 
 /* The root mean square of a random block's weights where d is 1, and of random floats whose least magnitude is 1. */
 static const float natural_rms[TYPE_COUNT] = {
-    [TYPE_F32] = 7.0f,       [TYPE_F16] = 7.0f,       [TYPE_BF16] = 7.0f,      [TYPE_Q8_0] = 74.0f,
-    [TYPE_Q4_0] = 4.6f,      [TYPE_Q5_0] = 9.2f,      [TYPE_Q4_K] = 169.0f,    [TYPE_Q5_K] = 339.0f,
-    [TYPE_Q6_K] = 1366.0f,   [TYPE_Q4_1] = 4.6f,      [TYPE_Q5_1] = 9.2f,      [TYPE_Q2_K] = 9.8f,
-    [TYPE_Q3_K] = 43.0f,     [TYPE_IQ4_NL] = 68.0f,   [TYPE_IQ4_XS] = 1250.0f, [TYPE_MXFP4] = 5.9f,
-    [TYPE_IQ3_S] = 145.0f,   [TYPE_IQ3_XXS] = 580.0f, [TYPE_IQ2_S] = 465.0f,   [TYPE_IQ2_XS] = 463.0f,
-    [TYPE_IQ2_XXS] = 442.0f, [TYPE_IQ1_M] = 58.0f,    [TYPE_IQ1_S] = 58.0f,
+    [TYPE_F32] = 7.0f,         [TYPE_F16] = 7.0f,           [TYPE_BF16] = 7.0f,          [TYPE_Q8_0] = 74.0f,
+    [TYPE_Q4_0] = 4.6f,        [TYPE_Q5_0] = 9.2f,          [TYPE_Q4_K] = 169.0f,        [TYPE_Q5_K] = 339.0f,
+    [TYPE_Q6_K] = 1366.0f,     [TYPE_Q4_1] = 4.6f,          [TYPE_Q5_1] = 9.2f,          [TYPE_Q2_K] = 9.8f,
+    [TYPE_Q3_K] = 43.0f,       [TYPE_IQ4_NL] = 68.0f,       [TYPE_IQ4_XS] = 1250.0f,     [TYPE_MXFP4] = 5.9f,
+    [TYPE_IQ3_S] = 145.0f,     [TYPE_IQ3_XXS] = 580.0f,     [TYPE_IQ2_S] = 465.0f,       [TYPE_IQ2_XS] = 463.0f,
+    [TYPE_IQ2_XXS] = 442.0f,   [TYPE_IQ1_M] = 58.0f,        [TYPE_IQ1_S] = 58.0f,        [TYPE_FP8] = 108.0f,
+    [TYPE_INT4_PACKED] = 4.6f, [TYPE_MXFP4_PACKED] = 2.93f, [TYPE_NVFP4_PACKED] = 2.93f,
 };
 
-enum { HALF_SIGN = 0x8000, HALF_OCTAVE = 1 << 10, Q6_K_SCALE_BYTES = Q6_K_D - Q6_K_SCALES };
+enum { E4M3_64 = 0x68, HALF_SIGN = 0x8000, HALF_OCTAVE = 1 << 10, Q6_K_SCALE_BYTES = Q6_K_D - Q6_K_SCALES };
 
 /* Random bits become weights as (bits & mask) + base. */
 struct mould {
@@ -24,7 +25,7 @@ struct mould {
 /* Floats get a random sign, and a magnitude within four octaves of the least. Quantized codes take any bits. */
 static struct mould mould_of(enum weight_type type, float least)
 {
-    const uint64_t each_16 = 0x0001000100010001, each_32 = 0x0000000100000001;
+    const uint64_t each_8 = 0x0101010101010101, each_16 = 0x0001000100010001, each_32 = 0x0000000100000001;
     switch (type) {
     case TYPE_F32:
         return (struct mould){0x81ffffff * each_32, float_bits(least) * each_32};
@@ -32,6 +33,8 @@ static struct mould mould_of(enum weight_type type, float least)
         return (struct mould){0x8fff * each_16, float_to_half(least) * each_16};
     case TYPE_BF16:
         return (struct mould){0x81ff * each_16, (float_bits(least) >> 16) * each_16};
+    case TYPE_FP8: /* from 16 to 240 */
+        return (struct mould){0x9f * each_8, 0x58 * each_8};
     default:
         return (struct mould){UINT64_MAX, 0};
     }
@@ -87,13 +90,41 @@ void noise_relative(enum weight_type type, uint32_t width, float rms, uint64_t p
     for (; offset + sizeof(uint64_t) <= bytes; offset += sizeof(uint64_t))
         memcpy(row + offset, &(uint64_t){word_at(mould, parent_key, key, offset)}, sizeof(uint64_t));
     memcpy(row + offset, &(uint64_t){word_at(mould, parent_key, key, offset)}, bytes - offset);
-    if (type_infos[type].form != FORM_F32)
+    if (type_infos[type].form != FORM_F32 && !type_has_scales_apart(type))
         set_scales(type, width, unit, scramble(~parent_key), row);
 }
 
 void noise_row(enum weight_type type, uint32_t width, float rms, uint64_t key, uint8_t *row)
 {
     noise_relative(type, width, rms, key, key, row);
+}
+
+/* Within half an octave of 1. */
+static float jitter(uint64_t bits)
+{
+    return 0.7f + (float)(bits >> 56) / 440;
+}
+
+void noise_scales(enum weight_type type, uint32_t count, float rms, uint64_t key, uint8_t *scales)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t bits = scramble(key + i);
+        float scale = rms / natural_rms[type] * jitter(bits);
+        if (type == TYPE_FP8)
+            type_set_scales(TYPE_F32, scales + i * sizeof(float), scale, 0);
+        else if (type == TYPE_INT4_PACKED) /* a random sign cancels the codes' bias */
+            type_set_scales(TYPE_BF16, scales + i * sizeof(uint16_t), bits & 1 ? scale : -scale, 0);
+        else if (type == TYPE_MXFP4_PACKED)
+            scales[i] = (uint8_t)(float_bits(scale * 1.36f) >> 23);
+        else
+            scales[i] = (uint8_t)(E4M3_64 + bits % 8);
+    }
+}
+
+float noise_factor(float rms, uint64_t key)
+{
+    const float scales_rms = 94; /* from 64 to 120 */
+    return scales_rms * natural_rms[TYPE_NVFP4_PACKED] / rms * jitter(scramble(key));
 }
 
 void noise_order(uint32_t count, uint64_t key, uint32_t *order)

@@ -28,6 +28,12 @@ struct random_model {
 
 /* ---- Types ---- */
 
+/* As in published folders, the embedding, output, routers and norms are not. */
+static bool is_quantized_in_folders(const struct shape *shape, enum role role)
+{
+    return role >= FIRST_LAYER_ROLE && role != ROLE_ROUTER && role_dimensions(shape, role).rank > 1;
+}
+
 static enum weight_type wanted_type(const struct random_model *model, enum role role, uint32_t layer)
 {
     bool is_gguf = model->format == FORMAT_GGUF;
@@ -36,6 +42,8 @@ static enum weight_type wanted_type(const struct random_model *model, enum role 
     struct type_choice choice = role >= FIRST_EXPERT_ROLE ? model->experts : model->trunk;
     if (choice.mixed_count)
         return (model->seed + role + layer) % (is_gguf ? choice.mixed_count : FLOAT_TYPE_COUNT);
+    if (type_has_scales_apart(choice.type) && !is_quantized_in_folders(model->shape, role))
+        return TYPE_BF16;
     return is_gguf && (role == ROLE_ROUTER || role_dimensions(model->shape, role).rank == 1) ? TYPE_F32 : choice.type;
 }
 
@@ -46,6 +54,8 @@ static enum weight_type type_of(void *context, enum role role, uint32_t layer)
     uint32_t width = dimensions_width(role_dimensions(model->shape, role));
     if (width % type_infos[wanted].block_weights == 0)
         return wanted;
+    if (type_has_scales_apart(wanted))
+        return TYPE_BF16;
     return width % type_infos[narrow].block_weights == 0 ? narrow : TYPE_F16;
 }
 
@@ -56,15 +66,19 @@ static status choose_type(const char *name, enum format format, struct type_choi
         choice->mixed_count = strcasecmp(name, "mixed") == 0 ? COMMON_TYPE_COUNT : GGUF_TYPE_COUNT;
         return OK;
     }
-    if (choice->type >= GGUF_TYPE_COUNT) {
+    if (choice->type == TYPE_COUNT) {
         error_set(error, "There is no weight type \"%s\". Give", name);
-        for (enum weight_type known = 0; known < GGUF_TYPE_COUNT; known++)
+        for (enum weight_type known = 0; known < TYPE_COUNT; known++)
             error_append(error, " %s,", type_infos[known].name);
         return MISUSE(error, "%s mixed or every.", error->message);
     }
-    if (format == FORMAT_SAFETENSORS && !type_is_float(choice->type))
-        return MISUSE(
-            error, "Safetensors cannot hold %s. Give --type F32, F16 or BF16, or an --out that ends in .gguf.", name);
+    if (format == FORMAT_GGUF && type_has_scales_apart(choice->type))
+        return MISUSE(error, "GGUF cannot hold %s. Give an --out that does not end in .gguf, or another type.", name);
+    if (format == FORMAT_SAFETENSORS && !type_is_float(choice->type) && !type_has_scales_apart(choice->type))
+        return MISUSE(error,
+                      "Safetensors cannot hold %s. Give F32, F16, BF16, FP8, INT4_PACKED, MXFP4_PACKED or "
+                      "NVFP4_PACKED, or an --out that ends in .gguf.",
+                      name);
     return OK;
 }
 
@@ -211,11 +225,29 @@ static status fill_local_router(struct random_model *model, const struct rows *r
     return allocated ? OK : FAIL_NO_MEMORY(error);
 }
 
+static void fill_scales(const struct random_model *model, const struct rows *rows, uint8_t *bytes)
+{
+    float rms = rms_of(model, rows->role);
+    size_t row_bytes =
+        (size_t)rows->width * component_spelling((struct quantized_types){0}, rows->type, rows->component).item_bytes;
+    for (uint32_t row = rows->first; row < rows->first + rows->count; row++, bytes += row_bytes) {
+        uint64_t key = scramble(~row_key(model, rows->role, rows->layer, rows->expert, row));
+        if (rows->component == COMPONENT_SCALES)
+            noise_scales(rows->type, rows->width, rms, key, bytes);
+        else
+            store_floats(TYPE_F32, &(float){noise_factor(rms, ~key)}, 1, bytes);
+    }
+}
+
 static status fill(void *context, const struct rows *rows, uint8_t *bytes, struct error *error)
 {
     struct random_model *model = context;
     if (rows->role == ROLE_ROPE_DIVISORS) {
         fill_divisors(&model->shape->rope, bytes);
+        return OK;
+    }
+    if (rows->component != COMPONENT_CODES) {
+        fill_scales(model, rows, bytes);
         return OK;
     }
     if (rows->role == ROLE_ROUTER && model->local_routing && type_infos[rows->type].form == FORM_F32)

@@ -137,6 +137,11 @@ static status write_mixture(struct upcycling *upcycling, uint32_t expert_count, 
                     "%s is not a dense Llama in safetensors. Give --upcycle one, such as "
                     "HuggingFaceTB/SmolLM2-135M-Instruct.",
                     checkpoint->name);
+    struct quantization quantization;
+    if (!quantization_read(checkpoint, &quantization, &(struct objections){error, checkpoint->name, 0}) ||
+        quantization.declared)
+        return FAIL(error, "%s is quantized, so its units cannot be reordered. Give --upcycle the original in floats.",
+                    checkpoint->name);
     TRY(blueprint_read(checkpoint, &upcycling->dense, error));
     struct assembly assembly = {
         &mixtral_family, upcycling->dense.shape, settings_tied(checkpoint), upcycling, type_of, carry_tokenizer, fill,

@@ -250,7 +250,7 @@ Test(blueprint, each_bad_setting_is_named)
          "unrounded"},
         {JSON("quantization_config"
               : {"bits" : 4}),
-         "quantized safetensors"},
+         "quant_method is missing"},
         {JSON("clip_qkv" : 8), "clip_qkv"},
         {JSON("mlp_only_layers"
               : [0]),

@@ -18,8 +18,8 @@ struct distances {
 /* With F32 activations only keys and values are rounded, to halves, and this holds at every position. */
 static const double exact_tolerance = 0.002;
 
-/* llama.cpp rounds activations to BF16 or 8 bits for such weights. That can tip a close choice of experts at some
- * position, so this holds for the median. */
+/* For such weights sluice rounds activations to 8 bits, or llama.cpp to BF16. That can tip a close choice of experts at
+ * some position, so this holds for the median. */
 static const double rounded_tolerance = 0.04;
 
 enum { TOKEN_LIMIT = 128, VOCABULARY_SIZE = 512 };
@@ -93,7 +93,8 @@ static void expect_agreement(const char *fixture_name, bool oracle_rounds)
         snprintf(name, sizeof name, "%s-%s-%s-%s", recipe.family->name, recipe.preset.name, recipe.type,
                  text_of(fixture, "model"));
         struct distances found = distances_of(synth_recipe(&recipe, name, 1).text, fixture, example);
-        bool rounded = oracle_rounds && type_named(recipe.type) > TYPE_F16;
+        enum weight_type type = type_named(recipe.type);
+        bool rounded = oracle_rounds ? type > TYPE_F16 : type < TYPE_COUNT && type_infos[type].form != FORM_F32;
         cr_log_info("%s: median %.5f, worst %.5f", name, found.median, found.worst);
         cr_expect(rounded ? found.median < rounded_tolerance : found.worst < exact_tolerance, "%s is off by up to %.5f",
                   name, found.worst);
@@ -104,6 +105,11 @@ static void expect_agreement(const char *fixture_name, bool oracle_rounds)
 Test(oracles, every_family_agrees_with_transformers)
 {
     expect_agreement("transformers.json", false);
+}
+
+Test(oracles, quantized_folders_agree_with_transformers)
+{
+    expect_agreement("transformers_quantized.json", false);
 }
 
 Test(oracles, every_family_and_type_agrees_with_llama_cpp)

@@ -7,6 +7,7 @@
 #include "tests/support/models.h"
 #include "tests/support/runs.h"
 #include "tests/support/sandbox.h"
+#include "tools/synth/synth.h"
 
 static struct path model;
 static struct short_text expected;
@@ -68,6 +69,29 @@ Test(bits, a_safetensors_folder)
 {
     start("granitemoe", "BF16", "model", 2);
     check_settings();
+}
+
+/* There are so many shards that some weights are parted from their scales. */
+static void check_quantized(const char *family, const char *type, const char *expert_type)
+{
+    struct recipe recipe = recipe_of(family, "tiny", type);
+    recipe.expert_type = expert_type;
+    recipe.preset.shape.layer_count = 2;
+    recipe.preset.shape.expert_count = 12;
+    model = synth_recipe(&recipe, "whole", 1);
+    expected = logits_hash(RUN(model.text, "--gpu", "off"));
+    model = synth_recipe(&recipe, "model", 20);
+    check_settings();
+}
+
+Test(bits, fp8_with_experts_in_nvfp4)
+{
+    check_quantized("qwen3moe", "FP8", "NVFP4_PACKED");
+}
+
+Test(bits, int4_with_fused_experts_in_mxfp4)
+{
+    check_quantized("granitemoe", "INT4_PACKED", "MXFP4_PACKED");
 }
 
 Test(bits, a_dense_model)

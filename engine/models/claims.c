@@ -1,0 +1,425 @@
+#include "engine/models/claims.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/format/paths.h"
+
+enum { EXAMPLE_LIMIT = 4, TYPE_GROUP_LIMIT = 32 };
+
+enum flaw { MISSING, MISSHAPEN, UNDECLARED, ILL_SCALED, ILL_FITTING, NOT_MULTIPLIED, UNCLAIMED, FLAW_COUNT };
+
+static const char *const flaw_texts[FLAW_COUNT] = {
+    [MISSING] = "missing",
+    [MISSHAPEN] = "not of the shape that the settings give",
+    [UNDECLARED] = "quantized in a way that the settings do not declare",
+    [ILL_SCALED] = "not of the type and shape that such scales have",
+    [ILL_FITTING] = "of a size that sluice cannot take in that type",
+    [NOT_MULTIPLIED] = "quantized, where sluice needs floats",
+    [UNCLAIMED] = "of no known use, and skipping weights would give wrong text",
+};
+
+/* Tensors with the same flaw: how many, and the first few. */
+struct offenders {
+    size_t count;
+    struct error examples;
+};
+
+struct claims {
+    const struct checkpoint *checkpoint;
+    const struct quantization *quantization;
+    struct offenders offenders[FLAW_COUNT];
+    bool muted;     /* a fused tensor is met twice, and counts once */
+    bool claimed[]; /* for each tensor of the checkpoint */
+};
+
+/* How quantized weights are published. Suffixes follow the weight's name. */
+static const struct spelling {
+    enum weight_type type;
+    const char *suffix, *dtype;
+    uint32_t weights_per_item;
+    const char *factor_suffix;
+    bool factor_divides;
+} spellings[] = {
+    {TYPE_FP8, "", "F8_E4M3", 1, NULL, false},
+    {TYPE_NVFP4_PACKED, "", "U8", 2, "_scale_2", false},
+    {TYPE_INT4_PACKED, "_packed", "I32", 8, NULL, false},
+    {TYPE_MXFP4_PACKED, "_packed", "U8", 2, NULL, false},
+    {TYPE_NVFP4_PACKED, "_packed", "U8", 2, "_global_scale", true},
+};
+
+struct claims *claims_create(const struct checkpoint *checkpoint, const struct quantization *quantization)
+{
+    struct claims *claims = calloc(1, sizeof *claims + checkpoint->tensor_count * sizeof(bool));
+    if (claims) {
+        claims->checkpoint = checkpoint;
+        claims->quantization = quantization;
+    }
+    return claims;
+}
+
+/* ---- Flaws ---- */
+
+/* Returns the text to go on with if it was taken as an example, or else NULL. */
+static struct error *blame(struct claims *claims, enum flaw flaw, const char *name)
+{
+    struct offenders *offenders = &claims->offenders[flaw];
+    if (claims->muted || offenders->count++ >= EXAMPLE_LIMIT)
+        return NULL;
+    error_append(&offenders->examples, "%s%.200s", offenders->count > 1 ? ", " : "", name);
+    return &offenders->examples;
+}
+
+static void append_sizes(struct error *text, const char *before, const uint64_t *sizes, uint32_t rank)
+{
+    error_append(text, "%s[", before);
+    for (uint32_t i = 0; i < rank; i++)
+        error_append(text, "%s%" PRIu64, i ? ", " : "", sizes[i]);
+    error_append(text, "]");
+}
+
+static void blame_shape(struct claims *claims, enum flaw flaw, const struct tensor *tensor, struct dimensions wanted)
+{
+    struct error *text = blame(claims, flaw, tensor->name);
+    if (text) {
+        append_sizes(text, " is ", tensor->shape, tensor->rank);
+        append_sizes(text, " instead of ", wanted.sizes, wanted.rank);
+    }
+}
+
+static void blame_type(struct claims *claims, enum flaw flaw, const struct tensor *tensor)
+{
+    struct error *text = blame(claims, flaw, tensor->name);
+    if (text)
+        error_append(text, " is %.40s", tensor->type_name);
+}
+
+/* ---- Tensors ---- */
+
+static struct spelled_name suffixed(const char *name, const char *suffix)
+{
+    struct spelled_name spelled;
+    snprintf(spelled.text, sizeof spelled.text, "%s%s", name, suffix);
+    return spelled;
+}
+
+bool weight_exists(const struct checkpoint *checkpoint, const char *name)
+{
+    return checkpoint_tensor(checkpoint, name) || checkpoint_tensor(checkpoint, suffixed(name, "_packed").text);
+}
+
+static const struct tensor *take(struct claims *claims, const char *name, const char *suffix)
+{
+    const struct tensor *tensor = checkpoint_tensor(claims->checkpoint, suffixed(name, suffix).text);
+    if (tensor)
+        claims->claimed[tensor - claims->checkpoint->tensors] = true;
+    return tensor;
+}
+
+static bool has_dtype(const struct tensor *tensor, const char *dtype)
+{
+    return strcmp(tensor->type_name, dtype) == 0;
+}
+
+/* Those that have a use in a quantized folder, beside the floats. */
+static bool is_part_dtype(const struct tensor *tensor)
+{
+    return has_dtype(tensor, "F8_E4M3") || has_dtype(tensor, "U8") || has_dtype(tensor, "I32") ||
+           has_dtype(tensor, "I64") || has_dtype(tensor, "F8_E8M0");
+}
+
+/* sluice rounds activations, keys and values by rules of its own. */
+static bool is_activation_scale(const struct tensor *tensor)
+{
+    static const char *const endings[] = {"input_scale",   "input_global_scale", "input_zero_point", "activation_scale",
+                                          ".output_scale", ".q_scale",           ".k_scale",         ".v_scale",
+                                          ".kv_scale",     ".prob_scale",        ".k_zero_point",    ".v_zero_point"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (has_suffix(tensor->name, endings[i]))
+            return true;
+    return false;
+}
+
+/* Leading dimensions of 1 mean nothing, and GGUF writers drop them. */
+static bool has_dimensions(const struct tensor *tensor, struct dimensions wanted)
+{
+    for (uint32_t i = 1; i <= MAX(tensor->rank, wanted.rank); i++)
+        if ((i <= tensor->rank ? tensor->shape[tensor->rank - i] : 1) !=
+            (i <= wanted.rank ? wanted.sizes[wanted.rank - i] : 1))
+            return false;
+    return true;
+}
+
+static uint64_t item_count(const struct tensor *tensor)
+{
+    uint64_t count = 1;
+    for (uint32_t i = 0; i < tensor->rank; i++)
+        count *= tensor->shape[i];
+    return count;
+}
+
+/* ---- Scales ---- */
+
+static bool is_fused(const struct wanted_weight *wanted)
+{
+    return wanted->packing == FUSED_FIRST || wanted->packing == FUSED_SECOND;
+}
+
+static uint32_t rows_of_one(const struct wanted_weight *wanted)
+{
+    const struct dimensions *all = &wanted->dimensions;
+    return all->rank < 2 ? 1 : (uint32_t)all->sizes[all->rank - 2] / (is_fused(wanted) ? 2 : 1);
+}
+
+/* One number for the whole tensor, or for each expert in it. */
+static bool is_lone_number(const struct tensor *tensor, const struct wanted_weight *wanted)
+{
+    return item_count(tensor) == 1 || (wanted->packing != ALONE && item_count(tensor) == wanted->dimensions.sizes[0]);
+}
+
+static struct dimensions grid_of(const struct wanted_weight *wanted, struct scheme scheme)
+{
+    struct dimensions grid = wanted->dimensions;
+    grid.sizes[grid.rank - 2] = divide_up(grid.sizes[grid.rank - 2], UINT64_C(1) << scheme.row_shift);
+    grid.sizes[grid.rank - 1] = divide_up(grid.sizes[grid.rank - 1], UINT64_C(1) << scheme.column_shift);
+    return grid;
+}
+
+static bool follows(const struct tensor *scales, const struct wanted_weight *wanted, struct scheme scheme)
+{
+    if (scheme.row_shift == SHIFT_WHOLE)
+        return is_lone_number(scales, wanted);
+    struct dimensions grid = grid_of(wanted, scheme), column = grid;
+    column.rank--;
+    return has_dimensions(scales, grid) || (scheme.column_shift == SHIFT_WHOLE && has_dimensions(scales, column));
+}
+
+static bool find_scheme(struct claims *claims, const struct wanted_weight *wanted, enum weight_type type,
+                        struct holding *holding)
+{
+    const struct quantization *all = claims->quantization;
+    const struct scheme *nearest = NULL;
+    for (const struct scheme *scheme = all->schemes; scheme < all->schemes + all->scheme_count; scheme++) {
+        if (scheme->type != type)
+            continue;
+        holding->scheme = *(nearest = scheme);
+        if (follows(holding->scales, wanted, *scheme))
+            return true;
+    }
+    if (nearest)
+        blame_shape(claims, ILL_SCALED, holding->scales, grid_of(wanted, *nearest));
+    else
+        blame_type(claims, UNDECLARED, holding->codes);
+    return false;
+}
+
+static bool find_scale_type(enum weight_type type, const struct tensor *scales, enum scale_type *found)
+{
+    if (type_is_float(scales->type)) {
+        *found = scales->type == TYPE_F32 ? SCALE_F32 : scales->type == TYPE_F16 ? SCALE_F16 : SCALE_BF16;
+        return type == TYPE_FP8 || type == TYPE_INT4_PACKED;
+    }
+    *found = type == TYPE_NVFP4_PACKED ? SCALE_E4M3 : SCALE_E8M0;
+    if (type == TYPE_NVFP4_PACKED)
+        return has_dtype(scales, "F8_E4M3");
+    return type != TYPE_INT4_PACKED && (has_dtype(scales, "U8") || has_dtype(scales, "F8_E8M0"));
+}
+
+/* MXFP4 and NVFP4 differ only in their scales. */
+static const struct spelling *spelling_of(const struct holding *holding)
+{
+    const struct spelling *found = NULL;
+    enum scale_type unused;
+    for (const struct spelling *row = spellings; row < spellings + COUNT_OF(spellings); row++)
+        if (has_suffix(holding->codes->name, "_packed") == (row->suffix[0] != '\0') &&
+            has_dtype(holding->codes, row->dtype) &&
+            (!found || (holding->scales && find_scale_type(row->type, holding->scales, &unused))))
+            found = row;
+    return found;
+}
+
+static bool check_width(struct claims *claims, const struct wanted_weight *wanted, const struct holding *holding,
+                        const struct type_info *type)
+{
+    uint32_t width = dimensions_width(wanted->dimensions);
+    bool too_wide = type->form == FORM_F32 && width > SCALED_FLOAT_WIDTH_LIMIT;
+    if (!too_wide && width % type->block_weights == 0)
+        return true;
+    struct error *text = blame(claims, ILL_FITTING, holding->codes->name);
+    if (text)
+        error_append(text, " has %u columns (%s takes %s %u)", width, type->name, too_wide ? "up to" : "multiples of",
+                     too_wide ? SCALED_FLOAT_WIDTH_LIMIT : type->block_weights);
+    return false;
+}
+
+/* Where gate ends within a block, nothing tells whether up starts a new one. */
+static bool check_halves(struct claims *claims, const struct wanted_weight *wanted, const struct holding *holding)
+{
+    uint32_t shift = holding->scheme.row_shift;
+    if (!is_fused(wanted) || shift == SHIFT_WHOLE || rows_of_one(wanted) % (1u << shift) == 0)
+        return true;
+    struct error *text = blame(claims, ILL_FITTING, holding->codes->name);
+    if (text)
+        error_append(text, " has gate and up meet within a block of %u rows", 1u << shift);
+    return false;
+}
+
+static bool check_factor(struct claims *claims, const struct wanted_weight *wanted, const struct holding *holding,
+                         const char *suffix)
+{
+    if (!holding->factor)
+        blame(claims, MISSING, suffixed(wanted->name, suffix).text);
+    else if (holding->factor->type != TYPE_F32)
+        blame_type(claims, ILL_SCALED, holding->factor);
+    else if (!is_lone_number(holding->factor, wanted))
+        blame_shape(claims, ILL_SCALED, holding->factor, (struct dimensions){1, {1}});
+    else
+        return true;
+    return false;
+}
+
+static bool join(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
+{
+    holding->scales = take(claims, wanted->name, "_scale_inv"); /* which multiplies, in spite of its name */
+    if (!holding->scales)
+        holding->scales = take(claims, wanted->name, "_scale");
+    take(claims, wanted->name, "_shape"); /* which repeats what the settings say */
+    const struct spelling *spelling = spelling_of(holding);
+    if (!spelling) {
+        if (holding->codes->type != TYPE_COUNT || is_part_dtype(holding->codes))
+            blame_type(claims, UNDECLARED, holding->codes);
+        return false;
+    }
+    holding->factor = spelling->factor_suffix ? take(claims, wanted->name, spelling->factor_suffix) : NULL;
+    holding->factor_divides = spelling->factor_divides;
+    if (wanted->read_by_row) {
+        blame(claims, NOT_MULTIPLIED, holding->codes->name);
+        return false;
+    }
+    if (!check_width(claims, wanted, holding, &type_infos[spelling->type]))
+        return false;
+
+    struct dimensions stored = wanted->dimensions;
+    stored.sizes[stored.rank - 1] /= spelling->weights_per_item;
+    if (!has_dimensions(holding->codes, stored))
+        blame_shape(claims, MISSHAPEN, holding->codes, stored);
+    else if (!holding->scales)
+        blame(claims, MISSING, suffixed(wanted->name, spelling->type == TYPE_FP8 ? "_scale(_inv)" : "_scale").text);
+    else if (!find_scale_type(spelling->type, holding->scales, &holding->scale_type))
+        blame_type(claims, ILL_SCALED, holding->scales);
+    else
+        return find_scheme(claims, wanted, spelling->type, holding) && check_halves(claims, wanted, holding) &&
+               (!spelling->factor_suffix || check_factor(claims, wanted, holding, spelling->factor_suffix));
+    return false;
+}
+
+bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
+{
+    claims->muted = wanted->packing == FUSED_SECOND;
+    const struct tensor *plain = take(claims, wanted->name, "");
+    *holding = (struct holding){.codes = plain ? plain : take(claims, wanted->name, "_packed")};
+    if (!holding->codes) {
+        blame(claims, MISSING, wanted->name);
+        return false;
+    }
+    if (!plain || (plain->type == TYPE_COUNT && claims->checkpoint->format == FORMAT_SAFETENSORS))
+        return join(claims, wanted, holding);
+    holding->scheme.type = plain->type;
+    if (has_dimensions(plain, wanted->dimensions))
+        return plain->type != TYPE_COUNT;
+    blame_shape(claims, MISSHAPEN, plain, wanted->dimensions);
+    return false;
+}
+
+struct stored_matrix holding_matrix(const struct holding *holding, const struct wanted_weight *wanted, uint32_t expert,
+                                    struct stored_factor *factor)
+{
+    const uint64_t places[] = {
+        [ALONE] = 0, [STACKED] = expert, [FUSED_FIRST] = 2 * expert, [FUSED_SECOND] = 2 * expert + 1};
+    struct stored_matrix matrix = {holding->scheme.type, rows_of_one(wanted), dimensions_width(wanted->dimensions),
+                                   .file = holding->codes->file};
+    uint64_t place = places[wanted->packing];
+    matrix.offset = holding->codes->offset + place * matrix.row_count * type_bytes(matrix.type, matrix.width);
+    if (!holding->scales)
+        return matrix;
+
+    matrix.scales = (struct stored_scales){.file = holding->scales->file,
+                                           .type = (uint8_t)holding->scale_type,
+                                           .row_shift = holding->scheme.row_shift,
+                                           .column_shift = holding->scheme.column_shift,
+                                           .factor_divides = holding->factor_divides};
+    if (holding->scheme.row_shift == SHIFT_WHOLE)
+        place = item_count(holding->scales) > 1 ? expert : 0;
+    matrix.scales.offset = holding->scales->offset + place * stored_grid_bytes(&matrix, 0, matrix.row_count);
+    if (holding->factor)
+        *factor = (struct stored_factor){holding->factor->offset +
+                                             (item_count(holding->factor) > 1 ? expert : 0) * sizeof(float),
+                                         holding->factor->file};
+    return matrix;
+}
+
+/* ---- Reports ---- */
+
+void claims_report(struct claims *claims, struct objections *objections)
+{
+    claims->muted = false;
+    for (size_t i = 0; i < claims->checkpoint->tensor_count; i++) {
+        const struct tensor *tensor = &claims->checkpoint->tensors[i];
+        /* Old checkpoints hold RoPE's frequencies, which transformers too derives from the config. */
+        if (!claims->claimed[i] && !strstr(tensor->name, ".rotary_emb.inv_freq") &&
+            !(claims->quantization->declared && is_activation_scale(tensor)))
+            blame(claims, UNCLAIMED, tensor->name);
+    }
+    for (enum flaw flaw = 0; flaw < FLAW_COUNT; flaw++) {
+        const struct offenders *offenders = &claims->offenders[flaw];
+        if (offenders->count > 0)
+            OBJECT(objections, "%zu %s %s: %s%s.", offenders->count,
+                   offenders->count == 1 ? "tensor is" : "tensors are", flaw_texts[flaw], offenders->examples.message,
+                   offenders->count > EXAMPLE_LIMIT ? " and others" : "");
+    }
+}
+
+static void advise_types(const struct checkpoint *checkpoint, const struct quantization *quantization,
+                         struct error *error)
+{
+    if (checkpoint->format == FORMAT_SAFETENSORS) {
+        error_append(error, "%s. " QUANTIZATION_CURE,
+                     quantization->declared ? "" : ", and config.json has no quantization_config to explain them");
+        return;
+    }
+    for (enum weight_type type = 0; type < GGUF_TYPE_COUNT; type++)
+        error_append(error, "%s%s", type ? ", " : ". Choose a file that has only ", type_infos[type].name);
+    error_append(error, ".");
+}
+
+void refuse_types(const struct checkpoint *checkpoint, const struct quantization *quantization,
+                  struct objections *objections)
+{
+    struct {
+        const struct tensor *example;
+        size_t count;
+    } groups[TYPE_GROUP_LIMIT] = {0};
+    size_t group_count = 0;
+    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
+        const struct tensor *tensor = &checkpoint->tensors[i];
+        if (tensor->type != TYPE_COUNT ||
+            (quantization->declared && (is_part_dtype(tensor) || is_activation_scale(tensor))))
+            continue;
+        size_t g = 0;
+        while (g < group_count && !has_dtype(groups[g].example, tensor->type_name))
+            g++;
+        if (g == group_count && g < TYPE_GROUP_LIMIT)
+            groups[group_count++].example = tensor;
+        if (g < group_count)
+            groups[g].count++;
+    }
+    if (group_count == 0)
+        return;
+    OBJECT(objections, "It has weight types that are not supported");
+    for (size_t g = 0; g < group_count; g++)
+        error_append(objections->error, "%s %s (%zu %s %.200s)", g ? "," : ":", groups[g].example->type_name,
+                     groups[g].count, groups[g].count == 1 ? "tensor," : "tensors, such as", groups[g].example->name);
+    advise_types(checkpoint, quantization, objections->error);
+}

@@ -1,0 +1,42 @@
+/* Finds the tensors that hold a weight, joins quantized codes with their scales, and keeps account of what is wrong. */
+#pragma once
+
+#include "engine/models/names.h"
+#include "engine/models/quantization.h"
+
+struct claims;
+
+/* NULL if memory is short. Both arguments outlive the result, which free() releases. */
+struct claims *claims_create(const struct checkpoint *checkpoint, const struct quantization *quantization);
+
+struct wanted_weight {
+    const char *name;             /* as it is called when it is not quantized */
+    struct dimensions dimensions; /* in weights */
+    enum packing packing;
+    bool read_by_row; /* and not multiplied by, so its scales cannot lie apart */
+};
+
+/* The tensors of one weight. */
+struct holding {
+    const struct tensor *codes, *scales, *factor; /* the last two are NULL where the type has none */
+    struct scheme scheme;
+    enum scale_type scale_type;
+    bool factor_divides;
+};
+
+/* Whether there is a weight of that name, in any spelling. */
+bool weight_exists(const struct checkpoint *checkpoint, const char *name);
+
+/* False if the weight is absent or of no use. */
+bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding);
+
+/* One of a holding's matrices. `factor` is set if the holding has one, and the caller numbers it. */
+struct stored_matrix holding_matrix(const struct holding *holding, const struct wanted_weight *wanted, uint32_t expert,
+                                    struct stored_factor *factor);
+
+/* Objects to all that claims_take() found wrong, and to the tensors that nothing has claimed. */
+void claims_report(struct claims *claims, struct objections *objections);
+
+/* Objects to the tensors whose type can be no part of any weight, with the cure. */
+void refuse_types(const struct checkpoint *checkpoint, const struct quantization *quantization,
+                  struct objections *objections);
