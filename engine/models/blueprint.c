@@ -100,14 +100,14 @@ static status place_role(struct survey *survey, enum role role, uint32_t layer, 
     const struct tensor_name *name = one.rank ? choose_name(survey, role, layer) : NULL;
     if (!name || (role == ROLE_ROPE_DIVISORS && !is_there(survey, name, layer)))
         return OK;
-    struct spelled_name spelled;
-    struct wanted_weight wanted = {spelled.text, packed_dimensions(shape, role, name->packing), name->packing,
-                                   one.rank == 1 || role == ROLE_EMBEDDING};
+    struct wanted_weight wanted = {.dimensions = packed_dimensions(shape, role, name->packing),
+                                   .packing = name->packing,
+                                   .read_by_row = one.rank == 1 || role == ROLE_EMBEDDING};
     struct holding holding;
     bool usable = false;
     for (uint32_t expert = 0; expert < (role >= FIRST_EXPERT_ROLE ? shape->expert_count : 1); expert++) {
         if (expert == 0 || name->packing == ALONE) {
-            spelled = spell_name(name, survey->checkpoint->format, layer, expert);
+            wanted.name = spell_name(name, survey->checkpoint->format, layer, expert);
             usable = claims_take(survey->claims, &wanted, &holding);
         }
         if (!usable)

@@ -270,7 +270,7 @@ static bool check_factor(struct claims *claims, const struct wanted_weight *want
                          const char *suffix)
 {
     if (!holding->factor)
-        blame(claims, MISSING, suffixed(wanted->name, suffix).text);
+        blame(claims, MISSING, suffixed(wanted->name.text, suffix).text);
     else if (holding->factor->type != TYPE_F32)
         blame_type(claims, ILL_SCALED, holding->factor);
     else if (!is_lone_number(holding->factor, wanted))
@@ -282,17 +282,17 @@ static bool check_factor(struct claims *claims, const struct wanted_weight *want
 
 static bool join(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
 {
-    holding->scales = take(claims, wanted->name, "_scale_inv"); /* which multiplies, in spite of its name */
+    holding->scales = take(claims, wanted->name.text, "_scale_inv"); /* which multiplies, in spite of its name */
     if (!holding->scales)
-        holding->scales = take(claims, wanted->name, "_scale");
-    take(claims, wanted->name, "_shape"); /* which repeats what the settings say */
+        holding->scales = take(claims, wanted->name.text, "_scale");
+    take(claims, wanted->name.text, "_shape"); /* which repeats what the settings say */
     const struct spelling *spelling = spelling_of(holding);
     if (!spelling) {
         if (holding->codes->type != TYPE_COUNT || is_part_dtype(holding->codes))
             blame_type(claims, UNDECLARED, holding->codes);
         return false;
     }
-    holding->factor = spelling->factor_suffix ? take(claims, wanted->name, spelling->factor_suffix) : NULL;
+    holding->factor = spelling->factor_suffix ? take(claims, wanted->name.text, spelling->factor_suffix) : NULL;
     holding->factor_divides = spelling->factor_divides;
     if (wanted->read_by_row) {
         blame(claims, NOT_MULTIPLIED, holding->codes->name);
@@ -306,7 +306,8 @@ static bool join(struct claims *claims, const struct wanted_weight *wanted, stru
     if (!has_dimensions(holding->codes, stored))
         blame_shape(claims, MISSHAPEN, holding->codes, stored);
     else if (!holding->scales)
-        blame(claims, MISSING, suffixed(wanted->name, spelling->type == TYPE_FP8 ? "_scale(_inv)" : "_scale").text);
+        blame(claims, MISSING,
+              suffixed(wanted->name.text, spelling->type == TYPE_FP8 ? "_scale(_inv)" : "_scale").text);
     else if (!find_scale_type(spelling->type, holding->scales, &holding->scale_type))
         blame_type(claims, ILL_SCALED, holding->scales);
     else
@@ -318,10 +319,10 @@ static bool join(struct claims *claims, const struct wanted_weight *wanted, stru
 bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
 {
     claims->muted = wanted->packing == FUSED_SECOND;
-    const struct tensor *plain = take(claims, wanted->name, "");
-    *holding = (struct holding){.codes = plain ? plain : take(claims, wanted->name, "_packed")};
+    const struct tensor *plain = take(claims, wanted->name.text, "");
+    *holding = (struct holding){.codes = plain ? plain : take(claims, wanted->name.text, "_packed")};
     if (!holding->codes) {
-        blame(claims, MISSING, wanted->name);
+        blame(claims, MISSING, wanted->name.text);
         return false;
     }
     if (!plain || (plain->type == TYPE_COUNT && claims->checkpoint->format == FORMAT_SAFETENSORS))

@@ -10,7 +10,7 @@ struct claims;
 struct claims *claims_create(const struct checkpoint *checkpoint, const struct quantization *quantization);
 
 struct wanted_weight {
-    const char *name;             /* as it is called when it is not quantized */
+    struct spelled_name name;     /* as it is called when it is not quantized */
     struct dimensions dimensions; /* in weights */
     enum packing packing;
     bool read_by_row; /* and not multiplied by, so its scales cannot lie apart */

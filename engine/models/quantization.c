@@ -110,13 +110,12 @@ static void add_grid(const struct section *weights, enum weight_type type)
     struct scheme scheme = {type, 0, SHIFT_WHOLE};
     allow_only(weights, "strategy", LIST("tensor", "channel", "group", "block"),
                "scales may be by tensor, channel, group or block");
+    bool by_row = is_one_of(weights, "strategy", LIST("channel")) || group_size == -1;
     if (is_one_of(weights, "strategy", LIST("block")))
         add_blocks(weights, "block_structure", type);
-    else if (is_one_of(weights, "strategy", LIST("channel")) || group_size == -1)
-        add(weights, scheme);
-    else if (group_size == 0 && !is_one_of(weights, "strategy", LIST("group")))
+    else if (!by_row && group_size == 0 && !is_one_of(weights, "strategy", LIST("group")))
         add(weights, (struct scheme){type, SHIFT_WHOLE, SHIFT_WHOLE});
-    else if (shift_of(group_size, type_infos[type].block_weights, &scheme.column_shift))
+    else if (by_row || shift_of(group_size, type_infos[type].block_weights, &scheme.column_shift))
         add(weights, scheme);
     else
         refuse(weights, "group_size", "a group must be a whole row, or a power of two from 32 (FP8: 16)");

@@ -202,7 +202,7 @@ Test(synth, wrong_usage_is_explained_and_writes_nothing)
     const char *cases[][4] = {
         {"qwen", "--seed", "1", "qwen3moe, granitemoe"},
         {"olmoe", "--preset", "huge", "tiny, olmoe-1b-7b"},
-        {"olmoe", "--type", "TQ1_0", "IQ1_S, mixed or every"},
+        {"olmoe", "--type", "TQ1_0", "NVFP4_PACKED, mixed or every"},
         {"olmoe", "--type", "Q4_K", "ends in .gguf"},
         {"olmoe", "--vocab", "100", "--vocab 260"},
         {"olmoe", "--experts", "2", "has only 2"},

@@ -93,7 +93,7 @@ static void check_example(const json_t *example, uint32_t row_count)
     quantization_read(model.checkpoint, &quantization, &objections);
     refuse_types(model.checkpoint, &quantization, &objections);
     struct claims *claims = claims_create(model.checkpoint, &quantization);
-    struct wanted_weight wanted = {"m.weight", {2, {row_count, width}}, ALONE, false};
+    struct wanted_weight wanted = {{"m.weight"}, {2, {row_count, width}}, ALONE, false};
     struct holding holding;
     bool usable = claims_take(claims, &wanted, &holding);
     claims_report(claims, &objections);
