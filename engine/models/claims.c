@@ -101,7 +101,7 @@ static void blame_type(struct claims *claims, enum flaw flaw, const struct tenso
 static struct spelled_name suffixed(const char *name, const char *suffix)
 {
     struct spelled_name spelled;
-    snprintf(spelled.text, sizeof spelled.text, "%s%s", name, suffix);
+    snprintf(spelled.text, sizeof spelled.text, "%.104s%.23s", name, suffix);
     return spelled;
 }
 
