@@ -91,7 +91,7 @@ status isa_choose(const char *name, unsigned supported, const struct isa **isa, 
         *isa = set;
         return OK;
     }
-    error_set(error, "There is no instruction set named \"%s\". Choose one of: auto", name);
+    error_set(error, "This sluice has no kernels named \"%s\" for its kind of processor. Choose one of: auto", name);
     for (size_t i = 0; i < isa_count; i++)
         error_append(error, ", %s", isas[i].name);
     error_append(error, ".");

@@ -210,4 +210,13 @@ Test(isa, set_beyond_the_processor_is_refused_and_the_best_named)
     ASSERT_OK(isa_choose(NULL, ISA_AVX2, &isa, &error));
     cr_assert_str_eq(isa->name, "avx2");
 }
+
+Test(isa, set_of_another_kind_of_processor_is_not_called_unknown)
+{
+    struct error error;
+    const struct isa *isa;
+    cr_assert_eq(isa_choose("neon", ISA_AVX2, &isa, &error), MISUSED);
+    ASSERT_SAYS(error.message, "kind of processor");
+    ASSERT_SAYS(error.message, "avx2");
+}
 #endif
