@@ -3,6 +3,10 @@
 # Line numbers only: following every variable through the unrolled loops slows the compiler.
 $(call objects_of,$(wildcard kernels/*/products_*.c)): CFLAGS := $(patsubst -g,-g1,$(CFLAGS))
 
+# Or gcc puts off the additions, and spills the products.
+KEEP_ORDER := $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),,-fno-tree-ter -fno-tree-reassoc)
+$(call objects_of,kernels/x86/products_avx2.c): override CFLAGS += $(KEEP_ORDER)
+
 # Vectors wider than the processor's are passed in memory, which is of no concern within one file.
 FLAGS_tests/kernels/emulated_products.c = -Wno-psabi
 

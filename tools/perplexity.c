@@ -1,6 +1,7 @@
 /* sluice perplexity: how well a model predicts a text, and how far its predictions are from those of a saved run. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "engine/scoring.h"
@@ -23,8 +24,10 @@ struct job {
     char label[64]; /* of the progress */
 };
 
-static status check_files_differ(const struct arguments *arguments, struct error *error)
+static status check_save(const struct arguments *arguments, struct error *error)
 {
+    if (arguments->save && strcmp(arguments->save, "-") == 0)
+        return MISUSE(error, "--save cannot write to standard output. Name a file.");
     struct stat a, b;
     if (arguments->save && arguments->against && stat(arguments->save, &a) == 0 && stat(arguments->against, &b) == 0 &&
         a.st_dev == b.st_dev && a.st_ino == b.st_ino)
@@ -69,7 +72,7 @@ static status take_memory(struct job *job, struct error *error)
 static status prepare(struct job *job, struct error *error)
 {
     const struct arguments *arguments = job->arguments;
-    TRY(check_files_differ(arguments, error));
+    TRY(check_save(arguments, error));
     TRY(open_model(arguments, SLUICE_CENSUS_READ, &job->model, error));
     TRY(choose_chunks(job, error));
     TRY(take_memory(job, error));

@@ -1,5 +1,5 @@
 /* Products with AVX2, FMA and F16C. Partial sums are pairs of shorts, where the codes are narrow enough. */
-enum { SIGNED_BYTE_BIAS = 0, PARTIALS_ARE_LANES = 0 };
+enum { SIGNED_BYTE_BIAS = 0, PARTIALS_ARE_LANES = 0, FEW_TOKENS = 3 };
 
 #include "kernels/x86/products/avx2.h"
 
@@ -27,8 +27,9 @@ INLINE ints add_quads(struct format format, ints partial, words codes, ints inpu
     } else {
         partial = (ints)_mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)codes, (__m256i)inputs));
     }
-    /* Or the compiler puts off the additions, and spills the products. */
+#ifdef __clang__ /* or it puts off the additions, and spills the products; gcc has flags for this */
     __asm__("" : "+x"(partial));
+#endif
     return partial;
 }
 
@@ -40,9 +41,7 @@ INLINE ints add_partial(struct format format, ints sum, ints partial)
 
 INLINE ints add_scaled_partial(struct format format, ints sum, ints partial, ints scale)
 {
-    sum = format.code_limit == SIGNED_BYTES ? sum + partial * scale : add_pairs(sum, (shorts)partial, (shorts)scale);
-    __asm__("" : "+x"(sum));
-    return sum;
+    return format.code_limit == SIGNED_BYTES ? sum + partial * scale : add_pairs(sum, (shorts)partial, (shorts)scale);
 }
 
 INLINE ints scale_from(struct format format, shorts pairs, unsigned which)

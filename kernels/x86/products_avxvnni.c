@@ -1,5 +1,5 @@
 /* Products with AVX2 and AVX-VNNI, which Intel's desktop processors have in place of AVX-512. */
-enum { SIGNED_BYTE_BIAS = 128, PARTIALS_ARE_LANES = 1 };
+enum { SIGNED_BYTE_BIAS = 128, PARTIALS_ARE_LANES = 1, FEW_TOKENS = 4 };
 
 #include "kernels/x86/products/avx2.h"
 

@@ -8,7 +8,7 @@
  *   EACH_PIECE(...)                     its arguments, once for each 16 bytes of a vector
  *   SIGNED_BYTE_BIAS                    what add_quads() wants added to signed bytes
  *   PARTIALS_ARE_LANES                  whether a partial sum is simply a 32-bit sum
- *   FEW_TOKENS                          2 to 4: how many have registers enough to take codes as they are unpacked
+ *   FEW_TOKENS                          2 to 4: up to how many take codes faster as they are unpacked than from a slab
  *   FLOAT_TILE_TOKENS, STRETCH_COLUMNS  the shape of a tile of float weights */
 #pragma once
 

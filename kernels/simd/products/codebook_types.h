@@ -22,19 +22,14 @@ INLINE unsigned index_pair_count(struct codebook codebook)
     return codebook.octets ? BLOCK_OCTET_LIMIT / 2 : BLOCK_OCTET_LIMIT;
 }
 
-/* Adds the levels to a block's signs. */
-INLINE void add_levels(struct codebook codebook, const words *indices, words *octets)
+/* The levels of octet `n`. Where one pair of indices gives two, `found` keeps the second for the next call. */
+INLINE words octet_levels(struct codebook codebook, const words *indices, unsigned n, words found[2])
 {
-    for (size_t n = 0; n < index_pair_count(codebook); n++) {
-        if (codebook.octets) {
-            words found[2];
-            look_up_octets(codebook, &indices[n], found);
-            octets[2 * n] |= found[0];
-            octets[2 * n + 1] |= found[1];
-        } else {
-            octets[n] |= swap_bits(look_up(codebook, &indices[n]), 0xf0f0, 12);
-        }
-    }
+    if (!codebook.octets)
+        return swap_bits(look_up(codebook, &indices[n]), 0xf0f0, 12);
+    if (n % 2 == 0)
+        look_up_octets(codebook, &indices[n / 2], found);
+    return found[n % 2];
 }
 
 /* The bits of byte `which`, each as the top bit of its weight's nibble. Adding 7 carries any bit of a nibble there. */

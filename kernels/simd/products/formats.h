@@ -108,17 +108,17 @@ INLINE void unpack_header(struct format format, struct header header, unsigned k
     static __attribute__((noinline)) void name##_look_up(const uint8_t *const *rows, size_t b, words *restrict octets, \
                                                          struct factors *restrict factors)                             \
     {                                                                                                                  \
-        words room[BLOCK_WORD_LIMIT], indices[BLOCK_OCTET_LIMIT];                                                      \
+        words room[BLOCK_WORD_LIMIT], indices[BLOCK_OCTET_LIMIT], found[2] = {0};                                      \
         struct format format = FORMAT_OF(name, block_weights, block_bytes);                                            \
         struct block block = transpose_block(format, rows, b, room);                                                   \
         UNROLL                                                                                                         \
         for (unsigned n = 0; n < index_pair_count(name##_CODEBOOK); n++)                                               \
             indices[n] = name##_indices(block, n);                                                                     \
+        __asm__("" : "+m"(indices));                                                                                   \
         UNPACK_HEADERS(name, format, block, factors);                                                                  \
         UNROLL                                                                                                         \
         for (unsigned n = 0; n < BLOCK_OCTET_LIMIT; n++)                                                               \
-            octets[n] = name##_signs(block, n);                                                                        \
-        add_levels(name##_CODEBOOK, indices, octets);                                                                  \
+            octets[n] = octet_levels(name##_CODEBOOK, indices, n, found) | name##_signs(block, n);                     \
     }                                                                                                                  \
     INLINE struct block name##_read(struct lanes *lanes, size_t b, words *room, struct factors *factors)               \
     {                                                                                                                  \

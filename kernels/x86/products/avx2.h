@@ -3,7 +3,7 @@
 
 #include <immintrin.h>
 
-enum { LANES = 8, FEW_TOKENS = 2, FLOAT_TILE_TOKENS = 3, STRETCH_COLUMNS = 512 };
+enum { LANES = 8, FLOAT_TILE_TOKENS = 3, STRETCH_COLUMNS = 512 };
 #define EACH_PIECE(...) __VA_ARGS__, __VA_ARGS__
 
 #include "kernels/x86/products/sse.h"

@@ -81,6 +81,7 @@ Test(files, a_run_of_something_else_is_refused)
     assert_refused(SCORE(model, text, "-c", "6", "--against", fixture.text), 1, "chunks of 8", "--ctx 8");
     assert_refused(SCORE(model, write_digits("other.txt", 40, 1), "-c", "8", "--against", fixture.text), 1,
                    "another text", "Give -f");
+    assert_refused(SCORE(model, text, "-c", "8", "--save", "-"), 2, "standard output", "Name a file");
     assert_refused(SCORE(model, text, "-c", "8", "--against", text.text), 1, "not a run", "--save");
     assert_refused(SCORE(model, text, "-c", "8", "--against", saved.text), 1, "No such file", "--save");
     cr_assert_eq(mkfifo(saved.text, 0600), 0);
