@@ -48,8 +48,7 @@ enum { IQ1_S_HIGH = 34 };
 
 /* What the stored d is multiplied by, so that scales and codes can be whole numbers. */
 #define IQ3_XXS_UNIT 0.25f
-#define IQ2_UNIT 0.125f
-#define IQ1_UNIT 0.125f
+#define IQ1_IQ2_UNIT 0.125f
 
 FORMULA uint16_t load_u16(const uint8_t *bytes)
 {

@@ -197,10 +197,9 @@ static struct halves halves_of(enum weight_type type)
     case TYPE_IQ2_S:
     case TYPE_IQ2_XS:
     case TYPE_IQ2_XXS:
-        return (struct halves){.d_unit = IQ2_UNIT};
     case TYPE_IQ1_M:
     case TYPE_IQ1_S:
-        return (struct halves){.d_unit = IQ1_UNIT};
+        return (struct halves){.d_unit = IQ1_IQ2_UNIT};
     default:
         return (struct halves){.d_unit = 1};
     }

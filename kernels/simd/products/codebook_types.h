@@ -140,7 +140,7 @@ SIGNS(IQ2_S)
 
 HEADER(IQ2_S)
 {
-    return (struct header){.d = half_at(block, IQ_D) * IQ2_UNIT,
+    return (struct header){.d = half_at(block, IQ_D) * IQ1_IQ2_UNIT,
                            .scales = odd_scales(spread_fields(bytes_at(block, IQ2_S_SCALES + 2 * k), 4))};
 }
 
@@ -160,7 +160,7 @@ SIGNS(IQ2_XS)
 
 HEADER(IQ2_XS)
 {
-    return (struct header){.d = half_at(block, IQ_D) * IQ2_UNIT,
+    return (struct header){.d = half_at(block, IQ_D) * IQ1_IQ2_UNIT,
                            .scales = odd_scales(spread_fields(bytes_at(block, IQ2_XS_SCALES + 2 * k), 4))};
 }
 
@@ -180,7 +180,7 @@ SIGNS(IQ2_XXS)
 
 HEADER(IQ2_XXS)
 {
-    return (struct header){.d = half_at(block, IQ_D) * IQ2_UNIT,
+    return (struct header){.d = half_at(block, IQ_D) * IQ1_IQ2_UNIT,
                            .scales = odd_scales(scattered_fields(block, IQ2_XXS_TAILS + 32 * k, 8, 28, 4))};
 }
 
@@ -207,7 +207,7 @@ SIGNS(IQ1_M)
 HEADER(IQ1_M)
 {
     words tops = scattered_fields(block, IQ1_M_SCALES, 2, 12, 4), pairs = tops | tops >> 4;
-    return (struct header){.d = widen_halves(pick_bytes(pairs, 0, 2, NO_BYTE, NO_BYTE)) * IQ1_UNIT,
+    return (struct header){.d = widen_halves(pick_bytes(pairs, 0, 2, NO_BYTE, NO_BYTE)) * IQ1_IQ2_UNIT,
                            .scales = odd_scales(spread_fields(bytes_at(block, IQ1_M_SCALES + 2 * k), 3))};
 }
 
@@ -227,6 +227,6 @@ SIGNS(IQ1_S)
 
 HEADER(IQ1_S)
 {
-    return (struct header){.d = half_at(block, IQ_D) * IQ1_UNIT,
+    return (struct header){.d = half_at(block, IQ_D) * IQ1_IQ2_UNIT,
                            .scales = odd_scales(scattered_fields(block, IQ1_S_HIGH + 8 * k, 2, 12, 3))};
 }
