@@ -8,6 +8,7 @@ from engines import Model, Peer, Report, Setup, column, ratios, spread, traffic,
 
 # Of one layer of Qwen3-30B-A3B, with its trunk in Q4_K.
 EXPERT_TYPE_LAYER_BYTES = {"Q4_K": 351.5e6, "Q2_K": 210e6, "IQ2_XXS": 167.5e6, "MXFP4": 332.6e6}
+PARTS = ["short", "long", "deep"]  # decode and 512 tokens; 4,096 tokens; decode at 16,000
 LONG_CONTEXT_LAYERS = 2
 IN_RAM = ["--cache", "100%"]
 
@@ -67,13 +68,17 @@ def in_ram(setup: Setup, model: Model) -> None:
     compare_prefill(setup, model, 512)
 
 
-def by_expert_type(setup: Setup, folder: Path, expert_types: Sequence[str], layers: int | None) -> None:
-    for expert_type in expert_types:
-        fitting = round(5.6e9 / EXPERT_TYPE_LAYER_BYTES[expert_type])
-        with setup.sluice.model(folder, layers or fitting, expert_type=expert_type) as model:
-            print(setup.sluice.describe(model))
-            in_ram(setup, model)
-        with setup.sluice.model(folder, LONG_CONTEXT_LAYERS, expert_type=expert_type) as model:
-            compare_prefill(setup, model, 4096)
-            if expert_type == "Q4_K":
-                compare_deep_decode(setup, model, 16000)
+def by_expert_type(setup: Setup, folder: Path, types: Sequence[str], parts: Sequence[str], layers: int | None) -> None:
+    for expert_type in types:
+        if "short" in parts:
+            fitting = round(5.6e9 / EXPERT_TYPE_LAYER_BYTES[expert_type])
+            with setup.sluice.model(folder, layers or fitting, expert_type=expert_type) as model:
+                print(setup.sluice.describe(model))
+                in_ram(setup, model)
+        if "long" in parts or "deep" in parts:
+            with setup.sluice.model(folder, LONG_CONTEXT_LAYERS, expert_type=expert_type) as model:
+                print(setup.sluice.describe(model))
+                if "long" in parts:
+                    compare_prefill(setup, model, 4096)
+                if "deep" in parts and expert_type == "Q4_K":
+                    compare_deep_decode(setup, model, 16000)

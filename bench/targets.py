@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pager
-from comparisons import EXPERT_TYPE_LAYER_BYTES, by_expert_type, compare_decode, in_ram
+from comparisons import EXPERT_TYPE_LAYER_BYTES, PARTS, by_expert_type, compare_decode, in_ram
 from engines import LAYER_BYTES, Model, Peer, Setup, Sluice, column, fio, ratios, spread, traffic
 
 
@@ -37,7 +37,8 @@ def main() -> None:
     parser.add_argument("suite", choices=["standard", "streaming", "pager", "types"])
     parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager suite")
     parser.add_argument("--only", choices=pager.SUITES, action="append", help="a part of the pager suite")
-    parser.add_argument("--type", choices=EXPERT_TYPE_LAYER_BYTES, action="append", help="a part of the types suite")
+    parser.add_argument("--type", choices=EXPERT_TYPE_LAYER_BYTES, action="append", help="for the types suite")
+    parser.add_argument("--part", choices=PARTS, action="append", help="of the types suite")
     parser.add_argument("--layers", type=int, help="for the types suite; by default as many as fit 6 GB")
     parser.add_argument("--isa", default="auto", help="sluice's instruction set; build the peers for the same")
     parser.add_argument("--sluice", type=Path, required=True)
@@ -60,7 +61,8 @@ def main() -> None:
     sluice = Sluice(options.sluice, options.threads, options.isa)
     setup = Setup(sluice, options.peer, options.rounds, ["--ram", options.ram] if options.ram else [])
     if options.suite == "types":
-        by_expert_type(setup, options.folder, options.type or list(EXPERT_TYPE_LAYER_BYTES), options.layers)
+        types = options.type or list(EXPERT_TYPE_LAYER_BYTES)
+        by_expert_type(setup, options.folder, types, options.part or PARTS, options.layers)
         return
     ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     model_bytes = 1.7 * ram_bytes if options.suite == "streaming" else 5.6e9

@@ -6,7 +6,7 @@
 
 #include "kernels/formulas.h"
 
-/* What SIMDe 0.7.4 lacks or gets wrong: its fused multiply-add rounds twice, and its dpwssd fails under ASan. */
+/* What SIMDe 0.7.4 lacks or gets wrong: its fused multiply-add rounds twice, and two others upset the sanitizers. */
 #define LANEWISE(result_type, lane_type, expression) \
     lane_type lanes[16];                             \
     for (int i = 0; i < 16; i++)                     \
@@ -50,9 +50,19 @@ static __m512i add_pair_products(__m512i sums, __m512i a, __m512i b)
     LANEWISE(__m512i, int32_t, ((sixteen_ints)sums)[i] + x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]);
 }
 
+static uint32_t test_shorts(__m512i a, __m512i b)
+{
+    uint32_t mask = 0;
+    for (int i = 0; i < 32; i++)
+        mask |= (uint32_t)((((paired_shorts)a)[i] & ((paired_shorts)b)[i]) != 0) << i;
+    return mask;
+}
+
 // NOLINTBEGIN(bugprone-reserved-identifier): these are the intrinsics' names
 #undef _mm512_dpwssd_epi32
 #define _mm512_dpwssd_epi32 add_pair_products
+#undef _mm512_test_epi16_mask
+#define _mm512_test_epi16_mask test_shorts
 #undef _mm512_fmadd_ps
 #define _mm512_fmadd_ps fused_lanes
 #define _mm512_cvtph_ps halves_to_floats
