@@ -125,16 +125,36 @@ INLINE ints add_quads(struct format format, ints partial, words codes, ints inpu
 
 #include "kernels/simd/products/whole_lanes.h"
 
-#include "kernels/simd/products/products.h"
-#include "kernels/x86/products/streamed.h"
-
-static void multiply_or_stream(const struct matrix *weights, const void *const *inputs, uint32_t token_count,
-                               float *output, size_t output_stride, void *scratch)
+/* 128 weights are two runs of 32 bytes, whose low nibbles are one group and whose high nibbles the next. */
+INLINE shorts quads_of_half_block(const uint8_t *nibbles, const int8_t *inputs)
 {
-    uint32_t done =
-        weights->type == TYPE_Q4_K && token_count == 1 ? stream_Q4_K(weights, inputs[0], output, scratch) : 0;
-    struct matrix rest = matrix_rows(*weights, done, weights->row_count - done);
-    multiply(&rest, inputs, token_count, output + done, output_stride, scratch);
+    const words shifts = {0, 0, 0, 0, 0, 0, 0, 0, 4, 4, 4, 4, 4, 4, 4, 4};
+    __m512i quads[2];
+    UNROLL
+    for (size_t run = 0; run < 2; run++) {
+        words twice = (words)_mm512_broadcast_i64x4(_mm256_loadu_si256((const void *)(nibbles + 32 * run)));
+        quads[run] = (__m512i)add_quads((struct format){0}, (ints){0}, twice >> shifts & 0x0f0f0f0f,
+                                        (ints)_mm512_loadu_si512(inputs + 64 * run));
+    }
+    return (shorts)_mm512_packs_epi32(quads[0], quads[1]);
 }
+
+INLINE shorts scales_of_half_block(const uint32_t *four_scales)
+{
+    const words places = (words){0, 0, 2, 2, 0, 0, 2, 2, 1, 1, 3, 3, 1, 1, 3, 3} * 0x00010001 + 0x80008000;
+    return (shorts)_mm512_shuffle_epi8((__m512i)spread_word(four_scales), (__m512i)places);
+}
+
+INLINE ints fold(unsigned level, ints first, ints second)
+{
+    __m512i a = (__m512i)first, b = (__m512i)second;
+    if (level == 0)
+        return (ints)_mm512_unpacklo_epi32(a, b) + (ints)_mm512_unpackhi_epi32(a, b);
+    if (level == 1)
+        return (ints)_mm512_unpacklo_epi64(a, b) + (ints)_mm512_unpackhi_epi64(a, b);
+    return (ints)_mm512_shuffle_i32x4(a, b, 0x88) + (ints)_mm512_shuffle_i32x4(a, b, 0xdd);
+}
+
+#include "kernels/x86/products/streamed.h"
 
 const struct product_kernels avx512_products = {quantize, multiply_or_stream};

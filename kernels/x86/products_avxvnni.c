@@ -16,6 +16,6 @@ INLINE ints add_quads(struct format format, ints partial, words codes, ints inpu
 
 #include "kernels/simd/products/whole_lanes.h"
 
-#include "kernels/simd/products/products.h"
+#include "kernels/x86/products/streamed.h"
 
-const struct product_kernels avxvnni_products = {quantize, multiply};
+const struct product_kernels avxvnni_products = {quantize, multiply_or_stream};

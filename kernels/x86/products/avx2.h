@@ -108,3 +108,38 @@ INLINE void look_up_octets(struct codebook codebook, const words *indices, words
         octets[which] = (words)_mm256_set_m128i(four_octets(codebook.octets, indices, 8 + which),
                                                 four_octets(codebook.octets, indices, which));
 }
+
+/* Halves the lanes that each of two vectors of shorts takes up. */
+INLINE __m256i fold_shorts(__m256i first, __m256i second)
+{
+    __m256 a = (__m256)first, b = (__m256)second;
+    return _mm256_add_epi16((__m256i)_mm256_shuffle_ps(a, b, 0x88), (__m256i)_mm256_shuffle_ps(a, b, 0xdd));
+}
+
+/* 128 weights are two runs of 32 bytes, whose low nibbles are one group and whose high nibbles the next. */
+INLINE shorts quads_of_half_block(const uint8_t *nibbles, const int8_t *inputs)
+{
+    __m256i groups[4];
+    UNROLL
+    for (size_t g = 0; g < 4; g++) {
+        words codes = (words)_mm256_loadu_si256((const void *)(nibbles + g / 2 * 32)) >> (g % 2 * 4) & 0x0f0f0f0f;
+        groups[g] = _mm256_maddubs_epi16((__m256i)codes, _mm256_loadu_si256((const void *)(inputs + 32 * g)));
+    }
+    return (shorts)fold_shorts(fold_shorts(groups[0], groups[1]), fold_shorts(groups[2], groups[3]));
+}
+
+INLINE shorts scales_of_half_block(const uint32_t *four_scales)
+{
+    return (shorts)shuffle_bytes((words)spread_word(four_scales),
+                                 (words){EACH_PIECE(0, 1, 2, 3)} * EACH_SHORT + 0x80008000);
+}
+
+INLINE ints fold(unsigned level, ints first, ints second)
+{
+    __m256i a = (__m256i)first, b = (__m256i)second;
+    if (level == 0)
+        return (ints)_mm256_unpacklo_epi32(a, b) + (ints)_mm256_unpackhi_epi32(a, b);
+    if (level == 1)
+        return (ints)_mm256_unpacklo_epi64(a, b) + (ints)_mm256_unpackhi_epi64(a, b);
+    return (ints)_mm256_blend_epi32(a, b, 0xf0) + (ints)_mm256_permute2x128_si256(a, b, 0x21);
+}

@@ -1,51 +1,26 @@
-/* One token through Q4_K with AVX-512: most of what decoding does, and bound by memory. Reading sixteen rows side by
- * side costs a sixth of the bandwidth, so here the codes are read in address order, and each lane ends up with one of
- * sixteen consecutive blocks. The bits are those of the general loops. */
+/* One token through Q4_K: most of what decoding does, and bound by memory. Reading rows side by side costs a sixth of
+ * the bandwidth, so here the codes are read in address order, and each lane ends up with one of LANES consecutive
+ * blocks. The bits are those of the general loops.
+ *
+ * Before including this, a set supplies
+ *
+ *   quads_of_half_block(nibbles, inputs)  the products of 128 weights, as shorts
+ *   scales_of_half_block(four_scales)     the scale for each of those shorts
+ *   fold(level, first, second)            halves the width of two vectors' partial sums, and interleaves them, so that
+ *                                         all the levels turn vector k into lane k */
 #pragma once
 
-#include "kernels/simd/products/quantized.h"
+#include "kernels/simd/products/products.h"
 
-enum { STREAM_AHEAD_BYTES = 8192, STREAM_BLOCK_LIMIT = 256, SUM_PAIRS = 4 };
+enum { STREAM_AHEAD_BYTES = 8192, STREAM_BLOCK_LIMIT = 256, SUM_PAIRS = 4, FOLD_LEVELS = LANES == 16 ? 4 : 3 };
 
 struct stream {
-    /* The input's pairs of sums for each block, going round again so that any sixteen in a row are one load. */
+    /* The input's pairs of sums for each block, going round again so that any LANES in a row are one load. */
     int32_t sums[SUM_PAIRS][STREAM_BLOCK_LIMIT + LANES];
-    float terms[LANES * STREAM_BLOCK_LIMIT]; /* of sixteen rows */
+    float terms[LANES * STREAM_BLOCK_LIMIT]; /* of LANES rows */
 };
 
-/* 128 weights are two runs of 32 bytes, whose low nibbles are one group and whose high nibbles the next. */
-INLINE shorts quads_of_half_block(const uint8_t *nibbles, const int8_t *inputs)
-{
-    const words shifts = {0, 0, 0, 0, 0, 0, 0, 0, 4, 4, 4, 4, 4, 4, 4, 4};
-    __m512i quads[2];
-    UNROLL
-    for (size_t run = 0; run < 2; run++) {
-        words twice = (words)_mm512_broadcast_i64x4(_mm256_loadu_si256((const void *)(nibbles + 32 * run)));
-        quads[run] = (__m512i)add_quads(Q4_K_format, (ints){0}, twice >> shifts & 0x0f0f0f0f,
-                                        (ints)_mm512_loadu_si512(inputs + 64 * run));
-    }
-    return (shorts)_mm512_packs_epi32(quads[0], quads[1]);
-}
-
-/* The scale for each of those quads. */
-INLINE shorts scales_of_half_block(const uint32_t *four_scales)
-{
-    const words places = (words){0, 0, 2, 2, 0, 0, 2, 2, 1, 1, 3, 3, 1, 1, 3, 3} * 0x00010001 + 0x80008000;
-    return (shorts)_mm512_shuffle_epi8((__m512i)spread_word(four_scales), (__m512i)places);
-}
-
-/* Halves the width of two vectors' partial sums, and interleaves them. Four levels turn vector k into lane k. */
-INLINE ints fold(unsigned level, ints first, ints second)
-{
-    __m512i a = (__m512i)first, b = (__m512i)second;
-    if (level == 0)
-        return (ints)_mm512_unpacklo_epi32(a, b) + (ints)_mm512_unpackhi_epi32(a, b);
-    if (level == 1)
-        return (ints)_mm512_unpacklo_epi64(a, b) + (ints)_mm512_unpackhi_epi64(a, b);
-    return (ints)_mm512_shuffle_i32x4(a, b, 0x88) + (ints)_mm512_shuffle_i32x4(a, b, 0xdd);
-}
-
-/* The terms of chain_block() for sixteen blocks at `data`, the first of which meets input block `b`. */
+/* The terms of chain_block() for LANES blocks at `data`, the first of which meets input block `b`. */
 INLINE floats stream_terms(struct format format, const uint8_t *data, const struct input_256 *input, size_t b,
                            size_t block_count, const struct stream *stream)
 {
@@ -70,21 +45,20 @@ INLINE floats stream_terms(struct format format, const uint8_t *data, const stru
     struct factors factors = {0};
     unpack_header(format, Q4_K_header(block, 0), 0, &factors);
     unpack_header(format, Q4_K_header(block, 1), 1, &factors);
-    uint32_t scales[2][LANES];
-    memcpy(scales, (words[]){of_six_bit_pairs(block, 0, 0), of_six_bit_pairs(block, 1, 0)}, sizeof scales);
+    words scales[2] = {of_six_bit_pairs(block, 0, 0), of_six_bit_pairs(block, 1, 0)};
     __asm__("" : "+m"(scales)); /* spreading a word costs nothing from memory, and a shuffle from a register */
 
     ints min_sum = {0}, sums[LANES];
     UNROLL
     for (size_t pair = 0; pair < SUM_PAIRS; pair++)
-        min_sum = add_pairs(min_sum, factors.sum_factors[pair], (shorts)_mm512_loadu_si512(&stream->sums[pair][b]));
+        min_sum = add_pairs(min_sum, factors.sum_factors[pair], (shorts)load_floats(TYPE_F32, &stream->sums[pair][b]));
     UNROLL
     for (size_t k = 0; k < LANES; k++) {
-        sums[k] = add_pairs((ints){0}, quads[k][0], scales_of_half_block(&scales[0][k]));
-        sums[k] = add_pairs(sums[k], quads[k][1], scales_of_half_block(&scales[1][k]));
+        sums[k] = add_pairs((ints){0}, quads[k][0], scales_of_half_block((const uint32_t *)&scales[0] + k));
+        sums[k] = add_pairs(sums[k], quads[k][1], scales_of_half_block((const uint32_t *)&scales[1] + k));
     }
     UNROLL
-    for (unsigned level = 0; level < 4; level++) {
+    for (unsigned level = 0; level < FOLD_LEVELS; level++) {
         UNROLL
         for (size_t k = 0; k < (size_t)LANES / 2 >> level; k++)
             sums[k] = fold(level, sums[2 * k], sums[2 * k + 1]);
@@ -121,4 +95,13 @@ static uint32_t stream_Q4_K(const struct matrix *weights, const struct input_256
         }
     }
     return row;
+}
+
+static void multiply_or_stream(const struct matrix *weights, const void *const *inputs, uint32_t token_count,
+                               float *output, size_t output_stride, void *scratch)
+{
+    uint32_t done =
+        weights->type == TYPE_Q4_K && token_count == 1 ? stream_Q4_K(weights, inputs[0], output, scratch) : 0;
+    struct matrix rest = matrix_rows(*weights, done, weights->row_count - done);
+    multiply(&rest, inputs, token_count, output + done, output_stride, scratch);
 }
