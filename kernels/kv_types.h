@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { KV_BLOCK_POSITIONS = 64, HEAD_SIZE_UNIT = 16, HEAD_SIZE_LIMIT = 512 };
+enum { KV_BLOCK_POSITIONS = 64, HEAD_SIZE_UNIT = 16, HEAD_SIZE_LIMIT = 576 };
 
 enum kv_type { KV_F16, KV_Q8, KV_Q4, KV_TYPE_COUNT };
 
@@ -50,6 +50,18 @@ static inline size_t kv_scales_offset(enum kv_type type, uint32_t head_size)
 static inline size_t kv_head_bytes(enum kv_type type, uint32_t head_size)
 {
     return kv_scales_offset(type, head_size) + (kv_is_coded(type) ? 2 * sizeof(float) * KV_BLOCK_POSITIONS : 0);
+}
+
+/* A latent head is keys alone, laid out as values are, and then their scales. */
+static inline size_t kv_latent_bytes(enum kv_type type, uint32_t head_size)
+{
+    return kv_head_bytes(type, head_size) / 2;
+}
+
+/* The blocks that a window can touch while one block is filled. */
+static inline uint32_t kv_ring_blocks(uint32_t window)
+{
+    return (window - 1 + KV_BLOCK_POSITIONS - 1) / KV_BLOCK_POSITIONS + 1;
 }
 
 /* The transform takes a head in runs, each the largest power of two that fits in the `left` dimensions. */

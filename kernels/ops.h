@@ -8,6 +8,8 @@
 
 #include "io/error.h"
 #include "io/numa.h"
+#include "kernels/activations.h"
+#include "kernels/delta_state.h"
 #include "kernels/kv_types.h"
 #include "kernels/matrix.h"
 
@@ -24,16 +26,27 @@ static inline size_t input_row_bytes(enum input_form form, uint32_t width)
     return form == FORM_F32 ? width * sizeof(float) : (size_t)align_up(width + width / 2, 64);
 }
 
-/* For t below `token_count`: output[t][r] = weights[r] · x, where x is row picks[t] of the input, or row t if `picks`
- * is NULL. With a gate of the same shape (gate.data is not NULL), output[t][r] = swiglu(gate[r] · x, weights[r] · x).
- */
+/* For t below `token_count`: output[t][r] = weights[r] · x + bias[r], where x is row picks[t] of the input, or row t if
+ * `picks` is NULL. With a gate of the same shape (gate.data is not NULL), that is the `up` of activated(), and
+ * gate[r] · x + gate_bias[r] is its `gate`. */
 struct product {
     struct matrix weights, gate;
     struct input input;
     const uint32_t *picks;
     uint32_t token_count;
     float *output;
-    size_t output_stride; /* in floats, from one token to the next */
+    size_t output_stride;          /* in floats, from one token to the next */
+    const float *bias, *gate_bias; /* either may be NULL */
+    enum activation activation;
+};
+
+/* Copies `row_count` runs of `width` floats, which do not overlap. Strides count floats. */
+struct row_copy {
+    float *to;
+    size_t to_stride;
+    const float *from;
+    size_t from_stride;
+    uint32_t row_count, width;
 };
 
 /* Which two of a head's dimensions turn together: 2i and 2i + 1, or i and i + pair_count. */
@@ -65,6 +78,37 @@ struct attention {
     uint32_t head_size; /* a multiple of HEAD_SIZE_UNIT, up to HEAD_SIZE_LIMIT */
     float score_scale;
     enum kv_type kv_type;
+
+    /* If not NULL: for each head, a score that joins the softmax before the first block, and has no value. */
+    const float *sinks;
+
+    /* If not 0: a value is the first so many dimensions of its key, and is not stored again. `values` is unused, the
+     * heads of `output` have this size, and a KV head takes kv_latent_bytes(). It is hadamard_run(head_size). */
+    uint32_t latent_size;
+
+    /* If not 0: a row sees only so many positions, its own among them. The rows are then consecutive positions within
+     * one block of one sequence, and `ring` stands in for `blocks`, `layer_offset` and `first_block`: it has
+     * kv_ring_blocks() blocks of this layer alone, with no gaps, and block b lies in place b modulo their number. */
+    uint32_t window;
+    uint8_t *ring;
+};
+
+/* The gated delta rule over consecutive rows of one sequence. For each row in turn:
+ *
+ *   [q | k | v] = SiLU of each channel's convolution over this row of `inputs` and the three before it
+ *   q = L2(q) / sqrt(head_size) and k = L2(k) in each key head, where L2(x) = x / sqrt(Σ x² + 1e-6)
+ *   in each value head: S *= exp(rate · softplus(decay + decay_bias)); S += σ(strength) · k (v - Sᵀk)ᵀ; output = Sᵀq */
+struct recurrence {
+    float *output;                   /* [row][value head][head_size] */
+    const float *inputs;             /* [row][delta_channels()] */
+    float *scratch;                  /* as large as `inputs` */
+    const float *decays, *strengths; /* [row][value head] */
+    const float *taps;               /* [DELTA_TAPS][channel], the oldest first */
+    const float *rates, *decay_biases;
+    const void *from; /* the state before the first row, of delta_state_bytes(); NULL at the start of a sequence */
+    void *to;         /* receives the state after the last; it may be `from` */
+    uint32_t row_count;
+    struct delta_heads heads;
 };
 
 /* One expert's share in a token: which row of the mixture's `parts`, and how much of it. */
@@ -100,17 +144,30 @@ struct backend_ops {
     bool (*pin_host)(struct backend *backend, void *host, size_t bytes);
     void (*unpin_host)(struct backend *backend, void *host);
 
-    /* RMS-normalises each of `row_count` vectors and multiplies by `weights`. `output` may be `input`. */
+    /* RMS-normalises each of `row_count` vectors and multiplies by any `weights`. `output` may be `input`. */
     void (*norm)(struct backend *backend, float *output, const float *input, const float *weights, uint32_t row_count,
                  uint32_t width, float epsilon);
     void (*quantize)(struct backend *backend, const struct input *inputs, size_t count);
     /* The products are independent of each other; there may be any number of them. */
     void (*multiply)(struct backend *backend, const struct product *products, size_t count);
+    /* The same by the transposed weights, with neither gate nor bias: output[t][c] = Σ x[r] · weights[r][c], where x is
+     * F32 and each weight is widened to it, chained by fma in ascending r, from 0. The width is a multiple of 16, up to
+     * HEAD_SIZE_LIMIT, and so is the number of rows. */
+    void (*multiply_transposed)(struct backend *backend, const struct product *products, size_t count);
+    void (*copy_rows)(struct backend *backend, const struct row_copy *copy);
     void (*rotate)(struct backend *backend, const struct rotation *rotation);
     void (*attend)(struct backend *backend, const struct attention *attention);
+    void (*recur)(struct backend *backend, const struct recurrence *recurrence);
     void (*mix)(struct backend *backend, const struct mixture *mixture);
     /* sum[i] = fma(scale, addend[i], sum[i]) */
     void (*add)(struct backend *backend, float *sum, const float *addend, float scale, size_t count);
+    /* values[i] = activated(activation, gates[i], values[i]) */
+    void (*activate)(struct backend *backend, enum activation activation, float *values, const float *gates,
+                     size_t count);
+    /* values[i] *= factor */
+    void (*scale)(struct backend *backend, float *values, float factor, size_t count);
+    /* values[i] = limit · tanh(values[i] / limit); what is not finite stays so. */
+    void (*cap)(struct backend *backend, float *values, float limit, size_t count);
 };
 
 struct backend {
