@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "kernels/activations.h"
+
 #ifdef __CUDACC__
 #define FORMULA static __host__ __device__ __forceinline__
 #else
@@ -90,9 +92,60 @@ FORMULA float exponential(float x)
     return series * float_from_bits((uint32_t)((int)n + 127) << 23);
 }
 
-FORMULA float swiglu(float gate, float up)
+/* value · σ(x) */
+FORMULA float times_sigmoid(float value, float x)
 {
-    return gate / (1.0f + exponential(-gate)) * up;
+    return value / (1.0f + exponential(-x));
+}
+
+/* (1 + tanh(y)) / 2 is σ(2y), so these are 2 sqrt(2 / π), and 0.044715 times that. */
+#define GELU_LINEAR 1.59576912f
+#define GELU_CUBIC 0.0713548163f
+#define CLAMPED_STEEPNESS 1.702f
+
+/* NaN stays NaN. */
+FORMULA float activated(enum activation activation, float gate, float up)
+{
+    const float clamp = ACTIVATION_CLAMP;
+    switch (activation) {
+    case ACTIVATION_GELU:
+        return times_sigmoid(gate, gate * fmaf(gate * gate, GELU_CUBIC, GELU_LINEAR)) * up;
+    case ACTIVATION_CLAMPED:
+        gate = gate > clamp ? clamp : gate;
+        up = up > clamp ? clamp : up < -clamp ? -clamp : up;
+        return times_sigmoid(gate, gate * CLAMPED_STEEPNESS) * (up + 1.0f);
+    case ACTIVATION_SIGMOID:
+        return times_sigmoid(up, gate);
+    default:
+        return times_sigmoid(gate, gate) * up;
+    }
+}
+
+/* limit · tanh(value / limit), within 3 parts in 10^7 of the limit. */
+FORMULA float capped(float value, float limit)
+{
+    float growth = exponential(value * (2.0f / limit));
+    return fabsf(value) < INFINITY ? (growth - 1.0f) / (growth + 1.0f) * limit : value;
+}
+
+/* The series of 2 atanh(s) / s in s², likewise. */
+#define LOG_LEADING_TERM (2.0f / 15)
+#define LOG_TERMS(X) X(2.0f / 13) X(2.0f / 11) X(2.0f / 9) X(2.0f / 7) X(2.0f / 5) X(2.0f / 3) X(2.0f)
+
+/* ln(1 + x), for x from 0 to 1. */
+FORMULA float log_of_one_plus(float x)
+{
+    float s = x / (2.0f + x), square = s * s, series = LOG_LEADING_TERM;
+#define HORNER_STEP(term) series = fmaf(series, square, term);
+    LOG_TERMS(HORNER_STEP)
+#undef HORNER_STEP
+    return series * s;
+}
+
+/* ln(1 + e to the x), within 5 parts in 10^7. */
+FORMULA float softplus(float x)
+{
+    return (x > 0.0f ? x : 0.0f) + log_of_one_plus(exponential(-fabsf(x)));
 }
 
 /* What RMS normalisation multiplies a vector by, before its weights. */
@@ -132,7 +185,8 @@ FORMULA float chain_block(float total, float d, int32_t sum, float dmin, int32_t
 }
 
 /* Attention joins blocks of positions in ascending order. Each has a peak score, and sums weighted by
- * exponential(score - peak); the running state starts with a peak of -INFINITY and sums of 0. */
+ * exponential(score - peak). The running state starts with sums of 0, and with a peak of -INFINITY and a total of 0 or,
+ * if there is a sink, with that as its peak and a total of 1. Blocks and positions outside a window are left out. */
 struct softmax_join {
     float peak, old_factor, new_factor;
 };
@@ -147,4 +201,34 @@ FORMULA struct softmax_join softmax_join(float old_peak, float new_peak)
 FORMULA float softmax_joined(struct softmax_join join, float old_sum, float new_sum)
 {
     return fmaf(old_sum, join.old_factor, new_sum * join.new_factor);
+}
+
+/* The delta rule. A channel's convolution is chained by fma from the oldest tap, from 0; SiLU of it is
+ * times_sigmoid(x, x). A query or key is then multiplied by l2_factor() of its SUM_LANES partial sums of squares. Each
+ * column of S is on its own from there:
+ *
+ *   recalled = Σ k[i] · S[i]
+ *   change   = delta_change(retention, times_sigmoid(1, strength), v, recalled)
+ *   S[i]     = delta_updated(S[i], retention, k[i], change)
+ *   output   = Σ q[i] · S[i]
+ *
+ * Both sums are chained by fma in ascending i, from 0. */
+FORMULA float l2_factor(float square_sum, bool is_query, uint32_t head_size)
+{
+    return 1.0f / sqrtf((square_sum + 1e-6f) * (is_query ? (float)head_size : 1.0f));
+}
+
+FORMULA float delta_retention(float rate, float decay, float decay_bias)
+{
+    return exponential(rate * softplus(decay + decay_bias));
+}
+
+FORMULA float delta_change(float retention, float strength, float value, float recalled)
+{
+    return fmaf(-retention, recalled, value) * strength;
+}
+
+FORMULA float delta_updated(float entry, float retention, float key, float change)
+{
+    return fmaf(key, change, entry * retention);
 }

@@ -80,7 +80,6 @@ static inline float largest_lane(floats values)
     return vmaxvq_f32(values);
 }
 
-#include "kernels/simd/vectors/attention.h"
-#include "kernels/simd/vectors/rows.h"
+#include "kernels/simd/vectors/vectors.h"
 
-const struct vector_kernels neon_vectors = {norm, activate, add, rotate, store, attend, attend_apart, join};
+const struct vector_kernels neon_vectors = VECTOR_KERNELS;

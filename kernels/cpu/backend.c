@@ -46,10 +46,16 @@ static const struct backend_ops cpu_ops = {
     .norm = cpu_norm,
     .quantize = cpu_quantize,
     .multiply = cpu_multiply,
+    .multiply_transposed = cpu_multiply_transposed,
+    .copy_rows = cpu_copy_rows,
     .rotate = cpu_rotate,
     .attend = cpu_attend,
+    .recur = cpu_recur,
     .mix = cpu_mix,
     .add = cpu_add,
+    .activate = cpu_activate,
+    .scale = cpu_scale,
+    .cap = cpu_cap,
 };
 
 static status equip(struct cpu *cpu, struct numa_choice numa, struct error *error)

@@ -10,7 +10,7 @@ enum {
     TILE_TOKEN_LIMIT = 256,
     GATE_FLOATS = 2 * PRODUCT_ROW_UNIT * TILE_TOKEN_LIMIT,
     PIECES_PER_THREAD = 64, /* at most, in one list of products */
-    PARTIAL_BYTES_PER_THREAD = 256 * 1024,
+    PARTIAL_BYTES_PER_THREAD = 1024 * 1024,
 };
 
 /* A thread's own memory. */
@@ -55,7 +55,13 @@ void cpu_norm(struct backend *backend, float *output, const float *input, const 
               uint32_t width, float epsilon);
 void cpu_quantize(struct backend *backend, const struct input *inputs, size_t count);
 void cpu_multiply(struct backend *backend, const struct product *products, size_t count);
+void cpu_multiply_transposed(struct backend *backend, const struct product *products, size_t count);
+void cpu_copy_rows(struct backend *backend, const struct row_copy *copy);
 void cpu_rotate(struct backend *backend, const struct rotation *rotation);
 void cpu_attend(struct backend *backend, const struct attention *attention);
+void cpu_recur(struct backend *backend, const struct recurrence *recurrence);
 void cpu_mix(struct backend *backend, const struct mixture *mixture);
 void cpu_add(struct backend *backend, float *sum, const float *addend, float scale, size_t count);
+void cpu_activate(struct backend *backend, enum activation activation, float *values, const float *gates, size_t count);
+void cpu_scale(struct backend *backend, float *values, float factor, size_t count);
+void cpu_cap(struct backend *backend, float *values, float limit, size_t count);

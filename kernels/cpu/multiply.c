@@ -66,17 +66,68 @@ static void multiply_patch(const struct cpu *cpu, const struct product *product,
     cpu->products->multiply(&matrix, inputs, patch.token_count, output, output_stride, workspace->scratch);
 }
 
+/* Whether the rows of `second` lie halfway between those of `first`, with their scales. */
+static bool alternate(const struct matrix *first, const struct matrix *second)
+{
+    const struct scales *a = &first->scales, *b = &second->scales;
+    if (first->type != second->type || first->row_bytes != second->row_bytes ||
+        2 * ((uintptr_t)second->data - (uintptr_t)first->data) != first->row_bytes)
+        return false;
+    return !type_has_scales_apart(first->type) ||
+           (a->row_shift == 0 && b->row_shift == 0 && a->row_bytes == b->row_bytes && a->type == b->type &&
+            a->column_shift == b->column_shift && a->factor == b->factor &&
+            2 * ((uintptr_t)scale_row(b, 0) - (uintptr_t)scale_row(a, 0)) == a->row_bytes);
+}
+
+static bool is_interleaved(const struct product *product)
+{
+    return product->gate.data && alternate(&product->gate, &product->weights);
+}
+
+/* Takes gate and up as the one matrix that they are in memory, so that it is read once and in order, and then parts the
+ * results. */
+static void multiply_interleaved(const struct cpu *cpu, const struct product *product, struct patch patch,
+                                 float *output, struct workspace *workspace)
+{
+    struct matrix both = product->gate;
+    both.row_count *= 2;
+    both.row_bytes /= 2;
+    both.scales.rows_before *= 2;
+    both.scales.row_bytes /= 2;
+    struct patch doubled = {2 * patch.first_row, 2 * patch.row_count, patch.first_token, patch.token_count};
+    multiply_patch(cpu, product, both, doubled, workspace->gates, doubled.row_count, workspace);
+
+    const float *pair = workspace->gates;
+    float *gate = workspace->gates;
+    for (size_t t = 0; t < patch.token_count; t++, output += product->output_stride)
+        for (size_t r = 0; r < patch.row_count; r++, pair += 2) {
+            *gate++ = pair[0];
+            output[r] = pair[1];
+        }
+}
+
 static void compute_patch(const struct cpu *cpu, const struct product *product, struct patch patch,
                           struct workspace *workspace)
 {
     size_t stride = product->output_stride;
     float *output = product->output + patch.first_token * stride + patch.first_row;
-    multiply_patch(cpu, product, product->weights, patch, output, stride, workspace);
-    if (!product->gate.data)
-        return;
-    multiply_patch(cpu, product, product->gate, patch, workspace->gates, patch.row_count, workspace);
-    for (size_t t = 0; t < patch.token_count; t++)
-        cpu->vectors->swiglu(output + t * stride, workspace->gates + t * patch.row_count, patch.row_count);
+    if (is_interleaved(product)) {
+        multiply_interleaved(cpu, product, patch, output, workspace);
+    } else {
+        multiply_patch(cpu, product, product->weights, patch, output, stride, workspace);
+        if (product->gate.data)
+            multiply_patch(cpu, product, product->gate, patch, workspace->gates, patch.row_count, workspace);
+    }
+    for (size_t t = 0; t < patch.token_count; t++, output += stride) {
+        if (product->bias)
+            cpu->vectors->add(output, product->bias + patch.first_row, 1, patch.row_count);
+        if (!product->gate.data)
+            continue;
+        float *gates = workspace->gates + t * patch.row_count;
+        if (product->gate_bias)
+            cpu->vectors->add(gates, product->gate_bias + patch.first_row, 1, patch.row_count);
+        cpu->vectors->activate(product->activation, output, gates, patch.row_count);
+    }
 }
 
 /* Computes a product's units from `unit` up to `end`, or to its last. */
@@ -84,12 +135,13 @@ static void compute_units(const struct cpu *cpu, const struct product *product, 
                           struct workspace *workspace)
 {
     struct tiling tiling = tiling_of(product);
+    uint32_t unit_gates = (is_interleaved(product) ? 2 : 1) * PRODUCT_ROW_UNIT * tiling.tile_tokens;
     end = MIN(end, tiling.unit_count);
     while (unit < end) {
         uint32_t tile = unit / tiling.units_per_tile, within = unit % tiling.units_per_tile;
         uint32_t count = MIN(end - unit, tiling.units_per_tile - within);
         if (product->gate.data)
-            count = MIN(count, GATE_FLOATS / PRODUCT_ROW_UNIT / tiling.tile_tokens);
+            count = MIN(count, GATE_FLOATS / unit_gates);
 
         struct patch patch = {.first_row = within * PRODUCT_ROW_UNIT, .first_token = tile * tiling.tile_tokens};
         patch.row_count = MIN(count * PRODUCT_ROW_UNIT, product->weights.row_count - patch.first_row);

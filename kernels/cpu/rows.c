@@ -7,6 +7,7 @@ enum {
     /* Some microseconds of work: less is done sooner than another core could fetch it. */
     PIECE_FLOATS_LEAST = 32 * 1024,
     RANGES_PER_THREAD = 4,
+    EXPONENTIAL_COST = 4, /* in values that are only added */
 };
 
 struct spread {
@@ -81,6 +82,19 @@ void cpu_quantize(struct backend *backend, const struct input *inputs, size_t co
     cpu_spread(cpu_of(backend), quantize_rows, inputs, row_count, width);
 }
 
+static void copy_range(const struct cpu *cpu, const void *job, size_t first, size_t end)
+{
+    (void)cpu;
+    const struct row_copy *copy = job;
+    for (size_t row = first; row < end; row++)
+        memcpy(copy->to + row * copy->to_stride, copy->from + row * copy->from_stride, copy->width * sizeof(float));
+}
+
+void cpu_copy_rows(struct backend *backend, const struct row_copy *copy)
+{
+    cpu_spread(cpu_of(backend), copy_range, copy, copy->row_count, copy->width);
+}
+
 static void rotate_rows(const struct cpu *cpu, const void *job, size_t first, size_t end)
 {
     const struct rotation *rotation = job;
@@ -115,20 +129,55 @@ void cpu_mix(struct backend *backend, const struct mixture *mixture)
     cpu_spread(cpu_of(backend), mix_rows, mixture, mixture->row_count, (size_t)mixture->share_count * mixture->width);
 }
 
-struct add_job {
-    float *sum;
-    const float *addend;
-    float scale;
+/* For the operations that treat each value by itself. Each takes the fields that it needs. */
+struct values_job {
+    float *values;
+    const float *others;
+    float number;
+    enum activation activation;
 };
 
-static void add_range(const struct cpu *cpu, const void *job, size_t first, size_t end)
+static void add_range(const struct cpu *cpu, const void *context, size_t first, size_t end)
 {
-    const struct add_job *add = job;
-    cpu->vectors->add(add->sum + first, add->addend + first, add->scale, end - first);
+    const struct values_job *job = context;
+    cpu->vectors->add(job->values + first, job->others + first, job->number, end - first);
 }
 
 void cpu_add(struct backend *backend, float *sum, const float *addend, float scale, size_t count)
 {
-    struct add_job job = {sum, addend, scale};
-    cpu_spread(cpu_of(backend), add_range, &job, count, 1);
+    cpu_spread(cpu_of(backend), add_range, &(struct values_job){sum, addend, .number = scale}, count, 1);
+}
+
+static void activate_range(const struct cpu *cpu, const void *context, size_t first, size_t end)
+{
+    const struct values_job *job = context;
+    cpu->vectors->activate(job->activation, job->values + first, job->others + first, end - first);
+}
+
+void cpu_activate(struct backend *backend, enum activation activation, float *values, const float *gates, size_t count)
+{
+    struct values_job job = {values, gates, .activation = activation};
+    cpu_spread(cpu_of(backend), activate_range, &job, count, EXPONENTIAL_COST);
+}
+
+static void scale_range(const struct cpu *cpu, const void *context, size_t first, size_t end)
+{
+    const struct values_job *job = context;
+    cpu->vectors->scale(job->values + first, job->number, end - first);
+}
+
+void cpu_scale(struct backend *backend, float *values, float factor, size_t count)
+{
+    cpu_spread(cpu_of(backend), scale_range, &(struct values_job){values, .number = factor}, count, 1);
+}
+
+static void cap_range(const struct cpu *cpu, const void *context, size_t first, size_t end)
+{
+    const struct values_job *job = context;
+    cpu->vectors->cap(job->values + first, job->number, end - first);
+}
+
+void cpu_cap(struct backend *backend, float *values, float limit, size_t count)
+{
+    cpu_spread(cpu_of(backend), cap_range, &(struct values_job){values, .number = limit}, count, EXPONENTIAL_COST);
 }

@@ -1,27 +1,46 @@
-/* Everything but products, one value at a time. This file defines their bits. */
-#include "kernels/cpu/kernels.h"
+/* The operations on single rows, and the transposed product, one value at a time. This file defines their bits. */
+#include "kernels/ref/vectors.h"
+
 #include "kernels/formulas.h"
+#include "kernels/unpack.h"
+
+float ref_square_sum(const float *values, uint32_t count)
+{
+    float lanes[SUM_LANES] = {0};
+    for (uint32_t i = 0; i < count; i++)
+        lanes[i % SUM_LANES] = fmaf(values[i], values[i], lanes[i % SUM_LANES]);
+    return join_lanes(lanes);
+}
 
 static void norm(float *output, const float *input, const float *weights, uint32_t width, float epsilon)
 {
-    float lanes[SUM_LANES] = {0};
+    float factor = norm_factor(ref_square_sum(input, width), width, epsilon);
     for (uint32_t i = 0; i < width; i++)
-        lanes[i % SUM_LANES] = fmaf(input[i], input[i], lanes[i % SUM_LANES]);
-    float factor = norm_factor(join_lanes(lanes), width, epsilon);
-    for (uint32_t i = 0; i < width; i++)
-        output[i] = input[i] * factor * weights[i];
+        output[i] = weights ? input[i] * factor * weights[i] : input[i] * factor;
 }
 
-static void activate(float *up, const float *gate, size_t count)
+static void activate(enum activation activation, float *values, const float *gates, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        up[i] = swiglu(gate[i], up[i]);
+        values[i] = activated(activation, gates[i], values[i]);
 }
 
 static void add(float *sum, const float *addend, float scale, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         sum[i] = fmaf(scale, addend[i], sum[i]);
+}
+
+static void scale(float *values, float factor, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] *= factor;
+}
+
+static void cap(float *values, float limit, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = capped(values[i], limit);
 }
 
 static void rotate(float *head, const float *turns, uint32_t pair_count, enum rope_pairing pairing)
@@ -35,190 +54,31 @@ static void rotate(float *head, const float *turns, uint32_t pair_count, enum ro
     }
 }
 
-/* The orthogonal Walsh-Hadamard transform, which is its own inverse. */
-static void hadamard(float *vector, uint32_t head_size)
+static void multiply_transposed(const struct matrix *weights, const float *const *inputs, uint32_t token_count,
+                                float *output, size_t output_stride, void *scratch)
 {
-    for (uint32_t left = head_size, run; left > 0; left -= run, vector += run) {
-        run = hadamard_run(left);
-        for (uint32_t distance = 1; distance < run; distance *= 2)
-            for (uint32_t d = 0; d < run; d++)
-                if (!(d & distance)) {
-                    float a = vector[d], b = vector[d + distance];
-                    vector[d] = a + b;
-                    vector[d + distance] = a - b;
-                }
-        for (uint32_t d = 0; d < run; d++)
-            vector[d] *= 1.0f / sqrtf((float)run);
+    float *row = scratch;
+    for (size_t t = 0; t < token_count; t++)
+        memset(output + t * output_stride, 0, weights->width * sizeof(float));
+    for (uint32_t r = 0; r < weights->row_count; r++) {
+        matrix_widen(weights, r, 0, weights->width, row);
+        for (size_t t = 0; t < token_count; t++)
+            add(output + t * output_stride, row, inputs[t][r], weights->width);
     }
 }
 
-/* A key, value or query in the basis that the type keeps. */
-static void turn(enum kv_type type, float *turned, const float *vector, uint32_t head_size)
-{
-    memcpy(turned, vector, head_size * sizeof(float));
-    if (kv_is_coded(type))
-        hadamard(turned, head_size);
-}
-
-/* Where one position's key or value lies. */
-struct stored {
-    enum kv_type type;
-    uint32_t head_size;
-    void *entries; /* halves or bytes */
-    size_t stride; /* in entries */
-    float *scale;  /* of a coded type */
+const struct vector_kernels ref_vectors = {
+    .norm = norm,
+    .activate = activate,
+    .add = add,
+    .scale = scale,
+    .cap = cap,
+    .rotate = rotate,
+    .multiply_transposed = multiply_transposed,
+    .store = ref_store,
+    .attend = ref_attend,
+    .attend_apart = ref_attend_apart,
+    .join = ref_join,
+    .convolve = ref_convolve,
+    .recur = ref_recur,
 };
-
-static struct stored stored_key(enum kv_type type, uint8_t *head, uint32_t slot, uint32_t head_size)
-{
-    if (!kv_is_coded(type))
-        return (struct stored){type, head_size, head + slot * sizeof(uint16_t), KV_BLOCK_POSITIONS, NULL};
-    float *scales = (void *)(head + kv_scales_offset(type, head_size));
-    return (struct stored){type, head_size, head + slot, KV_BLOCK_POSITIONS, scales + slot};
-}
-
-static struct stored stored_value(enum kv_type type, uint8_t *head, uint32_t slot, uint32_t head_size)
-{
-    size_t offset = kv_values_offset(type, head_size);
-    float *scales = (void *)(head + kv_scales_offset(type, head_size));
-    return (struct stored){type, head_size, head + offset + offset / KV_BLOCK_POSITIONS * slot, 1,
-                           kv_is_coded(type) ? scales + KV_BLOCK_POSITIONS + slot : NULL};
-}
-
-static uint8_t code_of(enum kv_type type, float value, struct input_scale scale)
-{
-    float code = value * scale.inverse + kv_type_infos[type].nudge;
-    return (uint8_t)(int)rintf(code > INT8_MIN ? code : INT8_MIN);
-}
-
-static void write_vector(struct stored to, const float *vector)
-{
-    float turned[HEAD_SIZE_LIMIT];
-    turn(to.type, turned, vector, to.head_size);
-    if (!to.scale) {
-        for (uint32_t d = 0; d < to.head_size; d++)
-            ((uint16_t *)to.entries)[d * to.stride] = float_to_half(turned[d]);
-        return;
-    }
-    uint32_t peak_bits = 0, half = to.head_size / 2;
-    for (uint32_t d = 0; d < to.head_size; d++)
-        peak_bits = MAX(peak_bits, float_bits(turned[d]) & FLOAT_MAGNITUDE_BITS);
-    struct input_scale scale = input_scale(peak_bits);
-    *to.scale = scale.scale;
-    for (uint32_t d = 0; d < to.head_size; d++) {
-        uint8_t code = code_of(to.type, turned[d], scale), *bytes = to.entries;
-        if (to.type == KV_Q8)
-            bytes[d * to.stride] = code;
-        else if (d < half)
-            bytes[d * to.stride] = code >> 4;
-        else
-            bytes[(d - half) * to.stride] |= code & KV_Q4_KEPT;
-    }
-}
-
-/* Without the scale. */
-static float read_entry(const struct stored *from, uint32_t d)
-{
-    const uint8_t *bytes = from->entries;
-    uint32_t half = from->head_size / 2;
-    if (from->type == KV_F16)
-        return half_to_float(((const uint16_t *)from->entries)[d * from->stride]);
-    if (from->type == KV_Q8)
-        return (int8_t)bytes[d * from->stride];
-    int code = d < half ? bytes[d * from->stride] << 4 : bytes[(d - half) * from->stride];
-    return (int8_t)((code & KV_Q4_KEPT) | KV_Q4_MIDDLE);
-}
-
-static void store(enum kv_type type, void *head, uint32_t slot, const float *key, const float *value,
-                  uint32_t head_size)
-{
-    write_vector(stored_key(type, head, slot, head_size), key);
-    write_vector(stored_value(type, head, slot, head_size), value);
-}
-
-static float score_of(const struct query_group *group, const float *query, struct stored key)
-{
-    float score = 0;
-    for (uint32_t d = 0; d < group->head_size; d++)
-        score = fmaf(query[d], read_entry(&key, d), score);
-    return (key.scale ? score * *key.scale : score) * group->score_scale;
-}
-
-/* `query` has been turned, and its position is not before the block. */
-static void attend_block(const struct query_group *group, const float *query, uint32_t position, uint32_t block,
-                         struct partial *partial)
-{
-    uint8_t *head = group->blocks[block] + group->head_offset;
-    uint32_t head_size = group->head_size, seen = MIN(position + 1 - block * KV_BLOCK_POSITIONS, KV_BLOCK_POSITIONS);
-    float scores[KV_BLOCK_POSITIONS], lanes[SUM_LANES] = {0};
-    partial->peak = -INFINITY;
-    for (uint32_t p = 0; p < seen; p++) {
-        scores[p] = score_of(group, query, stored_key(group->kv_type, head, p, head_size));
-        partial->peak = scores[p] > partial->peak ? scores[p] : partial->peak;
-    }
-    memset(partial->sums, 0, head_size * sizeof(float));
-    for (uint32_t p = 0; p < seen; p++) {
-        struct stored value = stored_value(group->kv_type, head, p, head_size);
-        float weight = exponential(scores[p] - partial->peak);
-        lanes[p % SUM_LANES] += weight;
-        if (value.scale)
-            weight *= *value.scale;
-        for (uint32_t d = 0; d < head_size; d++)
-            partial->sums[d] = fmaf(weight, read_entry(&value, d), partial->sums[d]);
-    }
-    partial->total = join_lanes(lanes);
-}
-
-static void join_next(struct partial *joined, const struct partial *next, uint32_t head_size)
-{
-    struct softmax_join factors = softmax_join(joined->peak, next->peak);
-    joined->peak = factors.peak;
-    joined->total = softmax_joined(factors, joined->total, next->total);
-    for (uint32_t d = 0; d < head_size; d++)
-        joined->sums[d] = softmax_joined(factors, joined->sums[d], next->sums[d]);
-}
-
-static void conclude(enum kv_type type, const struct partial *joined, uint32_t head_size, float *output)
-{
-    for (uint32_t d = 0; d < head_size; d++)
-        output[d] = joined->sums[d] / joined->total;
-    if (kv_is_coded(type))
-        hadamard(output, head_size);
-}
-
-static void attend(const struct query_group *group, void *scratch)
-{
-    struct partial *joined = scratch, *next = partial_at(joined, group->head_size, 1);
-    for (const struct query *query = group->queries; query < group->queries + group->query_count; query++) {
-        float turned[HEAD_SIZE_LIMIT];
-        turn(group->kv_type, turned, query->vector, group->head_size);
-        memset(joined, 0, partial_bytes(group->head_size));
-        joined->peak = -INFINITY;
-        for (uint32_t block = 0; block <= query->position / KV_BLOCK_POSITIONS; block++) {
-            attend_block(group, turned, query->position, block, next);
-            join_next(joined, next, group->head_size);
-        }
-        conclude(group->kv_type, joined, group->head_size, query->output);
-    }
-}
-
-static void attend_apart(const struct query_group *group, uint32_t first, uint32_t end, void *scratch)
-{
-    (void)scratch;
-    for (const struct query *query = group->queries; query < group->queries + group->query_count; query++) {
-        float turned[HEAD_SIZE_LIMIT];
-        turn(group->kv_type, turned, query->vector, group->head_size);
-        for (uint32_t block = first; block < end && block <= query->position / KV_BLOCK_POSITIONS; block++)
-            attend_block(group, turned, query->position, block,
-                         partial_at(query->partials, group->head_size, block - first));
-    }
-}
-
-static void join(enum kv_type type, struct partial *joined, uint32_t count, uint32_t head_size, float *output)
-{
-    for (uint32_t i = 1; i <= count; i++)
-        join_next(joined, partial_at(joined, head_size, i), head_size);
-    conclude(type, joined, head_size, output);
-}
-
-const struct vector_kernels ref_vectors = {norm, activate, add, rotate, store, attend, attend_apart, join};

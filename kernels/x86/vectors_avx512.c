@@ -1,6 +1,5 @@
 #include "kernels/x86/vectors/avx512.h"
 
-#include "kernels/simd/vectors/attention.h"
-#include "kernels/simd/vectors/rows.h"
+#include "kernels/simd/vectors/vectors.h"
 
-const struct vector_kernels avx512_vectors = {norm, activate, add, rotate, store, attend, attend_apart, join};
+const struct vector_kernels avx512_vectors = VECTOR_KERNELS;

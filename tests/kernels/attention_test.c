@@ -23,9 +23,9 @@ static void attend_block(enum kv_type type, uint32_t head_size, float outlier, f
     for (uint32_t p = 0; p < POSITIONS; p++) {
         vectors[p][1][5] = vectors[p][2][5] = outlier;
         ref_vectors.store(type, head, p, vectors[p][1], vectors[p][2], head_size);
-        queries[p] = (struct query){vectors[p][0], outputs + p * head_size, p, NULL};
+        queries[p] = (struct query){vectors[p][0], outputs + p * head_size, .position = p};
     }
-    struct query_group group = {queries, POSITIONS, &head, 0, head_size, 3 / sqrtf((float)head_size), type};
+    struct query_group group = {queries, POSITIONS, &head, 0, head_size, 3 / sqrtf((float)head_size), .kv_type = type};
     ref_vectors.attend(&group, workspace.scratch);
     free(head);
 }
@@ -101,10 +101,11 @@ static void spy_attend_apart(const struct query_group *group, uint32_t first, ui
     spy.real->attend_apart(group, first, end, scratch);
 }
 
-static void spy_join(enum kv_type type, struct partial *joined, uint32_t count, uint32_t head_size, float *output)
+static void spy_join(enum kv_type type, struct partial *joined, struct partial *partials, uint32_t count,
+                     uint32_t head_size, float *output)
 {
     spy.join_count++;
-    spy.real->join(type, joined, count, head_size, output);
+    spy.real->join(type, joined, partials, count, head_size, output);
 }
 
 static struct backend *open_spied(const char *isa, unsigned thread_count)
@@ -148,8 +149,8 @@ static const float *attend_at(unsigned thread_count, uint32_t block_count, uint3
     for (uint32_t row = 0; row < row_count; row++)
         places[row] = (struct row_place){block_count * KV_BLOCK_POSITIONS - row_count + row, 0};
 
-    struct attention attention = {outputs,   inputs, inputs,   inputs,    places, blocks, 0,
-                                  row_count, HEADS,  KV_HEADS, HEAD_SIZE, 0.5f,   KV_F16};
+    struct attention attention = {outputs,   inputs, inputs,   inputs,    places, blocks,           0,
+                                  row_count, HEADS,  KV_HEADS, HEAD_SIZE, 0.5f,   .kv_type = KV_F16};
     struct backend *backend = open_spied(NULL, thread_count);
     backend->ops->attend(backend, &attention);
     backend->ops->destroy(backend);

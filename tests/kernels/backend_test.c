@@ -72,7 +72,7 @@ Test(backend, products_cut_into_tiles_equal_whole_ones)
     };
     ref_products.multiply(&product.weights, inputs, TOKENS, (float *)up, STRIDE, NULL);
     ref_products.multiply(&product.gate, inputs, TOKENS, (float *)gate, STRIDE, NULL);
-    ref_vectors.swiglu((float *)up, (float *)gate, (size_t)TOKENS * STRIDE);
+    ref_vectors.activate(ACTIVATION_SILU, (float *)up, (float *)gate, (size_t)TOKENS * STRIDE);
 
     struct backend *backend = open_backend(NULL, 3);
     backend->ops->multiply(backend, &product, 1);

@@ -72,7 +72,7 @@ Test(formulas, swiglu_is_the_gate_times_its_sigmoid_times_up)
     for (int step = -300; step <= 300; step++) {
         float gate = (float)step / 7;
         double expected = gate / (1 + exp(-(double)gate)) * 3;
-        cr_assert_leq(fabs(swiglu(gate, 3) - expected), 6e-7 * fabs(expected), "at %g", gate);
+        cr_assert_leq(fabs(activated(ACTIVATION_SILU, gate, 3) - expected), 6e-7 * fabs(expected), "at %g", gate);
     }
-    cr_assert_float_eq(swiglu(-1e4f, 3), 0, 1e-30);
+    cr_assert_float_eq(activated(ACTIVATION_SILU, -1e4f, 3), 0, 1e-30);
 }

@@ -29,8 +29,8 @@ static void check_swiglu(const struct vector_kernels *kernels)
     float *gate = hard_floats(1, COUNT), *got = hard_floats(2, COUNT), *expected = hard_floats(2, COUNT);
     for (size_t i = 0; i < COUNT_OF(edges); i++)
         got[i] = expected[i] = 1.5f;
-    kernels->swiglu(got, gate, COUNT);
-    ref_vectors.swiglu(expected, gate, COUNT);
+    kernels->activate(ACTIVATION_SILU, got, gate, COUNT);
+    ref_vectors.activate(ACTIVATION_SILU, expected, gate, COUNT);
     assert_same_floats(got, expected, COUNT, "swiglu");
     free(gate);
     free(got);
@@ -97,8 +97,8 @@ static void attend_in_steps(const struct vector_kernels *kernels, const struct q
     for (size_t q = 0; q < QUERY_LIMIT; q++) {
         struct partial *joined = partial_at(partials, HEAD_SIZE, q * (1 + BLOCK_COUNT));
         joined->peak = -INFINITY;
-        kernels->join(group->kv_type, joined, queries[q].position / KV_BLOCK_POSITIONS + 1, HEAD_SIZE,
-                      queries[q].output);
+        kernels->join(group->kv_type, joined, partial_at(joined, HEAD_SIZE, 1),
+                      queries[q].position / KV_BLOCK_POSITIONS + 1, HEAD_SIZE, queries[q].output);
     }
     free(partials);
 }
@@ -119,9 +119,9 @@ static void attend_runs(const struct vector_kernels *kernels, enum kv_type type,
     struct query queries[QUERY_LIMIT];
     for (uint32_t q = 0; q < QUERY_LIMIT; q++) {
         uint32_t position = scramble(run * 100 + q / run) % (BLOCK_COUNT * KV_BLOCK_POSITIONS);
-        queries[q] = (struct query){vectors[q], outputs[q], position, NULL};
+        queries[q] = (struct query){vectors[q], outputs[q], .position = position};
     }
-    struct query_group group = {queries, QUERY_LIMIT, blocks, 0, HEAD_SIZE, run % 2 ? 0.7f : -9.0f, type};
+    struct query_group group = {queries, QUERY_LIMIT, blocks, 0, HEAD_SIZE, run % 2 ? 0.7f : -9.0f, .kv_type = type};
     if (in_steps)
         attend_in_steps(kernels, &group, queries, workspace.scratch);
     else

@@ -12,7 +12,7 @@
  *   FLOAT_TILE_TOKENS, STRETCH_COLUMNS  the shape of a tile of float weights */
 #pragma once
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/product_kernels.h"
 #include "kernels/layouts.h"
 
 /* Emulated vectors and sanitizers would take minutes to compile that way, so they get one slow copy of each loop. */

@@ -197,10 +197,11 @@ static void attend_apart(const struct query_group *group, uint32_t first, uint32
 }
 
 /* softmax_join(), a block in each lane. */
-static void join(enum kv_type type, struct partial *joined, uint32_t count, uint32_t head_size, float *output)
+static void join(enum kv_type type, struct partial *joined, struct partial *partials, uint32_t count,
+                 uint32_t head_size, float *output)
 {
     for (uint32_t done = 0; done < count; done += LANES) {
-        struct partial *first = partial_at(joined, head_size, 1 + done);
+        struct partial *first = partial_at(partials, head_size, done);
         uint32_t lane_count = MIN(count - done, LANES);
         float old_factors[LANES] = {0}, new_factors[LANES] = {0};
         for (uint32_t i = 0; i < lane_count; i++) {

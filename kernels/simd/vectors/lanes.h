@@ -29,6 +29,11 @@ static inline void save(float *values, floats vector)
     memcpy(values, &vector, sizeof vector);
 }
 
+static inline floats magnitudes(floats x)
+{
+    return (floats)((words)x & FLOAT_MAGNITUDE_BITS);
+}
+
 /* exponential() */
 static inline floats exponentials(floats x)
 {
@@ -42,4 +47,44 @@ static inline floats exponentials(floats x)
     EXP_TERMS(HORNER_STEP)
 #undef HORNER_STEP
     return if_less(x, splat(EXP_LOWEST), splat(0), series * (floats)(((words)rounded + 127) << 23));
+}
+
+/* times_sigmoid() */
+static inline floats times_sigmoids(floats values, floats x)
+{
+    return values / (1.0f + exponentials(-x));
+}
+
+/* activated() */
+SPECIALISED floats activated_lanes(enum activation activation, floats gate, floats up)
+{
+    floats clamp = splat(ACTIVATION_CLAMP);
+    switch (activation) {
+    case ACTIVATION_GELU:
+        return times_sigmoids(gate, gate * fused(gate * gate, splat(GELU_CUBIC), splat(GELU_LINEAR))) * up;
+    case ACTIVATION_CLAMPED:
+        gate = smaller(clamp, gate);
+        return times_sigmoids(gate, gate * CLAMPED_STEEPNESS) * (larger(-clamp, smaller(clamp, up)) + 1.0f);
+    case ACTIVATION_SIGMOID:
+        return times_sigmoids(up, gate);
+    default:
+        return times_sigmoids(gate, gate) * up;
+    }
+}
+
+/* capped() */
+static inline floats capped_lanes(floats values, float limit)
+{
+    floats growth = exponentials(values * (2.0f / limit));
+    return if_less(magnitudes(values), splat(INFINITY), (growth - 1.0f) / (growth + 1.0f) * limit, values);
+}
+
+/* softplus() */
+static inline floats softpluses(floats x)
+{
+    floats small = exponentials(-magnitudes(x)), s = small / (2.0f + small), series = splat(LOG_LEADING_TERM);
+#define HORNER_STEP(term) series = fused(series, s * s, splat(term));
+    LOG_TERMS(HORNER_STEP)
+#undef HORNER_STEP
+    return larger(x, splat(0)) + series * s;
 }

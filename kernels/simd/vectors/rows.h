@@ -21,9 +21,28 @@ static float square_sum(const float *values, uint32_t count)
     return join_sums(sums);
 }
 
+/* `output` may be `input`. */
+static inline void write_scaled(float *output, const float *input, float factor, size_t count)
+{
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        save(output + i, load(input + i) * factor);
+    for (; i < count; i++)
+        output[i] = input[i] * factor;
+}
+
+static void scale_values(float *values, float factor, size_t count)
+{
+    write_scaled(values, values, factor, count);
+}
+
 static void norm(float *output, const float *input, const float *weights, uint32_t width, float epsilon)
 {
     float factor = norm_factor(square_sum(input, width), width, epsilon);
+    if (!weights) {
+        write_scaled(output, input, factor, width);
+        return;
+    }
     uint32_t i = 0;
     for (; i + LANES <= width; i += LANES)
         save(output + i, load(input + i) * factor * load(weights + i));
@@ -31,15 +50,22 @@ static void norm(float *output, const float *input, const float *weights, uint32
         output[i] = input[i] * factor * weights[i];
 }
 
-static void activate(float *up, const float *gate, size_t count)
+static void activate(enum activation activation, float *values, const float *gates, size_t count)
 {
     size_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-        floats x = load(gate + i);
-        save(up + i, x / (1.0f + exponentials(-x)) * load(up + i));
-    }
+    for (; i + LANES <= count; i += LANES)
+        save(values + i, activated_lanes(activation, load(gates + i), load(values + i)));
     for (; i < count; i++)
-        up[i] = swiglu(gate[i], up[i]);
+        values[i] = activated(activation, gates[i], values[i]);
+}
+
+static void cap(float *values, float limit, size_t count)
+{
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        save(values + i, capped_lanes(load(values + i), limit));
+    for (; i < count; i++)
+        values[i] = capped(values[i], limit);
 }
 
 static void add(float *sum, const float *addend, float scale, size_t count)
