@@ -4,6 +4,7 @@
 #include "kernels/formulas.h"
 
 typedef float32x4_t floats;
+typedef uint16_t shorts __attribute__((vector_size(sizeof(floats) / 2)));
 
 enum { LANES = 4, TILE_SUMS = 24, TILE_QUERIES = 6 };
 
@@ -32,9 +33,14 @@ static inline floats smaller(floats a, floats b)
     return if_less(a, b, a, b);
 }
 
-static inline floats load_halves(const uint16_t *halves)
+static inline floats load_bfloats(const void *bfloats)
 {
-    return vcvt_f32_f16((float16x4_t)vld1_u16(halves));
+    return (floats)vshll_n_u16((uint16x4_t)vld1_u8(bfloats), 16);
+}
+
+static inline floats load_halves(const void *halves)
+{
+    return vcvt_f32_f16((float16x4_t)vld1_u8(halves));
 }
 
 static inline void store_halves(uint16_t *halves, floats values)
@@ -49,6 +55,13 @@ static inline floats load_codes(const uint8_t *codes)
     uint32_t four;
     memcpy(&four, codes, sizeof four);
     return vcvtq_n_f32_s32((int32x4_t)vqtbl1q_u8((uint8x16_t)vdupq_n_u32(four), to_tops), 24);
+}
+
+static inline shorts load_codes_as_shorts(const uint8_t *codes)
+{
+    uint32_t four;
+    memcpy(&four, codes, sizeof four);
+    return (shorts)vget_low_s16(vmovl_s8((int8x8_t)vdup_n_u32(four)));
 }
 
 static inline void store_codes(uint8_t *codes, floats values)

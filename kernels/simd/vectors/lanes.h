@@ -17,6 +17,20 @@ typedef uint32_t words __attribute__((vector_size(sizeof(floats))));
 /* This many vectors hold the partial sums of one sum. */
 enum { SUM_VECTORS = SUM_LANES / LANES };
 
+enum { LINE_BYTES = 64 };
+
+/* Into the second-level cache. Unless they are inlined, gcc drops calls of these two for having no effect. */
+SPECIALISED void fetch_line(const void *line)
+{
+    __builtin_prefetch(line, 0, 2);
+}
+
+SPECIALISED void fetch_lines(const void *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += LINE_BYTES)
+        fetch_line((const uint8_t *)start + at);
+}
+
 static inline floats load(const float *values)
 {
     floats vector;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/simd/vectors/hadamard.h"
+#include "kernels/simd/vectors/latent.h"
 #include "kernels/simd/vectors/tiles.h"
 
 static void store_as_halves(uint16_t *keys, uint32_t slot, const float *key, const float *value, uint32_t head_size)
@@ -24,7 +25,7 @@ static float largest_magnitude(const float *values, uint32_t count)
     floats peaks = splat(0), faults = splat(0);
     for (size_t i = 0; i < count; i += LANES) {
         floats x = load(values + i);
-        peaks = larger((floats)((words)x & FLOAT_MAGNITUDE_BITS), peaks);
+        peaks = larger(magnitudes(x), peaks);
         faults = fused(x, splat(0), faults);
     }
     return largest_lane(if_less(faults, splat(1), peaks, splat(INFINITY)));
@@ -55,9 +56,28 @@ static float encode(enum kv_type type, const float *vector, uint32_t head_size, 
     return scale.scale;
 }
 
+static void store_latent(enum kv_type type, uint8_t *head, uint32_t slot, const float *key, uint32_t head_size)
+{
+    size_t byte_count = head_size * kv_type_infos[type].bits / 8;
+    void *row = head + slot * byte_count;
+    if (!kv_is_coded(type)) {
+        for (size_t d = 0; d < head_size; d += LANES)
+            store_halves((uint16_t *)row + d, load(key + d));
+        return;
+    }
+    uint8_t codes[HEAD_SIZE_LIMIT] = {0};
+    float *scales = (void *)(head + kv_values_offset(type, head_size));
+    scales[slot] = encode(type, key, head_size, codes);
+    memcpy(row, codes, byte_count);
+}
+
 static void store(enum kv_type type, void *head, uint32_t slot, const float *key, const float *value,
                   uint32_t head_size)
 {
+    if (!value) {
+        store_latent(type, head, slot, key, head_size);
+        return;
+    }
     if (!kv_is_coded(type)) {
         store_as_halves(head, slot, key, value, head_size);
         return;
@@ -72,8 +92,18 @@ static void store(enum kv_type type, void *head, uint32_t slot, const float *key
     memcpy(values + slot * byte_count, codes, byte_count);
 }
 
-/* Holds a block's keys or its values as whole codes, and what unpack_nibbles() writes beyond them. */
-typedef uint8_t code_buffer[KV_BLOCK_POSITIONS * HEAD_SIZE_LIMIT + sizeof(words)];
+/* For a block's keys and values, where the tiles cannot take them as they are stored. */
+struct block_buffers {
+    alignas(64) uint8_t keys[KV_BLOCK_POSITIONS * HEAD_SIZE_LIMIT * ENTRY_HALF];
+    uint8_t values[KV_BLOCK_POSITIONS * HEAD_SIZE_LIMIT + sizeof(words)]; /* unpack_nibbles() writes beyond them */
+};
+
+/* One KV head's part of a block, ready for the tiles. */
+struct block_view {
+    enum entry_type type;
+    struct tile_matrix keys, values;
+    const float *key_scales, *value_scales; /* NULL for a type that has none */
+};
 
 static inline void widen_nibbles(uint8_t *codes, const uint8_t *packed, size_t byte_count, int shift)
 {
@@ -95,33 +125,60 @@ static void unpack_nibbles(uint8_t *codes, const uint8_t *packed, uint32_t run_c
     }
 }
 
-/* Either matrix may lie in `buffer`. */
-static struct kv_matrix key_matrix(const struct query_group *group, const uint8_t *head, code_buffer buffer)
+static const uint8_t *whole_values(const struct query_group *group, const uint8_t *stored,
+                                   struct block_buffers *buffers)
 {
-    size_t key_bytes = kv_values_offset(group->kv_type, group->head_size);
-    struct kv_matrix matrix = {head, group->kv_type, group->head_size, KV_BLOCK_POSITIONS, head + key_bytes};
-    if (group->kv_type == KV_Q4) {
-        unpack_nibbles(buffer, head, 1, key_bytes);
-        matrix.entries = buffer;
-    }
-    return matrix;
+    if (group->kv_type != KV_Q4)
+        return stored;
+    unpack_nibbles(buffers->values, stored, KV_BLOCK_POSITIONS, group->head_size / 2);
+    return buffers->values;
 }
 
-static struct kv_matrix value_matrix(const struct query_group *group, const uint8_t *head, const uint8_t *next_head,
-                                     code_buffer buffer)
+static size_t scales_offset(const struct query_group *group)
 {
-    const uint8_t *values = head + kv_values_offset(group->kv_type, group->head_size);
-    struct kv_matrix matrix = {values, group->kv_type, KV_BLOCK_POSITIONS, group->head_size, next_head};
-    if (group->kv_type == KV_Q4) {
-        unpack_nibbles(buffer, values, KV_BLOCK_POSITIONS, group->head_size / 2);
-        matrix.entries = buffer;
-    }
-    return matrix;
+    return (group->latent_size ? kv_values_offset : kv_scales_offset)(group->kv_type, group->head_size);
 }
 
-/* Those of the keys, then those of the values; NULL for a type that has none. */
-static const float *scales_of(const struct query_group *group, const uint8_t *head)
+/* Sets all but the values of a head that has its own: view_values() does, once they have been fetched. */
+static void view_keys(const struct query_group *group, const uint8_t *head, const uint8_t *next_head,
+                      struct block_buffers *buffers, struct block_view *view)
 {
-    return kv_is_coded(group->kv_type) ? (const void *)(head + kv_scales_offset(group->kv_type, group->head_size))
-                                       : NULL;
+    uint32_t head_size = group->head_size, bits = kv_type_infos[group->kv_type].bits;
+    size_t key_bytes = kv_values_offset(group->kv_type, head_size);
+    *view = (struct block_view){
+        .type = ENTRY_HALF,
+        .keys = {head, head_size, KV_BLOCK_POSITIONS, KV_BLOCK_POSITIONS, head + key_bytes, bits},
+        .values = {NULL, KV_BLOCK_POSITIONS, value_size_of(head_size, group->latent_size), head_size, next_head, bits},
+    };
+    if (kv_is_coded(group->kv_type)) {
+        view->type = ENTRY_CODE;
+        view->key_scales = (const void *)(head + scales_offset(group));
+        view->value_scales = view->key_scales + (group->latent_size ? 0 : KV_BLOCK_POSITIONS);
+        fetch_lines(next_head + scales_offset(group), 2 * sizeof(float) * KV_BLOCK_POSITIONS);
+    }
+    if (group->latent_size) {
+        view->values.entries = whole_values(group, head, buffers);
+        transpose_block(view->type, buffers->keys, view->values.entries, head_size);
+        view->keys.entries = buffers->keys;
+        view->keys.next = next_head;
+    } else if (group->kv_type == KV_Q4) {
+        unpack_nibbles(buffers->keys, head, 1, key_bytes);
+        view->keys.entries = buffers->keys;
+    }
+}
+
+static void view_values(const struct query_group *group, const uint8_t *head, struct block_buffers *buffers,
+                        struct block_view *view)
+{
+    if (!group->latent_size)
+        view->values.entries = whole_values(group, head + kv_values_offset(group->kv_type, group->head_size), buffers);
+}
+
+static void multiply_kv(enum entry_type type, uint32_t row_count, const float *factors,
+                        const struct tile_matrix *matrix, float *results)
+{
+    if (type == ENTRY_CODE)
+        multiply_band(ENTRY_CODE, row_count, factors, matrix, results);
+    else
+        multiply_band(ENTRY_HALF, row_count, factors, matrix, results);
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 typedef __m256 floats;
+typedef uint16_t shorts __attribute__((vector_size(sizeof(floats) / 2)));
 
 /* A tile of attention keeps up to TILE_SUMS sums in registers, for up to TILE_QUERIES queries. */
 enum { LANES = 8, TILE_SUMS = 12, TILE_QUERIES = 6 };
@@ -37,9 +38,15 @@ static inline floats if_less(floats a, floats b, floats yes, floats no)
     return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
 }
 
-static inline floats load_halves(const uint16_t *halves)
+/* These two read at any address. */
+static inline floats load_bfloats(const void *bfloats)
 {
-    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)halves));
+    return (floats)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(bfloats)), 16);
+}
+
+static inline floats load_halves(const void *halves)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128(halves));
 }
 
 static inline void store_halves(uint16_t *halves, floats values)
@@ -51,6 +58,11 @@ static inline void store_halves(uint16_t *halves, floats values)
 static inline floats load_codes(const uint8_t *codes)
 {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)codes)));
+}
+
+static inline shorts load_codes_as_shorts(const uint8_t *codes)
+{
+    return (shorts)_mm_cvtepi8_epi16(_mm_loadl_epi64((const void *)codes));
 }
 
 /* Rounds to nearest, ties to even. The results must fit. */

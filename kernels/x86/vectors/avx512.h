@@ -8,6 +8,7 @@
 #endif
 
 typedef __m512 floats;
+typedef uint16_t shorts __attribute__((vector_size(sizeof(floats) / 2)));
 
 enum { LANES = 16, TILE_SUMS = 24, TILE_QUERIES = 8 };
 
@@ -36,9 +37,14 @@ static inline floats if_less(floats a, floats b, floats yes, floats no)
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
 }
 
-static inline floats load_halves(const uint16_t *halves)
+static inline floats load_bfloats(const void *bfloats)
 {
-    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)halves));
+    return (floats)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(bfloats)), 16);
+}
+
+static inline floats load_halves(const void *halves)
+{
+    return _mm512_cvtph_ps(_mm256_loadu_si256(halves));
 }
 
 static inline void store_halves(uint16_t *halves, floats values)
@@ -49,6 +55,11 @@ static inline void store_halves(uint16_t *halves, floats values)
 static inline floats load_codes(const uint8_t *codes)
 {
     return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)codes)));
+}
+
+static inline shorts load_codes_as_shorts(const uint8_t *codes)
+{
+    return (shorts)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)codes));
 }
 
 static inline void store_codes(uint8_t *codes, floats values)
