@@ -10,7 +10,7 @@ ARM64_CC ?= aarch64-linux-gnu-gcc
 ARM64_LIBC := $(filter /%,$(shell $(ARM64_CC) -print-file-name=libc.a 2>/dev/null))
 ARM64_BUILD := $(BUILD)/arm64
 ARM64_SOURCES := io/error.c io/thread.c $(wildcard kernels/*.c $(patsubst %,kernels/%/*.c,arm cpu ref)) \
-	$(patsubst %,tests/support/%.c,backend_checks trial weights) \
+	$(wildcard $(patsubst %,tests/support/%.c,backend_checks* trial weights)) \
 	$(patsubst %,tests/kernels/%.c,products_test vectors_test neon/runner)
 ARM64_OBJECTS := $(ARM64_SOURCES:%=$(ARM64_BUILD)/%.o)
 

@@ -248,7 +248,8 @@ static bool plan_waves(struct job *job, struct interval *blocks)
     }
     uint32_t block_count = blocks->end - blocks->first;
     uint64_t fair_work = work * attention->head_count / GROUPS_PER_THREAD / thread_count, room = partial_room(job);
-    if (block_count < WAVE_BLOCKS_LEAST || room <= WAVE_BLOCKS_LEAST || fair_work / longest >= GROUP_QUERIES_AMPLE)
+    if (block_count < WAVE_BLOCKS_LEAST || room <= WAVE_BLOCKS_LEAST ||
+        divide_up(fair_work, longest) >= GROUP_QUERIES_AMPLE)
         return false;
 
     size_groups(job, QUERY_LIMIT);

@@ -181,3 +181,36 @@ Test(attention, waves_are_left_out_where_they_would_not_pay)
         cr_assert(spy.range_count == 0 && spy.group_count >= cases[i].thread_count, "case %zu", i);
     }
 }
+
+/* One row at the end of a context whose blocks are all the same but the last. */
+static void attend_latent(unsigned thread_count, uint32_t head_count, uint32_t block_count, float *output)
+{
+    static uint16_t memory[2][KV_BLOCK_POSITIONS * HEAD_SIZE_LIMIT];
+    static float inputs[128 * HEAD_SIZE_LIMIT];
+    random_weights(1, TYPE_F16, memory, sizeof memory / sizeof(uint16_t));
+    random_floats(2, inputs, COUNT_OF(inputs));
+    uint8_t *blocks[BLOCK_LIMIT];
+    for (uint32_t b = 0; b < block_count; b++)
+        blocks[b] = (uint8_t *)memory[b + 1 == block_count];
+    struct row_place place = {block_count * KV_BLOCK_POSITIONS - 9, 0};
+    struct attention attention = {
+        output, inputs, inputs, NULL, &place, blocks, 0, 1, head_count, 1, HEAD_SIZE_LIMIT, 0.1f, .latent_size = 512};
+    struct backend *backend = open_spied(NULL, thread_count);
+    backend->ops->attend(backend, &attention);
+    backend->ops->destroy(backend);
+}
+
+Test(attention, one_deep_row_on_one_latent_head_feeds_every_thread)
+{
+    enum { BLOCK_COUNT = 40 };
+    static float got[128 * 512], expected[128 * 512];
+    for (uint32_t head_count = 20; head_count <= 128; head_count += 108) {
+        attend_latent(1, head_count, BLOCK_COUNT, expected);
+        for (unsigned thread_count = 4; thread_count <= 32; thread_count *= 2) {
+            attend_latent(thread_count, head_count, BLOCK_COUNT, got);
+            assert_same_floats(got, expected, (size_t)head_count * 512, "latent");
+            cr_assert_geq(spy.group_count + spy.range_count, thread_count);
+            cr_assert(spy.group_count == 0 || head_count / spy.group_count >= 16, "small groups transpose too often");
+        }
+    }
+}

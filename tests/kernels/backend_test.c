@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "io/log.h"
-#include "kernels/cpu/isa.h"
-#include "kernels/unpack.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/formulas.h"
 #include "tests/support/backend_checks.h"
 #include "tests/support/scratch.h"
 #include "tests/support/trial.h"
@@ -80,69 +80,65 @@ Test(backend, products_cut_into_tiles_equal_whole_ones)
     backend->ops->destroy(backend);
 }
 
-enum { POSITIONS = 150, HEADS = 6, KV_HEADS = 2, HEAD_SIZE = 32 };
+/* What the back end asked of its products. */
+static struct {
+    size_t row_count;
+    bool saw_gaps;
+} spy;
 
-struct prompt {
-    float queries[POSITIONS][HEADS][HEAD_SIZE], output[POSITIONS][HEADS][HEAD_SIZE];
-    float keys[POSITIONS][KV_HEADS][HEAD_SIZE], values[POSITIONS][KV_HEADS][HEAD_SIZE];
-};
-
-/* The largest error of one head's output, against softmax as the textbook has it. */
-static double softmax_error(const struct prompt *prompt, int row, int head, double score_scale)
+static void spy_multiply(const struct matrix *weights, const void *const *inputs, uint32_t token_count, float *output,
+                         size_t output_stride, void *scratch)
 {
-    int kv_head = head / (HEADS / KV_HEADS);
-    double sums[HEAD_SIZE] = {0}, total = 0, worst = 0;
-    for (int p = 0; p <= row; p++) {
-        double score = 0;
-        for (int d = 0; d < HEAD_SIZE; d++)
-            score += (double)prompt->queries[row][head][d] * prompt->keys[p][kv_head][d];
-        double weight = exp(score * score_scale);
-        total += weight;
-        for (int d = 0; d < HEAD_SIZE; d++)
-            sums[d] += weight * prompt->values[p][kv_head][d];
-    }
-    for (int d = 0; d < HEAD_SIZE; d++) {
-        double error = fabs(sums[d] / total - prompt->output[row][head][d]);
-        worst = isnan(error) ? INFINITY : MAX(worst, error);
-    }
-    return worst;
+    spy.row_count += weights->row_count;
+    spy.saw_gaps |= weights->row_bytes != type_bytes(weights->type, weights->width);
+    ref_products.multiply(weights, inputs, token_count, output, output_stride, scratch);
 }
 
-Test(backend, reference_attention_is_causal_softmax)
+Test(backend, interleaved_gate_and_up_are_read_once_in_order)
 {
-    enum { KV_FLOATS = POSITIONS * KV_HEADS * HEAD_SIZE };
-    static struct prompt prompt;
-    static uint16_t halves[2 * KV_FLOATS], memory[3][2 * KV_HEADS * KV_BLOCK_POSITIONS * HEAD_SIZE];
-    random_floats(1, (float *)prompt.queries, sizeof prompt.queries / sizeof(float));
-    random_weights(2, TYPE_F16, halves, COUNT_OF(halves));
-    type_widen(TYPE_F16, halves, KV_FLOATS, (float *)prompt.keys);
-    type_widen(TYPE_F16, halves + KV_FLOATS, KV_FLOATS, (float *)prompt.values);
-    uint8_t *blocks[] = {NULL, (uint8_t *)memory[2], (uint8_t *)memory[0], (uint8_t *)memory[1]};
-    struct row_place places[POSITIONS];
-    for (uint32_t p = 0; p < POSITIONS; p++)
-        places[p] = (struct row_place){p, 1};
-
-    struct attention attention = {
-        .output = (float *)prompt.output,
-        .queries = (float *)prompt.queries,
-        .keys = (float *)prompt.keys,
-        .values = (float *)prompt.values,
-        .places = places,
-        .blocks = blocks,
-        .row_count = POSITIONS,
-        .head_count = HEADS,
-        .kv_head_count = KV_HEADS,
-        .head_size = HEAD_SIZE,
-        .score_scale = 1.5f,
-    };
+    enum { ROWS = 150, WIDTH = 64, TOKENS = 70 };
+    static uint8_t codes[ROWS][2][WIDTH / 2], scales[1 + ROWS][2][WIDTH / 32];
+    static float values[TOKENS][WIDTH], biases[2][ROWS], got[TOKENS][ROWS], parts[2][TOKENS][ROWS];
+    static alignas(64) uint8_t quantized[TOKENS][128];
+    random_weights(1, TYPE_MXFP4_PACKED, codes, 2 * sizeof codes);
+    random_floats(2, (float *)values, sizeof values / sizeof(float));
+    random_floats(3, (float *)biases, sizeof biases / sizeof(float));
+    for (size_t i = 0; i < sizeof scales; i++)
+        ((uint8_t *)scales)[i] = 124 + scramble(i) % 4;
     struct backend *backend = open_backend("ref", 1);
-    backend->ops->attend(backend, &attention);
-    backend->ops->destroy(backend);
+    struct product plain[2];
+    for (int i = 0; i < 2; i++)
+        plain[i] = (struct product){
+            .weights = {codes[0][i],
+                        TYPE_MXFP4_PACKED,
+                        ROWS,
+                        WIDTH,
+                        sizeof codes[0],
+                        {scales[0][i], NULL, sizeof scales[0], 1, SCALE_E8M0, .column_shift = 5}},
+            .input = {{values, quantized}, TOKENS, WIDTH},
+            .token_count = TOKENS,
+            .output = (float *)parts[i],
+            .output_stride = ROWS,
+        };
+    backend->ops->quantize(backend, &plain[0].input, 1);
+    backend->ops->multiply(backend, plain, 2);
+    for (size_t t = 0; t < TOKENS; t++)
+        for (size_t r = 0; r < ROWS; r++)
+            parts[1][t][r] =
+                activated(ACTIVATION_CLAMPED, parts[0][t][r] + biases[0][r], parts[1][t][r] + biases[1][r]);
 
-    double worst = 0;
-    for (int i = 0; i < POSITIONS * HEADS; i++)
-        worst = fmax(worst, softmax_error(&prompt, i / HEADS, i % HEADS, attention.score_scale));
-    cr_assert_lt(worst, 3e-6, "off by %g", worst);
+    struct product gated = plain[1];
+    gated.gate = plain[0].weights;
+    gated.gate_bias = biases[0];
+    gated.bias = biases[1];
+    gated.activation = ACTIVATION_CLAMPED;
+    gated.output = (float *)got;
+    const struct product_kernels spied = {ref_products.quantize, spy_multiply};
+    cpu_of(backend)->products = &spied;
+    backend->ops->multiply(backend, &gated, 1);
+    assert_same_floats((float *)got, (float *)parts[1], (size_t)TOKENS * ROWS, "interleaved product");
+    cr_assert(spy.row_count == (size_t)2 * ROWS && !spy.saw_gaps);
+    backend->ops->destroy(backend);
 }
 
 Test(backend, large_buffers_take_no_more_pages_than_they_need)

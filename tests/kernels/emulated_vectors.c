@@ -7,6 +7,7 @@
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/slli.h>
 
 #include "kernels/formulas.h"
 
@@ -47,6 +48,7 @@ static whole_lanes round_lanes(__m512 values)
 }
 
 #undef _mm512_cvtepi8_epi32
+#undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_cvtepi32_ps
 #undef _mm512_cvtps_epi32
@@ -58,6 +60,7 @@ static whole_lanes round_lanes(__m512 values)
 #define _mm512_cvtph_ps widen
 #define _mm512_cvtps_ph(values, rounding) narrow(values)
 #define _mm512_cvtepi8_epi32(codes) __builtin_convertvector((code_lanes)(codes), whole_lanes)
+#define _mm512_cvtepu16_epi32(halves) ((__m512i) __builtin_convertvector((half_lanes)(halves), whole_lanes))
 #define _mm512_cvtepi32_epi8(wholes) ((__m128i) __builtin_convertvector(wholes, code_lanes))
 #define _mm512_cvtepi32_ps(wholes) __builtin_convertvector(wholes, __m512)
 #define _mm512_cvtps_epi32 round_lanes

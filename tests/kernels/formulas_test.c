@@ -67,12 +67,51 @@ Test(formulas, floats_round_to_the_nearest_half_and_ties_to_even)
     cr_assert(isnan(half_to_float(float_to_half(NAN))));
 }
 
-Test(formulas, swiglu_is_the_gate_times_its_sigmoid_times_up)
+static double textbook_activation(enum activation activation, double gate, double up)
 {
-    for (int step = -300; step <= 300; step++) {
-        float gate = (float)step / 7;
-        double expected = gate / (1 + exp(-(double)gate)) * 3;
-        cr_assert_leq(fabs(activated(ACTIVATION_SILU, gate, 3) - expected), 6e-7 * fabs(expected), "at %g", gate);
+    switch (activation) {
+    case ACTIVATION_GELU:
+        return gate / 2 * (1 + tanh(sqrt(2 / M_PI) * (gate + 0.044715 * pow(gate, 3)))) * up;
+    case ACTIVATION_CLAMPED:
+        return fmin(gate, 7) / (1 + exp(-1.702 * fmin(gate, 7))) * (fmax(-7, fmin(up, 7)) + 1);
+    case ACTIVATION_SIGMOID:
+        return up / (1 + exp(-gate));
+    default:
+        return gate / (1 + exp(-gate)) * up;
     }
-    cr_assert_float_eq(activated(ACTIVATION_SILU, -1e4f, 3), 0, 1e-30);
+}
+
+Test(formulas, activations_are_those_of_the_textbook_and_keep_nan)
+{
+    for (enum activation activation = 0; activation <= ACTIVATION_SIGMOID; activation++) {
+        for (int step = -300; step <= 300; step++) {
+            float gate = (float)step / 7, up = (float)(step * step % 23) - 11;
+            double expected = textbook_activation(activation, gate, up);
+            cr_assert_leq(fabs(activated(activation, gate, up) - expected), 6e-7 * fabs(expected) + 1e-7,
+                          "number %d at %g", activation, gate);
+        }
+        cr_assert_float_eq(activated(activation, -1e4f, 3), 0, 1e-30);
+        cr_assert(isnan(activated(activation, NAN, 1)) && isnan(activated(activation, 1, NAN)));
+    }
+}
+
+Test(formulas, cap_is_a_scaled_tanh_that_hides_no_fault)
+{
+    for (int step = -30000; step <= 30000; step++) {
+        float value = (float)step / 70;
+        if (!(fabs(capped(value, 30) - 30 * tanh(value / 30.0)) < 30 * 3e-7))
+            cr_assert_fail("%g gives %g", value, capped(value, 30));
+    }
+    cr_assert(capped(1e38f, 30) == 30 && capped(-1e38f, 30) == -30);
+    cr_assert(capped(INFINITY, 30) == INFINITY && capped(-INFINITY, 30) == -INFINITY && isnan(capped(NAN, 30)));
+}
+
+Test(formulas, softplus_is_within_five_parts_in_ten_million)
+{
+    for (int step = -80000; step <= 100000; step++) {
+        float x = (float)step / 1000;
+        if (!(fabs(softplus(x) / log1p(exp((double)x)) - 1) < 5e-7))
+            cr_assert_fail("%g gives %g", x, softplus(x));
+    }
+    cr_assert(softplus(-INFINITY) == 0 && softplus(1e30f) == 1e30f && isnan(softplus(NAN)));
 }

@@ -23,18 +23,48 @@ static float *hard_floats(uint64_t seed, size_t count)
     return values;
 }
 
-static void check_swiglu(const struct vector_kernels *kernels)
+/* Every edge case of a gate meets every one of a value. */
+static void check_activation(const struct vector_kernels *kernels, enum activation activation)
 {
-    enum { COUNT = 100003 };
+    enum { COUNT = 30003, EDGE_COUNT = COUNT_OF(edges) };
     float *gate = hard_floats(1, COUNT), *got = hard_floats(2, COUNT), *expected = hard_floats(2, COUNT);
-    for (size_t i = 0; i < COUNT_OF(edges); i++)
-        got[i] = expected[i] = 1.5f;
-    kernels->activate(ACTIVATION_SILU, got, gate, COUNT);
-    ref_vectors.activate(ACTIVATION_SILU, expected, gate, COUNT);
-    assert_same_floats(got, expected, COUNT, "swiglu");
+    for (size_t i = 0; i < (size_t)EDGE_COUNT * EDGE_COUNT; i++) {
+        gate[i] = edges[i % EDGE_COUNT];
+        got[i] = expected[i] = edges[i / EDGE_COUNT];
+    }
+    kernels->activate(activation, got, gate, COUNT);
+    ref_vectors.activate(activation, expected, gate, COUNT);
+    assert_same_floats(got, expected, COUNT, "activate");
     free(gate);
     free(got);
     free(expected);
+}
+
+static void check_cap(const struct vector_kernels *kernels)
+{
+    enum { COUNT = 10003 };
+    float *got = hard_floats(5, COUNT), *expected = hard_floats(5, COUNT);
+    kernels->cap(got, 30, COUNT);
+    ref_vectors.cap(expected, 30, COUNT);
+    assert_same_floats(got, expected, COUNT, "cap");
+    free(got);
+    free(expected);
+}
+
+/* Each code has a column of its own, so that NaN drowns no other. */
+static void check_every_fp8_code(const struct vector_kernels *kernels)
+{
+    enum { ROWS = 16, WIDTH = 256 };
+    static struct workspace workspace;
+    static const float scale = 0.37f, input[ROWS] = {1};
+    uint8_t codes[ROWS][WIDTH] = {0};
+    for (int i = 0; i < WIDTH; i++)
+        codes[0][i] = i;
+    struct matrix weights = {codes, TYPE_FP8, ROWS, WIDTH, WIDTH, {&scale, .row_shift = 31, .column_shift = 31}};
+    float got[WIDTH], expected[WIDTH];
+    kernels->multiply_transposed(&weights, (const float *[]){input}, 1, got, WIDTH, workspace.scratch);
+    ref_vectors.multiply_transposed(&weights, (const float *[]){input}, 1, expected, WIDTH, workspace.scratch);
+    assert_same_floats(got, expected, WIDTH, "FP8");
 }
 
 /* The first positions have the edge cases, and the last are zero, tiny and huge. */
@@ -144,7 +174,10 @@ static void check_every_tile_height(const struct vector_kernels *kernels, enum k
 
 static void check_kernels(const struct vector_kernels *kernels)
 {
-    check_swiglu(kernels);
+    for (enum activation activation = 0; activation <= ACTIVATION_SIGMOID; activation++)
+        check_activation(kernels, activation);
+    check_cap(kernels);
+    check_every_fp8_code(kernels);
     for (enum kv_type type = 0; type < KV_TYPE_COUNT; type++) {
         check_store(kernels, type);
         check_every_tile_height(kernels, type);

@@ -1,5 +1,6 @@
 /* Checks that a back end gives exactly the bits of the reference kernels; any NaN equals any other. They reach its
- * memory only through its operations, so they suit every back end. A difference ends the test. */
+ * memory only through its operations, so they suit every back end. A difference ends the test. Outputs start as
+ * poison and are kept with their gaps, so that a value left out or written astray shows. */
 #pragma once
 
 #include "kernels/ops.h"
@@ -13,5 +14,11 @@ void check_backend_attention(struct backend *backend);
 /* The same for few rows that are deep in their contexts */
 void check_backend_deep_attention(struct backend *backend);
 
-/* norm(), rotate(), mix(), add() and copy() */
+/* multiply_transposed() */
+void check_backend_transposed_products(struct backend *backend);
+
+/* recur(), with the state that it leaves */
+void check_backend_recurrence(struct backend *backend);
+
+/* Those two, and all operations that are not named above */
 void check_backend_vectors(struct backend *backend);
