@@ -241,7 +241,7 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
                              (1 + on_card) * eviction_bytes(sizes->layer_count, sizes->expert_count);
     budget->margin_bytes = means->available_bytes - budget->ram_bytes;
     budget->program_bytes = routing_bytes + means->resident_bytes + means->backend_host_bytes + SLACK_BYTES +
-                            2 * vector_bytes + (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE +
+                            vector_bytes + (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE +
                             budget->parallel * request_bytes(shape, options) + options->reserved_bytes;
     choose_batch(weights, options, on_card ? budget->vram_bytes : left_after(budget->ram_bytes, budget->program_bytes),
                  budget);

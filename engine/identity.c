@@ -20,6 +20,9 @@ static const enum role sampled_roles[] = {ROLE_QUERY, ROLE_VALUE, ROLE_ROUTER, R
 static const enum role described_roles[] = {ROLE_KEY, ROLE_ATTENTION_OUTPUT, ROLE_GATE,
                                             ROLE_UP,  ROLE_EXPERT_GATE,      ROLE_EXPERT_UP};
 
+/* In place of ROLE_VALUE, where a layer has none. */
+static const enum role stand_in_roles[] = {ROLE_LATENT, ROLE_DELTA_INPUTS};
+
 /* Takes every READER_COUNT-th layer. */
 struct sampler {
     const struct checkpoint *checkpoint;
@@ -101,6 +104,9 @@ static void *sample_layers(void *context)
             hash = with_sample(sampler, hash,
                                blueprint_matrix(blueprint, role, layer, role >= FIRST_EXPERT_ROLE ? expert : 0));
         }
+        for (size_t i = 0; i < COUNT_OF(stand_in_roles); i++)
+            if (blueprint_matrix(blueprint, stand_in_roles[i], layer, 0)->row_count > 0)
+                hash = with_sample(sampler, hash, blueprint_matrix(blueprint, stand_in_roles[i], layer, 0));
         for (size_t i = 0; i < COUNT_OF(described_roles); i++)
             hash = with_description(hash, blueprint_matrix(blueprint, described_roles[i], layer, 0));
         sampler->layer_sum += hash;

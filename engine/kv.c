@@ -109,13 +109,17 @@ struct kv_block *kv_block_sink(struct kv_store *store, struct kv_block *straggle
 
 status kv_table_create(struct kv_table *table, struct kv_store *store, struct error *error)
 {
-    *table = (struct kv_table){store, calloc(store->block_limit, sizeof(struct kv_block *)), 0};
-    return table->blocks ? OK : FAIL_NO_MEMORY(error);
+    *table = (struct kv_table){store, calloc(store->block_limit, sizeof(struct kv_block *)), 0, NULL};
+    if (store->state_bytes)
+        table->state = store->backend->ops->allocate(store->backend, store->state_bytes);
+    return table->blocks && (table->state || !store->state_bytes) ? OK : FAIL_NO_MEMORY(error);
 }
 
 void kv_table_free(struct kv_table *table)
 {
     kv_table_truncate(table, 0);
+    if (table->state)
+        table->store->backend->ops->release(table->store->backend, table->state);
     free(table->blocks);
     table->blocks = NULL;
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cache/pager.h"
-#include "engine/models/shape.h"
+#include "engine/layer_parts.h"
 
 /* So many free blocks stay borrowed, as each new loan evicts experts. */
 enum { KV_SLACK_BLOCKS = 4 };
@@ -13,7 +13,7 @@ enum { KV_SLACK_BLOCKS = 4 };
 struct kv_store {
     struct pager *pager;
     struct backend *backend;
-    uint64_t block_bytes;
+    uint64_t block_bytes, state_bytes;
     uint32_t block_limit, borrowed_count, used_count;
     uint32_t idle_count; /* of the used blocks, those in no table */
     uint32_t first_free; /* or lower */
@@ -32,18 +32,8 @@ struct kv_table {
     struct kv_store *store;
     struct kv_block **blocks;
     uint32_t length; /* in positions */
+    uint8_t *state;  /* of the local layers, after all positions */
 };
-
-static inline uint64_t kv_layer_bytes(const struct shape *shape, enum kv_type type)
-{
-    return shape->kv_head_count * kv_head_bytes(type, shape->head_size);
-}
-
-/* Padded, so that a block can be saved with direct I/O. */
-static inline uint64_t kv_block_bytes(const struct shape *shape, enum kv_type type)
-{
-    return align_up(shape->layer_count * kv_layer_bytes(shape, type), BLOCK_BYTES);
-}
 
 static inline uint32_t kv_blocks_for(uint32_t positions)
 {

@@ -6,9 +6,9 @@
 
 #include "engine/drives.h"
 #include "engine/identity.h"
-#include "engine/rope.h"
 #include "engine/text/chat/chat.h"
 #include "engine/text/grammar/grammar.h"
+#include "engine/vectors.h"
 #include "io/host.h"
 #include "io/log.h"
 #include "io/units.h"
@@ -89,6 +89,9 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(read_options(model, options, &wishes, error));
     TRY(checkpoint_open_spread(path, wishes.folders, &model->checkpoint, error));
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
+    if (model->blueprint.tower_bytes)
+        log_line("Skipping the vision tower (%s): sluice takes only text.",
+                 size_text(model->blueprint.tower_bytes).text);
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
@@ -176,15 +179,16 @@ static void divide_frequencies(void *context, uint32_t index, const void *bytes)
 {
     sluice_model *model = context;
     const struct stored_matrix *stored = blueprint_matrix(&model->blueprint, ROLE_ROPE_DIVISORS, 0, index);
-    float divisors[COUNT_OF(model->frequencies)];
+    float divisors[COUNT_OF(model->frequencies->of_pairs)];
     type_widen(stored->type, bytes, stored->width, divisors);
     for (uint32_t pair = 0; pair < stored->width; pair++)
-        model->frequencies[pair] /= divisors[pair];
+        model->frequencies->of_pairs[pair] /= divisors[pair];
 }
 
 static status load_frequencies(sluice_model *model, struct error *error)
 {
-    rope_frequencies(&model->blueprint.shape.rope, model->frequencies);
+    rope_frequencies(&model->blueprint.shape.rope, &model->frequencies[0]);
+    rope_frequencies(&model->blueprint.shape.window.rope, &model->frequencies[1]);
     const struct stored_matrix *divisors = blueprint_matrix(&model->blueprint, ROLE_ROPE_DIVISORS, 0, 0);
     struct extent extent = rows_extent(divisors, 0, 1);
     return pager_visit(model->pager, &extent, divisors->row_count, divide_frequencies, model, error);
@@ -200,7 +204,8 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     TRY(create_pager(model, error));
     TRY(kv_store_create(&model->kv, model->budget.kv_block_bytes, kv_blocks_for(model->budget.context_tokens),
                         model->pager, model->backend, error));
-    TRY(weights_load_vectors(&model->weights, model->pager, model->backend, error));
+    model->kv.state_bytes = local_state_bytes(shape, model->kv_type);
+    TRY(vectors_load(&model->weights, model->pager, model->backend, error));
     TRY(load_frequencies(model, error));
     TRY(pager_load(model->pager, watcher.progress, watcher.context, error));
     model->pass = (struct pass){

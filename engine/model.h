@@ -33,7 +33,7 @@ struct sluice_model {
     struct pager *pager;
     struct workspace work;
     struct kv_store kv;
-    float frequencies[HEAD_SIZE_LIMIT / 2];
+    struct frequencies frequencies[ROPE_COUNT];
     struct pass pass;
     uint64_t tended_ns; /* when the system's memory was last looked at */
     enum { MODEL_OPEN, MODEL_LOADED, MODEL_BROKEN } state;

@@ -1,7 +1,6 @@
 #include "engine/pass.h"
 
 #include "engine/blocks/blocks.h"
-#include "engine/rope.h"
 #include "io/clock.h"
 #include "kernels/formulas.h"
 #include "kernels/unpack.h"
@@ -24,9 +23,15 @@ static uint32_t describe_rows(struct pass *pass)
             uint32_t row = pass->row_count++, position = segment->table->length - segment->token_count + t;
             work->host.embedding_extents[row] = rows_extent(embedding_of(pass), (uint32_t)segment->tokens[t], 1);
             work->host.places[row] = (struct row_place){position, block_count};
-            rope_turns(&shape->rope, pass->frequencies, position,
-                       work->host.turns + (size_t)row * shape->rope.dimensions);
+            work->host.head_picks[row] = row * shape->head_count;
+            for (size_t r = 0; r < ROPE_COUNT; r++)
+                rope_turns(&pass->frequencies[r], position,
+                           work->host.turns[r] + (size_t)row * 2 * pass->frequencies[r].pair_count);
         }
+        uint32_t start = segment->table->length - segment->token_count;
+        work->host.stretches[pass->stretch_count++] =
+            (struct stretch){pass->row_count - segment->token_count, segment->token_count, start,
+                             start ? segment->table->state : NULL, segment->table->state};
         for (uint32_t b = 0; b < kv_blocks_for(segment->table->length); b++)
             work->host.blocks[block_count++] = segment->table->blocks[b]->loan.data;
     }
@@ -49,7 +54,8 @@ status pass_begin(struct pass *pass, const struct segment *segments, uint32_t se
     TRY(backend->ops->wait(backend, error)); /* a pass that was given up may still be uploading */
     pass->segments = segments;
     pass->segment_count = segment_count;
-    pass->row_count = pass->next_layer = 0;
+    pass->stretches = work->host.stretches;
+    pass->row_count = pass->stretch_count = pass->next_layer = 0;
     pass->mixed = false;
     size_t block_count = describe_rows(pass), rows = pass->row_count;
 
@@ -58,18 +64,12 @@ status pass_begin(struct pass *pass, const struct segment *segments, uint32_t se
     pass->wait_ns += clock_ns() - start_ns;
 
     backend->ops->upload(backend, work->residual, work->host.residual, rows * pass->shape->width * sizeof(float));
-    backend->ops->upload(backend, work->turns, work->host.turns, rows * pass->shape->rope.dimensions * sizeof(float));
+    for (size_t r = 0; r < ROPE_COUNT; r++)
+        backend->ops->upload(backend, work->turns[r], work->host.turns[r],
+                             rows * 2 * pass->frequencies[r].pair_count * sizeof(float));
+    backend->ops->upload(backend, work->head_picks, work->host.head_picks, rows * sizeof(uint32_t));
     backend->ops->upload(backend, work->places, work->host.places, rows * sizeof(struct row_place));
     backend->ops->upload(backend, work->blocks, work->host.blocks, block_count * sizeof(uint8_t *));
-    return OK;
-}
-
-status pass_run_layer(struct pass *pass, struct error *error)
-{
-    uint64_t start_ns = clock_ns();
-    TRY(pass->weights->blueprint->run_layer(pass, pass->next_layer, error));
-    pass_note_span(pass, "layer", start_ns);
-    pass->next_layer++;
     return OK;
 }
 
@@ -78,7 +78,7 @@ static uint32_t wanted_rows(const struct segment *segment)
     return segment->logits ? segment->earlier_count + 1 : 0;
 }
 
-void pass_drop_unwanted_rows(struct pass *pass)
+static void drop_unwanted_rows(struct pass *pass)
 {
     size_t width = pass->shape->width;
     float *residual = pass->work->residual;
@@ -93,6 +93,23 @@ void pass_drop_unwanted_rows(struct pass *pass)
     pass->row_count = kept;
 }
 
+bool pass_reaches_ffn(struct pass *pass)
+{
+    if (pass->next_layer + 1 == pass->shape->layer_count && !pass_routes_all_rows(pass))
+        drop_unwanted_rows(pass);
+    return pass->row_count > 0;
+}
+
+status pass_run_layer(struct pass *pass, struct error *error)
+{
+    uint64_t start_ns = clock_ns();
+    TRY(pass->weights->blueprint->run_layer(pass, pass->next_layer, error));
+    pass_note_span(pass, "layer", start_ns);
+    if (++pass->next_layer == pass->shape->layer_count && pass_routes_all_rows(pass))
+        drop_unwanted_rows(pass);
+    return OK;
+}
+
 /* Rows come in ascending order, and are computed as many at once as the workspace holds. */
 static status deliver_row(struct pass *pass, uint32_t row, float *logits, struct error *error)
 {
@@ -103,8 +120,6 @@ static status deliver_row(struct pass *pass, uint32_t row, float *logits, struct
         TRY(output_block(pass, row, MIN(pass->row_count - row, work->logit_row_count), error));
     TRY(pass->backend->ops->download(pass->backend, logits, work->logits + place * shape->vocabulary_size,
                                      shape->vocabulary_size * sizeof(float), error));
-    for (uint32_t i = 0; shape->logit_scale != 1 && i < shape->vocabulary_size; i++)
-        logits[i] *= shape->logit_scale;
     TRY(pass_check_finite(pass, logits, shape->vocabulary_size, error));
     return pass->reader.read ? pass->reader.read(pass->reader.context, logits, error) : OK;
 }
@@ -178,7 +193,7 @@ static status blame_expert(struct pass *pass, struct error *error)
                 continue;
             const struct page_table *table = &pass->weights->pages;
             error_set(error, "Expert %u of layer %u gives values that are not finite, so ", expert, layer);
-            blame_files(pass, &table->pages[expert_page(table, layer, expert)], error);
+            blame_files(pass, &table->pages[expert_page(table, layer - pass->shape->dense_layer_count, expert)], error);
             return FAILED;
         }
     }

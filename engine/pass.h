@@ -4,6 +4,7 @@
 
 #include "engine/census.h"
 #include "engine/kv.h"
+#include "engine/rope.h"
 #include "engine/sluice.h"
 #include "engine/weights.h"
 #include "engine/workspace.h"
@@ -23,7 +24,7 @@ struct logit_reader {
     void *context;
 };
 
-/* Lets a benchmark look into the mixture of experts. Any function may be NULL. */
+/* Lets a benchmark look into the mixture of experts, whose layers alone it counts. Any function may be NULL. */
 struct probe {
     /* May replace the router's choices, top_k distinct experts for each row. Every row then goes through every layer.
      */
@@ -41,7 +42,7 @@ struct pass {
     enum kv_type kv_type;
     const struct weights *weights;
     const struct storage *storage;
-    const float *frequencies; /* of each rotary pair */
+    const struct frequencies *frequencies; /* ROPE_COUNT of them */
     struct backend *backend;
     struct pager *pager;
     struct workspace *work;
@@ -53,6 +54,8 @@ struct pass {
 
     const struct segment *segments;
     uint32_t segment_count, row_count;
+    const struct stretch *stretches; /* all rows, in order, if the model has local layers */
+    uint32_t stretch_count;
     uint32_t next_layer;
     bool mixed; /* the workspace holds the previous layer's experts and their outputs */
 };
@@ -91,9 +94,9 @@ static inline bool pass_routes_all_rows(const struct pass *pass)
 /* pager_next(), timed. */
 status pass_next_pieces(struct pass *pass, struct pieces *pieces, struct error *error);
 
-/* Keeps just the rows whose logits are wanted. Once the last layer has stored its keys and values, the others have
- * nothing left to give. */
-void pass_drop_unwanted_rows(struct pass *pass);
+/* Call after a layer's mixer. In the last layer it keeps just the rows whose logits are wanted, as the others have
+ * nothing left to give. Returns whether any row is left. */
+bool pass_reaches_ffn(struct pass *pass);
 
 /* Fails unless all `values` are finite, naming the expert at fault if one is. */
 status pass_check_finite(struct pass *pass, const float *values, size_t count, struct error *error);

@@ -8,7 +8,8 @@ status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_c
     static const uint8_t zeros[64 * KIB];
     const struct shape *shape = &model->blueprint.shape;
     struct stored_matrix first =
-        *blueprint_matrix(&model->blueprint, shape->expert_count ? ROLE_EXPERT_UP : ROLE_UP, 0, 0);
+        *blueprint_matrix(&model->blueprint, shape->expert_count ? ROLE_EXPERT_UP : ROLE_UP, shape->layer_count - 1, 0);
+    first.weave = UNWOVEN;
     /* All is zeros, so a weight can serve as the factor, if that does not divide. */
     first.scales.factor = 0;
     first.scales.factor_divides = false;

@@ -20,8 +20,9 @@ static double slowed_share(const struct rope *rope, uint32_t pair, double freque
     case ROPE_LINEAR:
         return 1;
     case ROPE_YARN: {
-        double low = fmax(floor(pair_turning(rope, rope->beta_fast)), 0);
-        double high = fmin(ceil(pair_turning(rope, rope->beta_slow)), rope->dimensions - 1);
+        double fast = pair_turning(rope, rope->beta_fast), slow = pair_turning(rope, rope->beta_slow);
+        double low = fmax(rope->unrounded ? fast : floor(fast), 0);
+        double high = fmin(rope->unrounded ? slow : ceil(slow), rope->dimensions - 1);
         return clamp((pair - low) / fmax(high - low, 0.001), 0, 1);
     }
     case ROPE_LLAMA3: {
@@ -34,21 +35,21 @@ static double slowed_share(const struct rope *rope, uint32_t pair, double freque
     }
 }
 
-void rope_frequencies(const struct rope *rope, float *frequencies)
+void rope_frequencies(const struct rope *rope, struct frequencies *frequencies)
 {
-    for (uint32_t pair = 0; pair < rope->dimensions / 2; pair++) {
+    *frequencies = (struct frequencies){.pair_count = rope->dimensions / 2, .magnitude = rope->magnitude};
+    for (uint32_t pair = 0; pair < (uint32_t)(rope->moving_share * frequencies->pair_count); pair++) {
         double frequency = pow(rope->theta, -2.0 * pair / rope->dimensions);
         double share = slowed_share(rope, pair, frequency);
-        frequencies[pair] = (float)(share == 0 ? frequency : frequency * (1 - share + share / rope->factor));
+        frequencies->of_pairs[pair] = (float)(share == 0 ? frequency : frequency * (1 - share + share / rope->factor));
     }
 }
 
-void rope_turns(const struct rope *rope, const float *frequencies, uint32_t position, float *turns)
+void rope_turns(const struct frequencies *frequencies, uint32_t position, float *turns)
 {
-    uint32_t pair_count = rope->dimensions / 2;
-    for (uint32_t pair = 0; pair < pair_count; pair++) {
-        double angle = (float)position * frequencies[pair]; /* rounded to float, as it was in training */
-        turns[pair] = (float)(cos(angle) * rope->magnitude);
-        turns[pair_count + pair] = (float)(sin(angle) * rope->magnitude);
+    for (uint32_t pair = 0; pair < frequencies->pair_count; pair++) {
+        double angle = (float)position * frequencies->of_pairs[pair]; /* rounded to float, as it was in training */
+        turns[pair] = (float)(cos(angle) * frequencies->magnitude);
+        turns[frequencies->pair_count + pair] = (float)(sin(angle) * frequencies->magnitude);
     }
 }

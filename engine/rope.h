@@ -3,8 +3,17 @@
 
 #include "engine/models/shape.h"
 
-/* Writes the frequency of each of the dimensions / 2 pairs, with the model's scaling. */
-void rope_frequencies(const struct rope *rope, float *frequencies);
+/* That of global layers, then that of windows. */
+enum { ROPE_COUNT = 2 };
+
+struct frequencies {
+    uint32_t pair_count;
+    double magnitude;
+    float of_pairs[HEAD_SIZE_LIMIT / 2];
+};
+
+/* With the model's scaling. */
+void rope_frequencies(const struct rope *rope, struct frequencies *frequencies);
 
 /* Writes one position's cosines, then its sines. */
-void rope_turns(const struct rope *rope, const float *frequencies, uint32_t position, float *turns);
+void rope_turns(const struct frequencies *frequencies, uint32_t position, float *turns);

@@ -138,7 +138,7 @@ status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *
     feign_head(model->kv_type, shape->head_size, head);
     struct backend *backend = model->backend;
     for (uint32_t b = 0; b < kv_blocks_for(length); b++)
-        for (size_t h = 0; h < (size_t)shape->layer_count * shape->kv_head_count; h++)
+        for (size_t h = 0; h < model->kv.block_bytes / head_bytes; h++)
             backend->ops->upload(backend, sequence->table.blocks[b]->loan.data + h * head_bytes, head, head_bytes);
     status result = backend->ops->wait(backend, error);
     free(head);

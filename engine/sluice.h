@@ -142,7 +142,7 @@ typedef struct sluice_span {
 
 /* Either function may be NULL. Neither may call the library. */
 typedef struct sluice_observer {
-    /* The top_k experts of each token of a pass, layer by layer. */
+    /* The top_k experts of each token of a pass, layer by layer. Layers without experts are not counted. */
     void (*route)(void *context, uint32_t layer, const uint32_t *choices, uint32_t token_count);
     /* Called on any thread, and on two at once. */
     void (*span)(void *context, const sluice_span *span);

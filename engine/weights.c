@@ -3,29 +3,17 @@
 #include <stdlib.h>
 
 #include "engine/factors.h"
+#include "engine/vectors.h"
 #include "io/units.h"
-#include "kernels/unpack.h"
 
 #define DENSE_PAGE_BYTES (4 * MIB)
-enum { PAGE_ROW_UNIT = 32 };
+enum { PAGE_ROW_UNIT = 32, VECTOR_UNIT = 16 };
 
 /* Where a role of a layer went. */
 struct placement {
     struct dense dense;
     size_t vector_offset;
 };
-
-static bool is_vector(enum role role)
-{
-    return role == ROLE_OUTPUT_NORM || role == ROLE_ATTENTION_NORM || role == ROLE_QUERY_NORM ||
-           role == ROLE_KEY_NORM || role == ROLE_FFN_NORM;
-}
-
-/* The embedding and the divisors are read row by row when needed, and the gate goes with ROLE_UP. */
-static bool is_dense(enum role role)
-{
-    return !is_vector(role) && role != ROLE_EMBEDDING && role != ROLE_ROPE_DIVISORS && role != ROLE_GATE;
-}
 
 /* Placements are in the order of use: each layer's roles, then those that a model has once. */
 enum { LAYER_ROLE_COUNT = FIRST_EXPERT_ROLE - FIRST_LAYER_ROLE };
@@ -66,6 +54,12 @@ struct extent rows_extent(const struct stored_matrix *matrix, uint32_t first_row
 
 static void add_rows(struct page *page, const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count)
 {
+    if (matrix->weave == EVEN_ROWS)
+        return;
+    if (matrix->weave == ODD_ROWS) {
+        first_row *= 2;
+        row_count *= 2;
+    }
     page->extents[page->extent_count++] = rows_extent(matrix, first_row, row_count);
     const struct stored_scales *scales = &matrix->scales;
     if (type_has_scales_apart(matrix->type))
@@ -77,13 +71,15 @@ static void add_rows(struct page *page, const struct stored_matrix *matrix, uint
 struct matrix rows_matrix(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count,
                           const uint8_t *const *extents, const float *factors)
 {
-    struct matrix rows = {extents[0], matrix->type, row_count, matrix->width, .row_bytes = row_bytes(matrix)};
+    unsigned step = matrix->weave == UNWOVEN ? 1 : 2, skipped = matrix->weave == ODD_ROWS;
+    struct matrix rows = {extents[0] + skipped * row_bytes(matrix), matrix->type, row_count, matrix->width,
+                          .row_bytes = step * row_bytes(matrix)};
     const struct stored_scales *scales = &matrix->scales;
     if (type_has_scales_apart(matrix->type))
         rows.scales = (struct scales){
-            .data = extents[1],
+            .data = extents[1] + skipped * stored_grid_bytes(matrix, 0, 1),
             .factor = matrix->type == TYPE_NVFP4_PACKED ? factors + scales->factor : NULL,
-            .row_bytes = (uint32_t)stored_grid_bytes(matrix, 0, 1),
+            .row_bytes = step * (uint32_t)stored_grid_bytes(matrix, 0, 1),
             .rows_before = first_row % (1u << scales->row_shift),
             .type = scales->type,
             .row_shift = scales->row_shift,
@@ -94,11 +90,12 @@ struct matrix rows_matrix(const struct stored_matrix *matrix, uint32_t first_row
 }
 
 /* Cuts into pages of nearly equal size. */
-static struct dense cut(const struct stored_matrix *matrix, const struct stored_matrix *gate, page_id first_page)
+static struct dense cut(const struct stored_matrix *matrix, const struct stored_matrix *gate, uint32_t row_unit,
+                        page_id first_page)
 {
     uint64_t bytes = stored_bytes(matrix, matrix->row_count) + (gate ? stored_bytes(gate, gate->row_count) : 0);
     uint32_t page_rows =
-        (uint32_t)align_up(divide_up(matrix->row_count, divide_up(bytes, DENSE_PAGE_BYTES)), PAGE_ROW_UNIT);
+        (uint32_t)divide_up(divide_up(matrix->row_count, divide_up(bytes, DENSE_PAGE_BYTES)), row_unit) * row_unit;
     return (struct dense){matrix, gate, first_page, (uint32_t)divide_up(matrix->row_count, page_rows), page_rows};
 }
 
@@ -117,20 +114,25 @@ static uint32_t place(struct weights *weights, uint64_t *longest_loose_bytes)
         uint32_t layer;
         enum role role = role_at(weights, i, &layer);
         const struct stored_matrix *matrix = blueprint_matrix(weights->blueprint, role, layer, 0);
-        if (matrix->row_count == 0 || role == ROLE_GATE)
+        struct role_info info = role_infos[role];
+        if (matrix->row_count == 0 || info.use == USE_GATE)
             continue;
-        if (is_dense(role)) {
+        if (info.use == USE_ROWS) {
+            *longest_loose_bytes = MAX(*longest_loose_bytes, row_bytes(matrix));
+        } else if (info.use == USE_VECTOR) {
+            *longest_loose_bytes = MAX(*longest_loose_bytes, vector_run_bytes(matrix));
+            weights->placements[i].vector_offset = weights->vector_floats;
+            weights->vector_floats += align_up(vector_length(matrix), VECTOR_UNIT);
+        } else {
             const struct stored_matrix *gate =
-                role == ROLE_UP ? blueprint_matrix(weights->blueprint, ROLE_GATE, layer, 0) : NULL;
-            weights->placements[i].dense = cut(matrix, gate, page_count);
+                info.gate ? blueprint_matrix(weights->blueprint, info.gate, layer, 0) : NULL;
+            uint32_t row_unit =
+                info.use == USE_HEADS ? matrix->row_count / weights->blueprint->shape.head_count : PAGE_ROW_UNIT;
+            weights->placements[i].dense = cut(matrix, gate, row_unit, page_count);
             page_count += weights->placements[i].dense.page_count;
             note_product(weights, matrix);
             note_product(weights, gate ? gate : matrix);
-            continue;
         }
-        *longest_loose_bytes = MAX(*longest_loose_bytes, row_bytes(matrix));
-        weights->placements[i].vector_offset = weights->vector_floats;
-        weights->vector_floats += is_vector(role) ? matrix->width : 0;
     }
     return page_count;
 }
@@ -147,12 +149,13 @@ static void fill_dense_pages(const struct dense *dense, struct page *pages)
     }
 }
 
-static status fill_expert_page(struct weights *weights, uint32_t layer, uint32_t expert, struct error *error)
+static status fill_expert_page(struct weights *weights, uint32_t routed_layer, uint32_t expert, struct error *error)
 {
-    struct page *page = &weights->pages.pages[expert_page(&weights->pages, layer, expert)];
+    struct page *page = &weights->pages.pages[expert_page(&weights->pages, routed_layer, expert)];
+    uint32_t layer = weights->blueprint->shape.dense_layer_count + routed_layer;
     for (enum role role = ROLE_EXPERT_GATE; role <= ROLE_EXPERT_DOWN; role++) {
         const struct stored_matrix *matrix = blueprint_matrix(weights->blueprint, role, layer, expert);
-        uint64_t bytes = matrix->row_count * row_bytes(matrix);
+        uint64_t bytes = matrix->row_count * row_bytes(matrix) << (matrix->weave != UNWOVEN);
         if (bytes > UINT32_MAX)
             return FAIL(error, "One matrix of an expert has %s, and sluice takes up to 4 GiB. Use a quantized file.",
                         size_text(bytes).text);
@@ -166,7 +169,8 @@ static status fill_expert_page(struct weights *weights, uint32_t layer, uint32_t
 
 status weights_lay_out(const struct blueprint *blueprint, struct weights *weights, struct error *error)
 {
-    *weights = (struct weights){.blueprint = blueprint, .vector_floats = blueprint->factor_count};
+    *weights =
+        (struct weights){.blueprint = blueprint, .vector_floats = align_up(blueprint->factor_count, VECTOR_UNIT)};
     weights->placements = calloc(placement_count(weights), sizeof *weights->placements);
     if (!weights->placements)
         return FAIL_NO_MEMORY(error);
@@ -174,7 +178,7 @@ status weights_lay_out(const struct blueprint *blueprint, struct weights *weight
     uint64_t longest_loose_bytes = blueprint->factor_count ? FACTOR_RUN_BYTES : 0;
     struct page_sizes counts = {
         .dense_count = place(weights, &longest_loose_bytes),
-        .layer_count = shape->expert_count ? shape->layer_count : 0,
+        .layer_count = routed_layer_count(shape),
         .expert_count = shape->expert_count,
         .top_k = shape->top_k,
     };
@@ -188,52 +192,10 @@ status weights_lay_out(const struct blueprint *blueprint, struct weights *weight
     return OK;
 }
 
-struct vector_target {
-    const struct stored_matrix *matrix;
-    float *values;
-};
-
-static void widen_vector(void *context, uint32_t index, const void *bytes)
-{
-    const struct vector_target *target = (const struct vector_target *)context + index;
-    type_widen(target->matrix->type, bytes, target->matrix->width, target->values);
-}
-
-static status read_vectors(const struct weights *weights, struct pager *pager, float *values, struct error *error)
-{
-    struct vector_target targets[LOOSE_PAGE_COUNT];
-    struct extent extents[LOOSE_PAGE_COUNT];
-    for (size_t i = 0; i < placement_count(weights);) {
-        uint32_t count = 0, layer;
-        for (; i < placement_count(weights) && count < LOOSE_PAGE_COUNT; i++) {
-            enum role role = role_at(weights, i, &layer);
-            const struct stored_matrix *matrix = blueprint_matrix(weights->blueprint, role, layer, 0);
-            if (!is_vector(role) || matrix->row_count == 0)
-                continue;
-            targets[count] = (struct vector_target){matrix, values + weights->placements[i].vector_offset};
-            extents[count++] = rows_extent(matrix, 0, 1);
-        }
-        TRY(pager_visit(pager, extents, count, widen_vector, targets, error));
-    }
-    return factors_read(weights->blueprint, pager, values, error);
-}
-
-status weights_load_vectors(struct weights *weights, struct pager *pager, struct backend *backend, struct error *error)
-{
-    size_t bytes = weights->vector_floats * sizeof(float);
-    float *values = malloc(bytes);
-    weights->vectors = backend->ops->allocate(backend, bytes);
-    status result = values && weights->vectors ? read_vectors(weights, pager, values, error) : FAIL_NO_MEMORY(error);
-    if (result == OK) {
-        backend->ops->upload(backend, weights->vectors, values, bytes);
-        result = backend->ops->wait(backend, error);
-    }
-    free(values);
-    return result;
-}
-
 void weights_free(struct weights *weights, struct backend *backend)
 {
+    if (weights->host_vectors != weights->vectors)
+        free(weights->host_vectors);
     if (weights->vectors)
         backend->ops->release(backend, weights->vectors);
     page_table_free(&weights->pages);
@@ -248,5 +210,19 @@ const struct dense *weights_dense(const struct weights *weights, enum role role,
 
 const float *weights_vector(const struct weights *weights, enum role role, uint32_t layer)
 {
-    return weights->vectors + placement_of(weights, role, layer)->vector_offset;
+    return weights_have(weights, role, layer) ? weights->vectors + placement_of(weights, role, layer)->vector_offset
+                                              : NULL;
+}
+
+float *weights_host_vector(const struct weights *weights, enum role role, uint32_t layer)
+{
+    return weights_have(weights, role, layer)
+               ? weights->host_vectors + placement_of(weights, role, layer)->vector_offset
+               : NULL;
+}
+
+const float *weights_bias(const struct weights *weights, enum role role, uint32_t layer, size_t first)
+{
+    const float *bias = role_infos[role].bias ? weights_vector(weights, role_infos[role].bias, layer) : NULL;
+    return bias ? bias + first : NULL;
 }

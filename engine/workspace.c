@@ -18,51 +18,112 @@ static void *carve_bytes(struct carver *carver, uint64_t bytes)
 #define CARVE(carver, pointer, count) \
     ((pointer) = carve_bytes(carver, (uint64_t)(count) * sizeof(__typeof__(*(pointer)))))
 
-static struct input carve_input(struct carver *carver, uint64_t row_count, uint32_t width, unsigned forms)
+/* With room for `other_count` rows of `other_width` instead. */
+static struct input carve_either(struct carver *carver, uint64_t row_count, uint32_t width, uint64_t other_count,
+                                 uint32_t other_width, unsigned forms)
 {
     struct input input = {.row_count = (uint32_t)row_count, .width = width};
     for (enum input_form form = 0; form < FORM_COUNT; form++)
         if (form == FORM_F32 || forms & 1u << form)
-            input.rows[form] = carve_bytes(carver, row_count * input_row_bytes(form, width));
+            input.rows[form] = carve_bytes(carver, MAX(row_count * input_row_bytes(form, width),
+                                                       other_count * input_row_bytes(form, other_width)));
     return input;
+}
+
+static struct input carve_input(struct carver *carver, uint64_t row_count, uint32_t width, unsigned forms)
+{
+    return carve_either(carver, row_count, width, 0, 0, forms);
+}
+
+/* What a mixer needs of each buffer, for one row. */
+struct mixer_widths {
+    uint32_t projected, queries, keys, gates, heads, head_part;
+};
+
+static struct mixer_widths widths_of(const struct shape *shape, enum mixer mixer)
+{
+    if (mixer == MIXER_LATENT)
+        return (struct mixer_widths){
+            .projected = shape->head_count * shape->head_size,
+            .queries = shape->head_count * latent_key_size(shape),
+            .keys = latent_key_size(shape),
+            .heads = MAX(shape->head_count * shape->value_size, shape->latent.query_rank),
+            .head_part = MAX(shape->latent.rank, shape->latent.plain_size),
+        };
+    if (mixer == MIXER_DELTA) {
+        uint32_t channels = delta_channels(shape->delta), outputs = shape->delta.value_count * shape->delta.size;
+        return (struct mixer_widths){.projected = channels, .queries = channels, .gates = outputs, .heads = outputs};
+    }
+    struct head_shape head = head_shape_of(shape, mixer);
+    uint32_t queries = shape->head_count * head.head_size, gates = shape->gated_heads ? queries : 0;
+    return (struct mixer_widths){2 * gates, queries, head.kv_head_count * head.head_size, gates, queries, 0};
+}
+
+static void lay_out_mixers(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
+                           struct carver *host, struct workspace *work)
+{
+    uint64_t rows = limits->row_count;
+    const struct rope *ropes[ROPE_COUNT] = {&shape->rope, &shape->window.rope};
+    struct mixer_widths global = widths_of(shape, shape->global_mixer);
+    struct mixer_widths local = shape->local_mixer ? widths_of(shape, shape->local_mixer) : global;
+    CARVE(backend, work->projected, rows * MAX(global.projected, local.projected));
+    CARVE(backend, work->queries, rows * MAX(global.queries, local.queries));
+    CARVE(backend, work->keys, rows * MAX(global.keys, local.keys));
+    CARVE(backend, work->values, rows * MAX(global.keys, local.keys));
+    CARVE(backend, work->gates, rows * MAX(global.gates, local.gates));
+    CARVE(backend, work->decays, rows * shape->delta.value_count);
+    CARVE(backend, work->strengths, rows * shape->delta.value_count);
+    work->heads = carve_input(backend, rows, MAX(global.heads, local.heads), limits->forms);
+    work->head_parts = carve_input(backend, rows * shape->head_count, global.head_part, limits->forms);
+    CARVE(backend, work->head_picks, rows);
+    CARVE(backend, work->places, rows);
+    CARVE(backend, work->blocks, limits->block_count);
+    for (size_t r = 0; r < ROPE_COUNT; r++) {
+        CARVE(backend, work->turns[r], rows * ropes[r]->dimensions);
+        CARVE(host, work->host.turns[r], rows * ropes[r]->dimensions);
+    }
+    CARVE(host, work->host.head_picks, rows);
+    CARVE(host, work->host.stretches, rows);
+    CARVE(host, work->host.places, rows);
+    CARVE(host, work->host.blocks, limits->block_count);
+}
+
+static void lay_out_ffns(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
+                         struct carver *host, struct workspace *work)
+{
+    uint64_t rows = limits->row_count, choices = shape->expert_count ? rows * shape->top_k : 0;
+    uint64_t shared_rows = shape->shared_width ? rows : 0;
+    work->foreseen = carve_input(backend, shape->expert_count ? rows : 0, shape->width, limits->forms);
+    work->expert_input = carve_input(backend, shape->separate_inputs ? rows : 0, shape->width, limits->forms);
+    work->hidden = carve_either(backend, choices, shape->ffn_width, rows, dense_ffn_width(shape), limits->forms);
+    work->shared_hidden = carve_input(backend, shared_rows, shape->shared_width, limits->forms);
+    CARVE(backend, work->router_logits, rows * shape->expert_count + shared_rows);
+    CARVE(backend, work->parts, (choices + shared_rows) * shape->width);
+    CARVE(backend, work->picks, choices);
+    CARVE(backend, work->shares, choices + shared_rows);
+
+    CARVE(host, work->host.router_logits, rows * shape->expert_count + shared_rows);
+    CARVE(host, work->host.ratings, shape->expert_count);
+    CARVE(host, work->host.choices, choices);
+    CARVE(host, work->host.guesses, choices);
+    CARVE(host, work->host.group_starts, shape->expert_count + 1);
+    CARVE(host, work->host.picks, choices);
+    CARVE(host, work->host.shares, choices + shared_rows);
 }
 
 static void lay_out(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
                     struct carver *host, struct workspace *work)
 {
-    uint64_t rows = limits->row_count, choices = shape->expert_count ? rows * shape->top_k : 0;
-    uint32_t heads_width = shape->head_count * shape->head_size, kv_width = shape->kv_head_count * shape->head_size;
-
+    uint64_t rows = limits->row_count;
     CARVE(backend, work->residual, rows * shape->width);
     CARVE(backend, work->update, rows * shape->width);
     work->normed = carve_input(backend, rows, shape->width, limits->forms);
-    work->foreseen = carve_input(backend, shape->expert_count ? rows : 0, shape->width, limits->forms);
-    work->heads = carve_input(backend, rows, heads_width, limits->forms);
-    CARVE(backend, work->queries, rows * heads_width);
-    CARVE(backend, work->keys, rows * kv_width);
-    CARVE(backend, work->values, rows * kv_width);
-    CARVE(backend, work->turns, rows * shape->rope.dimensions);
-    CARVE(backend, work->places, rows);
-    CARVE(backend, work->blocks, limits->block_count);
-    work->hidden = carve_input(backend, MAX(choices, rows), shape->ffn_width, limits->forms);
-    CARVE(backend, work->router_logits, rows * shape->expert_count);
-    CARVE(backend, work->parts, choices * shape->width);
-    CARVE(backend, work->picks, choices);
-    CARVE(backend, work->shares, choices);
+    lay_out_mixers(shape, limits, backend, host, work);
+    lay_out_ffns(shape, limits, backend, host, work);
     CARVE(backend, work->logits, (uint64_t)limits->logit_row_count * shape->vocabulary_size);
     work->logit_row_count = limits->logit_row_count;
-
     CARVE(host, work->host.embedding_extents, rows);
     CARVE(host, work->host.residual, rows * shape->width);
-    CARVE(host, work->host.turns, rows * shape->rope.dimensions);
-    CARVE(host, work->host.places, rows);
-    CARVE(host, work->host.blocks, limits->block_count);
-    CARVE(host, work->host.router_logits, rows * shape->expert_count);
-    CARVE(host, work->host.choices, choices);
-    CARVE(host, work->host.guesses, choices);
-    CARVE(host, work->host.group_starts, shape->expert_count + 1);
-    CARVE(host, work->host.picks, choices);
-    CARVE(host, work->host.shares, choices);
 }
 
 struct workspace_size workspace_size(const struct shape *shape, const struct workspace_limits *limits)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/pages.h"
-#include "engine/models/shape.h"
+#include "engine/rope.h"
 
 struct workspace_limits {
     uint32_t row_count;
@@ -11,18 +11,36 @@ struct workspace_limits {
     unsigned forms; /* a bit for each input form in use */
 };
 
+/* Consecutive rows of one sequence, and where its local layers' state is read and written. Those of one sequence come
+ * in order, so one may start from what the last has left. */
+struct stretch {
+    uint32_t first_row, row_count;
+    uint32_t position;   /* of the first row */
+    const uint8_t *from; /* NULL at position 0 */
+    uint8_t *to;         /* may be `from` */
+};
+
 struct workspace {
     /* In the back end. */
     float *residual, *update;
-    struct input normed, heads;
-    struct input foreseen; /* as `normed`, for the next layer's router */
-    float *queries, *keys, *values, *turns;
+    struct input normed;
+    struct input foreseen;     /* as `normed`, for the next layer's router */
+    struct input expert_input; /* the same, where the experts have a norm of their own */
+
+    float *projected; /* a mixer's widest projection, where that has to be taken apart */
+    float *queries, *keys, *values, *gates, *decays, *strengths;
+    struct input heads;      /* see input_as() */
+    struct input head_parts; /* the same, with a row for each head */
+    uint32_t *head_picks;    /* each row's first among those */
+    float *turns[ROPE_COUNT];
     struct row_place *places;
     uint8_t **blocks;
+
     struct input hidden; /* a row for each choice of an expert, grouped by expert; or the dense FFN's */
-    float *router_logits;
-    float *parts;    /* the experts' outputs, in the order of `hidden` */
-    uint32_t *picks; /* the token of each of those rows */
+    struct input shared_hidden;
+    float *router_logits; /* of all rows; then the shared FFN's */
+    float *parts;         /* the experts' outputs, in the order of `hidden`; then the shared FFN's */
+    uint32_t *picks;      /* the token of each of the experts' rows */
     struct share *shares;
     float *logits;
     uint32_t logit_row_count;
@@ -30,10 +48,13 @@ struct workspace {
     /* Where the host prepares and inspects them. */
     struct {
         struct extent *embedding_extents;
-        float *residual, *turns;
+        float *residual, *turns[ROPE_COUNT];
+        uint32_t *head_picks;
+        struct stretch *stretches;
         struct row_place *places;
         uint8_t **blocks;
         float *router_logits;
+        float *ratings; /* for each expert */
         uint32_t *choices, *guesses;
         uint32_t *group_starts; /* for each expert and one more */
         uint32_t *picks;
@@ -59,3 +80,10 @@ void workspace_free(struct workspace *work, struct backend *backend);
 
 /* Some rows of an input, in F32 and those other forms that have their bit set. */
 struct input input_rows(const struct input *input, uint32_t first_row, uint32_t row_count, unsigned forms);
+
+/* The same memory for rows of another width, which it was made to hold too. */
+static inline struct input input_as(struct input input, uint32_t width)
+{
+    input.width = width;
+    return input;
+}

@@ -85,7 +85,8 @@ static status work_on(const struct arguments *arguments, const struct checkpoint
     uint64_t identity;
     TRY(model_identity(checkpoint, blueprint, &identity, error));
     struct state_path folder = state_folder(arguments->state_dir);
-    struct tally_shape shape = {blueprint->shape.layer_count, blueprint->shape.expert_count, blueprint->shape.top_k};
+    struct tally_shape shape = {routed_layer_count(&blueprint->shape), blueprint->shape.expert_count,
+                                blueprint->shape.top_k};
     struct job job = {
         .arguments = arguments,
         .checkpoint = checkpoint,

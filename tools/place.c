@@ -57,7 +57,7 @@ static status read_model(struct place_job *job, const char *model, struct error 
     TRY(weights_lay_out(&job->blueprint, &job->weights, error));
     TRY(model_identity(job->checkpoint, &job->blueprint, &job->identity, error));
     struct census_file census = {
-        job->state_folder.text, job->identity, {shape->layer_count, shape->expert_count, shape->top_k}};
+        job->state_folder.text, job->identity, {routed_layer_count(shape), shape->expert_count, shape->top_k}};
     return tally_create(&job->tally, census.shape) ? census_file_read(&census, &job->tally, error)
                                                    : FAIL_NO_MEMORY(error);
 }

@@ -1,4 +1,4 @@
-/* Grouped-query attention with rotary positions. */
+/* Grouped-query attention with rotary positions, over all earlier tokens or a window of them. */
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/project.h"
 
@@ -7,48 +7,111 @@ static void position_heads(struct pass *pass, uint32_t layer, enum role norm, fl
 {
     const struct shape *shape = pass->shape;
     struct backend *backend = pass->backend;
+    enum mixer mixer = layer_mixer(shape, layer);
+    struct head_shape head = head_shape_of(shape, mixer);
     if (shape->qk_norm != QK_NORM_NONE) {
         uint32_t vectors_per_row = shape->qk_norm == QK_NORM_PER_HEAD ? head_count : 1;
         backend->ops->norm(backend, heads, heads, weights_vector(pass->weights, norm, layer),
-                           pass->row_count * vectors_per_row, head_count * shape->head_size / vectors_per_row,
+                           pass->row_count * vectors_per_row, head_count * head.head_size / vectors_per_row,
                            shape->norm_epsilon);
     }
     struct rotation rotation = {
         .heads = heads,
-        .turns = pass->work->turns,
+        .turns = pass->work->turns[mixer == MIXER_WINDOW],
         .row_count = pass->row_count,
         .head_count = head_count,
-        .head_size = shape->head_size,
-        .pair_count = shape->rope.dimensions / 2,
-        .pairing = shape->rope.pairing,
+        .head_size = head.head_size,
+        .pair_count = head.rope->dimensions / 2,
+        .pairing = head.rope->pairing,
     };
     backend->ops->rotate(backend, &rotation);
+}
+
+/* Writes the workspace's queries, keys and values, and any gates. */
+static status prepare_heads(struct pass *pass, uint32_t layer, struct head_shape head, struct error *error)
+{
+    const struct shape *shape = pass->shape;
+    struct backend *backend = pass->backend;
+    struct workspace *work = pass->work;
+    uint32_t size = head.head_size, query_count = pass->row_count * shape->head_count;
+    TRY(project(pass, layer, &work->normed, pass->row_count,
+                TO({ROLE_QUERY, shape->gated_heads ? work->projected : work->queries}, {ROLE_KEY, work->keys},
+                   {ROLE_VALUE, work->values}),
+                error));
+    if (shape->gated_heads) {
+        copy_rows(pass, work->queries, size, work->projected, 2 * size, query_count, size);
+        copy_rows(pass, work->gates, size, work->projected + size, 2 * size, query_count, size);
+    }
+    if (shape->normed_values)
+        backend->ops->norm(backend, work->values,
+                           weights_have(pass->weights, ROLE_VALUE, layer) ? work->values : work->keys, NULL,
+                           pass->row_count * head.kv_head_count, size, shape->norm_epsilon);
+    position_heads(pass, layer, ROLE_QUERY_NORM, work->queries, shape->head_count);
+    position_heads(pass, layer, ROLE_KEY_NORM, work->keys, head.kv_head_count);
+    return OK;
+}
+
+static struct attention some_rows(struct attention attention, size_t first, uint32_t count)
+{
+    attention.output += first * attention.head_count * attention.head_size;
+    attention.queries += first * attention.head_count * attention.head_size;
+    attention.keys += first * attention.kv_head_count * attention.head_size;
+    attention.values += first * attention.kv_head_count * attention.head_size;
+    attention.places += first;
+    attention.row_count = count;
+    return attention;
+}
+
+/* A new block takes the place of one that earlier rows still need, so rows go in turn, a block of them at a time. */
+static void attend_in_windows(struct pass *pass, struct layer_part part, struct attention attention)
+{
+    struct backend *backend = pass->backend;
+    attention.window = pass->shape->window.span;
+    for (const struct stretch *stretch = pass->stretches; stretch < pass->stretches + pass->stretch_count; stretch++) {
+        attention.ring = stretch->to + part.offset;
+        if (stretch->from && stretch->from != stretch->to)
+            backend->ops->copy(backend, attention.ring, stretch->from + part.offset, part.bytes);
+        for (uint32_t done = 0, count; done < stretch->row_count; done += count) {
+            count =
+                MIN(stretch->row_count - done, KV_BLOCK_POSITIONS - (stretch->position + done) % KV_BLOCK_POSITIONS);
+            struct attention rows = some_rows(attention, stretch->first_row + done, count);
+            backend->ops->attend(backend, &rows);
+        }
+    }
 }
 
 status attention_block(struct pass *pass, uint32_t layer, struct error *error)
 {
     const struct shape *shape = pass->shape;
+    struct backend *backend = pass->backend;
     struct workspace *work = pass->work;
-    TRY(project(pass, layer, &work->normed, pass->row_count,
-                TO({ROLE_QUERY, work->queries}, {ROLE_KEY, work->keys}, {ROLE_VALUE, work->values}), error));
-    position_heads(pass, layer, ROLE_QUERY_NORM, work->queries, shape->head_count);
-    position_heads(pass, layer, ROLE_KEY_NORM, work->keys, shape->kv_head_count);
+    struct head_shape head = head_shape_of(shape, layer_mixer(shape, layer));
+    struct input heads = input_as(work->heads, shape->head_count * head.head_size);
+    struct layer_part part = layer_part(shape, pass->kv_type, layer);
+    TRY(prepare_heads(pass, layer, head, error));
 
     struct attention attention = {
-        .output = work->heads.rows[FORM_F32],
+        .output = heads.rows[FORM_F32],
         .queries = work->queries,
         .keys = work->keys,
         .values = work->values,
         .places = work->places,
         .blocks = work->blocks,
-        .layer_offset = layer * kv_layer_bytes(shape, pass->kv_type),
+        .layer_offset = part.offset,
         .row_count = pass->row_count,
         .head_count = shape->head_count,
-        .kv_head_count = shape->kv_head_count,
-        .head_size = shape->head_size,
+        .kv_head_count = head.kv_head_count,
+        .head_size = head.head_size,
         .score_scale = shape->score_scale,
         .kv_type = pass->kv_type,
+        .sinks = weights_vector(pass->weights, ROLE_SINKS, layer),
     };
-    pass->backend->ops->attend(pass->backend, &attention);
-    return project(pass, layer, &work->heads, pass->row_count, TO({ROLE_ATTENTION_OUTPUT, work->update}), error);
+    if (layer_is_local(shape, layer))
+        attend_in_windows(pass, part, attention);
+    else
+        backend->ops->attend(backend, &attention);
+    if (shape->gated_heads)
+        backend->ops->activate(backend, ACTIVATION_SIGMOID, attention.output, work->gates,
+                               (size_t)pass->row_count * heads.width);
+    return project(pass, layer, &heads, pass->row_count, TO({ROLE_ATTENTION_OUTPUT, work->update}), error);
 }

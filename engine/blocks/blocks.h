@@ -1,18 +1,32 @@
 /* The blocks that families string together. Each queues its work for all rows of a pass, on whichever back end. */
 #pragma once
 
-#include "engine/models/shape.h"
+#include "engine/models/roles.h"
 
 struct pass;
 
-/* The ordinary layer: x += attention(norm(x)), then x += FFN(norm(x)), where the FFN is a mixture of experts if the
- * model has any. */
+/* The ordinary layer: x += mixer(norm(x)), then x += FFN(norm(x)), where the FFN is a mixture of experts if the layer
+ * has any. */
 status ordinary_layer(struct pass *pass, uint32_t layer, struct error *error);
 
 /* These take the workspace's `normed` values and write its `update`. */
 status attention_block(struct pass *pass, uint32_t layer, struct error *error);
+status latent_block(struct pass *pass, uint32_t layer, struct error *error);
+status delta_block(struct pass *pass, uint32_t layer, struct error *error);
 status ffn_block(struct pass *pass, uint32_t layer, struct error *error);
-status moe_block(struct pass *pass, uint32_t layer, struct error *error);
+
+/* What the parts of a mixture read. */
+struct moe_ports {
+    const struct input *router, *experts, *shared;
+    float *shared_output; /* NULL adds the shared FFN's output to the experts' */
+};
+
+/* Writes the workspace's `update`. Once the router has run, its `foreseen` is overwritten. */
+status moe_block(struct pass *pass, uint32_t layer, struct moe_ports ports, struct error *error);
 
 /* Turns rows of the residual into the workspace's `logits`. */
 status output_block(struct pass *pass, uint32_t first_row, uint32_t row_count, struct error *error);
+
+/* These two take rows of the model's width. `output` may be `input`. */
+void normalize(struct pass *pass, uint32_t layer, enum role role, const float *input, float *output);
+void accumulate(struct pass *pass, float *sum, const float *addend, float scale);

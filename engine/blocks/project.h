@@ -17,10 +17,33 @@ struct projections {
 #define TO(...) \
     ((struct projections){(struct projection[]){__VA_ARGS__}, COUNT_OF(((struct projection[]){__VA_ARGS__}))})
 
-/* Multiplies the first `row_count` rows of values in `input` by each matrix, quantizing them as those need. */
-status project(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
-               struct projections targets, struct error *error);
+/* Multiplies the first `row_count` rows of values in `input` by each matrix that the layer has, quantizing them as
+ * those need, and applies any gate and bias. */
+typedef status projector(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
+                         struct projections targets, struct error *error);
 
-/* The same for one matrix while another request is under way. Does nothing, and returns false, unless it is pinned. */
-bool project_pinned(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
-                    struct projection target);
+projector project;
+
+/* The same while another request is under way, for matrices that are pinned. It does not fail. */
+projector project_pinned;
+bool is_pinned(const struct pass *pass, uint32_t layer, enum role role);
+
+/* The same rows of each head's part of a matrix. */
+struct head_projection {
+    enum role role;
+    uint32_t first_row, row_count;
+    bool transposed;
+    float *output; /* [row][head][output_size], of which the products fill the start */
+    uint32_t output_size;
+};
+
+/* `input` has a row for each head of each of the pass's rows. */
+status project_heads(struct pass *pass, uint32_t layer, const struct input *input, const struct head_projection *target,
+                     struct error *error);
+
+static inline void copy_rows(struct pass *pass, float *to, uint32_t to_stride, const float *from, uint32_t from_stride,
+                             uint32_t row_count, uint32_t width)
+{
+    pass->backend->ops->copy_rows(pass->backend,
+                                  &(struct row_copy){to, to_stride, from, from_stride, row_count, width});
+}

@@ -1,10 +1,19 @@
-/* The softmax router's choice, on the host. */
+/* A router's choice, on the host. */
 #pragma once
 
 #include "engine/models/shape.h"
 
-/* Writes the top_k of `count` scores, best first and the lower number on a tie. */
-void choose_best(const float *scores, uint32_t count, uint32_t top_k, uint32_t *choices);
+/* One layer's. The arrays have an entry for each expert. */
+struct router {
+    const struct shape *shape;
+    const float *biases, *scales; /* ROLE_CHOICE_BIAS and ROLE_EXPERT_SCALES, or NULL */
+    float *ratings;               /* room to work in */
+};
 
-/* Writes one token's experts in that order, and the weight of each. */
-void route_softmax(const struct shape *shape, const float *logits, uint32_t *choices, struct share *shares);
+/* Writes one token's top_k experts, best first and the lower number on a tie. */
+void router_choose(const struct router *router, const float *logits, uint32_t *choices);
+
+/* Writes the weight of each. */
+void router_weigh(const struct router *router, const float *logits, const uint32_t *choices, struct share *shares);
+
+float sigmoid_of(float logit);

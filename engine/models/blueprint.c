@@ -55,8 +55,7 @@ void blueprint_free(struct blueprint *blueprint)
 /* ---- Matching tensors to roles ---- */
 
 struct survey {
-    const struct checkpoint *checkpoint;
-    const struct family *family;
+    const struct reading *reading;
     struct blueprint *blueprint;
     struct claims *claims;
     const struct tensor_name *names[ROLE_COUNT]; /* by which each role was last found */
@@ -64,14 +63,14 @@ struct survey {
 
 static bool is_there(const struct survey *survey, const struct tensor_name *name, uint32_t layer)
 {
-    return weight_exists(survey->checkpoint, spell_name(name, survey->checkpoint->format, layer, 0).text);
+    return weight_exists(survey->reading->checkpoint, spell_name(&survey->reading->naming, name, layer, 0).text);
 }
 
 /* The name that a role has in this layer or, if it is not there, the one that it most likely should have. */
 static const struct tensor_name *choose_name(struct survey *survey, enum role role, uint32_t layer)
 {
     for (size_t i = 0;; i++) {
-        const struct tensor_name *name = role_name(survey->family, survey->checkpoint->format, role, i);
+        const struct tensor_name *name = role_name(&survey->reading->naming, role, i);
         if (!name)
             return survey->names[role];
         if (is_there(survey, name, layer))
@@ -96,18 +95,15 @@ static status add_factor(struct blueprint *blueprint, struct stored_factor facto
 static status place_role(struct survey *survey, enum role role, uint32_t layer, struct error *error)
 {
     const struct shape *shape = &survey->blueprint->shape;
-    struct dimensions one = role_dimensions(shape, role);
-    const struct tensor_name *name = one.rank ? choose_name(survey, role, layer) : NULL;
-    if (!name || (role == ROLE_ROPE_DIVISORS && !is_there(survey, name, layer)))
+    const struct tensor_name *name = role_dimensions(shape, role, layer).rank ? choose_name(survey, role, layer) : NULL;
+    if (!name || (name->optional && !is_there(survey, name, layer)))
         return OK;
-    struct wanted_weight wanted = {.dimensions = packed_dimensions(shape, role, name->packing),
-                                   .packing = name->packing,
-                                   .read_by_row = one.rank == 1 || role == ROLE_EMBEDDING};
+    struct wanted_weight wanted = {.row = name, .dimensions = named_dimensions(shape, name, layer)};
     struct holding holding;
     bool usable = false;
     for (uint32_t expert = 0; expert < (role >= FIRST_EXPERT_ROLE ? shape->expert_count : 1); expert++) {
-        if (expert == 0 || name->packing == ALONE) {
-            wanted.name = spell_name(name, survey->checkpoint->format, layer, expert);
+        if (expert == 0 || !packing_is_stacked(name->packing)) {
+            wanted.name = spell_name(&survey->reading->naming, name, layer, expert);
             usable = claims_take(survey->claims, &wanted, &holding);
         }
         if (!usable)
@@ -121,10 +117,23 @@ static status place_role(struct survey *survey, enum role role, uint32_t layer, 
     return OK;
 }
 
-static status survey_tensors(struct survey *survey, struct objections *objections)
+static void skip_unneeded(struct survey *survey)
 {
+    const struct checkpoint *checkpoint = survey->reading->checkpoint;
+    for (const struct tensor *tensor = checkpoint->tensors; tensor < checkpoint->tensors + checkpoint->tensor_count;
+         tensor++) {
+        bool of_tower = name_is_of_tower(tensor->name);
+        survey->blueprint->tower_bytes += of_tower ? tensor->bytes : 0;
+        if (of_tower || name_is_of_draft(&survey->reading->naming, &survey->blueprint->shape, tensor->name))
+            claims_skip(survey->claims, tensor);
+    }
+}
+
+static status survey_tensors(struct survey *survey)
+{
+    struct objections *objections = survey->reading->objections;
     for (enum role role = 0; role < FIRST_LAYER_ROLE; role++) {
-        if (role == ROLE_OUTPUT && settings_tied(survey->checkpoint))
+        if (role == ROLE_OUTPUT && settings_tied(survey->reading))
             survey->blueprint->matrices[role] = survey->blueprint->matrices[ROLE_EMBEDDING];
         else
             TRY(place_role(survey, role, 0, objections->error));
@@ -132,18 +141,19 @@ static status survey_tensors(struct survey *survey, struct objections *objection
     for (uint32_t layer = 0; layer < survey->blueprint->shape.layer_count; layer++)
         for (enum role role = FIRST_LAYER_ROLE; role < ROLE_COUNT; role++)
             TRY(place_role(survey, role, layer, objections->error));
+    skip_unneeded(survey);
     claims_report(survey->claims, objections);
     return OK;
 }
 
-static status place_tensors(const struct checkpoint *checkpoint, const struct quantization *quantization,
-                            const struct family *family, struct blueprint *blueprint, struct objections *objections)
+static status place_tensors(const struct reading *reading, const struct quantization *quantization,
+                            struct blueprint *blueprint)
 {
     size_t matrix_count = matrix_index(&blueprint->shape, FIRST_LAYER_ROLE, blueprint->shape.layer_count, 0);
     blueprint->matrices = calloc(matrix_count, sizeof *blueprint->matrices);
-    struct survey survey = {checkpoint, family, blueprint, .claims = claims_create(checkpoint, quantization)};
+    struct survey survey = {reading, blueprint, .claims = claims_create(reading->checkpoint, quantization)};
     status result =
-        blueprint->matrices && survey.claims ? survey_tensors(&survey, objections) : FAIL_NO_MEMORY(objections->error);
+        blueprint->matrices && survey.claims ? survey_tensors(&survey) : FAIL_NO_MEMORY(reading->objections->error);
     free(survey.claims);
     if (result != OK)
         blueprint_free(blueprint);
@@ -154,7 +164,7 @@ static status place_tensors(const struct checkpoint *checkpoint, const struct qu
 
 static void refuse_architecture(const struct checkpoint *checkpoint, struct objections *objections)
 {
-    const char *key = architecture_keys[checkpoint->format], *architecture = checkpoint_text(checkpoint, key);
+    const char *key = architecture_keys[checkpoint->format], *architecture = architecture_of(checkpoint);
     if (architecture)
         OBJECT(objections, "Its architecture, \"%.80s\", is not supported.", architecture);
     else
@@ -180,8 +190,9 @@ status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blu
     size_t uncured_from = objections.count;
     blueprint->family = family->name;
     blueprint->run_layer = family->run_layer;
-    if (settings_read(checkpoint, family, &blueprint->shape, &objections) && can_unpack)
-        TRY(place_tensors(checkpoint, &quantization, family, blueprint, &objections));
+    const struct reading reading = {checkpoint, naming_of(checkpoint, family), &objections};
+    if (settings_read(&reading, &blueprint->shape) && can_unpack)
+        TRY(place_tensors(&reading, &quantization, blueprint));
     if (objections.count == 0)
         return OK;
     if (objections.count > uncured_from)

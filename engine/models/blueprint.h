@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/format/checkpoint.h"
-#include "engine/models/shape.h"
+#include "engine/models/roles.h"
 
 struct pass;
 
@@ -24,9 +24,25 @@ struct stored_factor {
     uint32_t file;
 };
 
+/* What turns a vector as it is stored into the one that its role means. */
+enum conversion {
+    AS_STORED,
+    PLUS_ONE,
+    NEGATED_EXP,
+    OVER_ROOT_OF_WIDTH,
+    TRANSPOSED,
+    EVEN_ITEMS,
+    ODD_ITEMS,
+};
+
+/* Gate and up may take turns, row by row, as may their scales. Both then have the place of the pair. */
+enum weave { UNWOVEN, EVEN_ROWS, ODD_ROWS };
+
 /* A matrix in a file, its rows following each other without gaps. A vector is one row. */
 struct stored_matrix {
-    enum weight_type type;
+    uint8_t type;              /* enum weight_type */
+    uint8_t conversion;        /* enum conversion */
+    uint8_t weave;             /* enum weave */
     uint32_t row_count, width; /* both 0 if the model has no tensor in that role */
     uint32_t file;
     uint64_t offset;
@@ -46,6 +62,7 @@ struct blueprint {
     struct stored_matrix *matrices; /* see blueprint_matrix() */
     struct stored_factor *factors;
     uint32_t factor_count;
+    uint64_t tower_bytes; /* of what sees or hears, which is left out */
 };
 
 /* Finds the family, reads its hyperparameters and checks every tensor that it needs. All missing, misshapen and

@@ -9,7 +9,7 @@
 
 enum { EXAMPLE_LIMIT = 4, TYPE_GROUP_LIMIT = 32 };
 
-enum flaw { MISSING, MISSHAPEN, UNDECLARED, ILL_SCALED, ILL_FITTING, NOT_MULTIPLIED, UNCLAIMED, FLAW_COUNT };
+enum flaw { MISSING, MISSHAPEN, UNDECLARED, ILL_SCALED, ILL_FITTING, NOT_MULTIPLIED, TURNED, UNCLAIMED, FLAW_COUNT };
 
 static const char *const flaw_texts[FLAW_COUNT] = {
     [MISSING] = "missing",
@@ -18,6 +18,7 @@ static const char *const flaw_texts[FLAW_COUNT] = {
     [ILL_SCALED] = "not of the type and shape that such scales have",
     [ILL_FITTING] = "of a size that sluice cannot take in that type",
     [NOT_MULTIPLIED] = "quantized, where sluice needs floats",
+    [TURNED] = "transposed, as in copies of gpt-oss that were widened from MXFP4",
     [UNCLAIMED] = "of no known use, and skipping weights would give wrong text",
 };
 
@@ -48,7 +49,12 @@ static const struct spelling {
     {TYPE_INT4_PACKED, "_packed", "I32", 8, NULL, false},
     {TYPE_MXFP4_PACKED, "_packed", "U8", 2, NULL, false},
     {TYPE_NVFP4_PACKED, "_packed", "U8", 2, "_global_scale", true},
+    {TYPE_MXFP4_PACKED, "_blocks", "U8", 2, NULL, false},
 };
+
+static const char *const code_suffixes[] = {"", "_packed", "_blocks"};
+/* The first multiplies, in spite of its name. */
+static const char *const scale_suffixes[] = {"_scale_inv", "_scale", "_scales"};
 
 struct claims *claims_create(const struct checkpoint *checkpoint, const struct quantization *quantization)
 {
@@ -107,14 +113,22 @@ static struct spelled_name suffixed(const char *name, const char *suffix)
 
 bool weight_exists(const struct checkpoint *checkpoint, const char *name)
 {
-    return checkpoint_tensor(checkpoint, name) || checkpoint_tensor(checkpoint, suffixed(name, "_packed").text);
+    for (size_t i = 0; i < COUNT_OF(code_suffixes); i++)
+        if (checkpoint_tensor(checkpoint, suffixed(name, code_suffixes[i]).text))
+            return true;
+    return false;
+}
+
+void claims_skip(struct claims *claims, const struct tensor *tensor)
+{
+    claims->claimed[tensor - claims->checkpoint->tensors] = true;
 }
 
 static const struct tensor *take(struct claims *claims, const char *name, const char *suffix)
 {
     const struct tensor *tensor = checkpoint_tensor(claims->checkpoint, suffixed(name, suffix).text);
     if (tensor)
-        claims->claimed[tensor - claims->checkpoint->tensors] = true;
+        claims_skip(claims, tensor);
     return tensor;
 }
 
@@ -162,21 +176,19 @@ static uint64_t item_count(const struct tensor *tensor)
 
 /* ---- Scales ---- */
 
-static bool is_fused(const struct wanted_weight *wanted)
-{
-    return wanted->packing == FUSED_FIRST || wanted->packing == FUSED_SECOND;
-}
-
 static uint32_t rows_of_one(const struct wanted_weight *wanted)
 {
-    const struct dimensions *all = &wanted->dimensions;
-    return all->rank < 2 ? 1 : (uint32_t)all->sizes[all->rank - 2] / (is_fused(wanted) ? 2 : 1);
+    enum packing packing = wanted->row->packing;
+    if (packing_is_stacked(packing))
+        return (uint32_t)(wanted->dimensions.sizes[1] >> packing_is_paired(packing));
+    return (uint32_t)dimensions_row_count(wanted->dimensions);
 }
 
 /* One number for the whole tensor, or for each expert in it. */
 static bool is_lone_number(const struct tensor *tensor, const struct wanted_weight *wanted)
 {
-    return item_count(tensor) == 1 || (wanted->packing != ALONE && item_count(tensor) == wanted->dimensions.sizes[0]);
+    return item_count(tensor) == 1 ||
+           (packing_is_stacked(wanted->row->packing) && item_count(tensor) == wanted->dimensions.sizes[0]);
 }
 
 static struct dimensions grid_of(const struct wanted_weight *wanted, struct scheme scheme)
@@ -233,8 +245,7 @@ static const struct spelling *spelling_of(const struct holding *holding)
     const struct spelling *found = NULL;
     enum scale_type unused;
     for (const struct spelling *row = spellings; row < spellings + COUNT_OF(spellings); row++)
-        if (has_suffix(holding->codes->name, "_packed") == (row->suffix[0] != '\0') &&
-            has_dtype(holding->codes, row->dtype) &&
+        if (strcmp(holding->suffix, row->suffix) == 0 && has_dtype(holding->codes, row->dtype) &&
             (!found || (holding->scales && find_scale_type(row->type, holding->scales, &unused))))
             found = row;
     return found;
@@ -258,7 +269,10 @@ static bool check_width(struct claims *claims, const struct wanted_weight *wante
 static bool check_halves(struct claims *claims, const struct wanted_weight *wanted, const struct holding *holding)
 {
     uint32_t shift = holding->scheme.row_shift;
-    if (!is_fused(wanted) || shift == SHIFT_WHOLE || rows_of_one(wanted) % (1u << shift) == 0)
+    enum packing packing = wanted->row->packing;
+    bool is_parted =
+        packing >= WOVEN_FIRST ? shift == 0 : shift == SHIFT_WHOLE || rows_of_one(wanted) % (1u << shift) == 0;
+    if (!packing_is_paired(packing) || is_parted)
         return true;
     struct error *text = blame(claims, ILL_FITTING, holding->codes->name);
     if (text)
@@ -280,11 +294,23 @@ static bool check_factor(struct claims *claims, const struct wanted_weight *want
     return false;
 }
 
+static struct dimensions code_dimensions(const struct wanted_weight *wanted, const struct spelling *spelling)
+{
+    const struct type_info *type = &type_infos[spelling->type];
+    struct dimensions stored = wanted->dimensions;
+    if (strcmp(spelling->suffix, "_blocks") == 0) {
+        stored.sizes[stored.rank - 1] /= type->block_weights;
+        stored.sizes[stored.rank++] = type->block_bytes;
+    } else {
+        stored.sizes[stored.rank - 1] /= spelling->weights_per_item;
+    }
+    return stored;
+}
+
 static bool join(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
 {
-    holding->scales = take(claims, wanted->name.text, "_scale_inv"); /* which multiplies, in spite of its name */
-    if (!holding->scales)
-        holding->scales = take(claims, wanted->name.text, "_scale");
+    for (size_t i = 0; !holding->scales && i < COUNT_OF(scale_suffixes); i++)
+        holding->scales = take(claims, wanted->name.text, scale_suffixes[i]);
     take(claims, wanted->name.text, "_shape"); /* which repeats what the settings say */
     const struct spelling *spelling = spelling_of(holding);
     if (!spelling) {
@@ -294,20 +320,22 @@ static bool join(struct claims *claims, const struct wanted_weight *wanted, stru
     }
     holding->factor = spelling->factor_suffix ? take(claims, wanted->name.text, spelling->factor_suffix) : NULL;
     holding->factor_divides = spelling->factor_divides;
-    if (wanted->read_by_row) {
+    if (!role_is_multiplied(wanted->row->role)) {
         blame(claims, NOT_MULTIPLIED, holding->codes->name);
         return false;
     }
     if (!check_width(claims, wanted, holding, &type_infos[spelling->type]))
         return false;
 
-    struct dimensions stored = wanted->dimensions;
-    stored.sizes[stored.rank - 1] /= spelling->weights_per_item;
+    struct dimensions stored = code_dimensions(wanted, spelling);
     if (!has_dimensions(holding->codes, stored))
         blame_shape(claims, MISSHAPEN, holding->codes, stored);
     else if (!holding->scales)
         blame(claims, MISSING,
-              suffixed(wanted->name.text, spelling->type == TYPE_FP8 ? "_scale(_inv)" : "_scale").text);
+              suffixed(wanted->name.text, wanted->row->in_blocks       ? "_scales"
+                                          : spelling->type == TYPE_FP8 ? "_scale(_inv)"
+                                                                       : "_scale")
+                  .text);
     else if (!find_scale_type(spelling->type, holding->scales, &holding->scale_type))
         blame_type(claims, ILL_SCALED, holding->scales);
     else
@@ -318,11 +346,17 @@ static bool join(struct claims *claims, const struct wanted_weight *wanted, stru
 
 bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
 {
-    claims->muted = wanted->packing == FUSED_SECOND;
-    const struct tensor *plain = take(claims, wanted->name.text, "");
-    *holding = (struct holding){.codes = plain ? plain : take(claims, wanted->name.text, "_packed")};
+    claims->muted = name_is_second(wanted->row);
+    *holding = (struct holding){0};
+    for (size_t i = 0; !holding->codes && i < COUNT_OF(code_suffixes); i++)
+        holding->codes = take(claims, wanted->name.text, holding->suffix = code_suffixes[i]);
     if (!holding->codes) {
-        blame(claims, MISSING, wanted->name.text);
+        blame(claims, MISSING, suffixed(wanted->name.text, wanted->row->in_blocks ? "_blocks" : "").text);
+        return false;
+    }
+    const struct tensor *plain = *holding->suffix ? NULL : holding->codes;
+    if (plain && wanted->row->in_blocks) {
+        blame(claims, TURNED, plain->name);
         return false;
     }
     if (!plain || (plain->type == TYPE_COUNT && claims->checkpoint->format == FORMAT_SAFETENSORS))
@@ -337,11 +371,19 @@ bool claims_take(struct claims *claims, const struct wanted_weight *wanted, stru
 struct stored_matrix holding_matrix(const struct holding *holding, const struct wanted_weight *wanted, uint32_t expert,
                                     struct stored_factor *factor)
 {
-    const uint64_t places[] = {
-        [ALONE] = 0, [STACKED] = expert, [FUSED_FIRST] = 2 * expert, [FUSED_SECOND] = 2 * expert + 1};
-    struct stored_matrix matrix = {holding->scheme.type, rows_of_one(wanted), dimensions_width(wanted->dimensions),
-                                   .file = holding->codes->file};
-    uint64_t place = places[wanted->packing];
+    enum packing packing = wanted->row->packing;
+    struct stored_matrix matrix = {
+        .type = (uint8_t)holding->scheme.type,
+        .conversion = (uint8_t)wanted->row->conversion,
+        .weave = packing == WOVEN_FIRST    ? EVEN_ROWS
+                 : packing == WOVEN_SECOND ? ODD_ROWS
+                                           : UNWOVEN,
+        .row_count = rows_of_one(wanted),
+        .width = dimensions_width(wanted->dimensions),
+        .file = holding->codes->file,
+    };
+    uint64_t place =
+        packing_is_stacked(packing) ? (expert << packing_is_paired(packing)) + (packing == FUSED_SECOND) : 0;
     matrix.offset = holding->codes->offset + place * matrix.row_count * type_bytes(matrix.type, matrix.width);
     if (!holding->scales)
         return matrix;
@@ -405,7 +447,7 @@ void refuse_types(const struct checkpoint *checkpoint, const struct quantization
     size_t group_count = 0;
     for (size_t i = 0; i < checkpoint->tensor_count; i++) {
         const struct tensor *tensor = &checkpoint->tensors[i];
-        if (tensor->type != TYPE_COUNT ||
+        if (tensor->type != TYPE_COUNT || name_is_of_tower(tensor->name) ||
             (quantization->declared && (is_part_dtype(tensor) || is_activation_scale(tensor))))
             continue;
         size_t g = 0;

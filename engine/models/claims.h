@@ -10,15 +10,15 @@ struct claims;
 struct claims *claims_create(const struct checkpoint *checkpoint, const struct quantization *quantization);
 
 struct wanted_weight {
+    const struct tensor_name *row;
     struct spelled_name name;     /* as it is called when it is not quantized */
     struct dimensions dimensions; /* in weights */
-    enum packing packing;
-    bool read_by_row; /* and not multiplied by, so its scales cannot lie apart */
 };
 
 /* The tensors of one weight. */
 struct holding {
     const struct tensor *codes, *scales, *factor; /* the last two are NULL where the type has none */
+    const char *suffix;                           /* of the codes' name */
     struct scheme scheme;
     enum scale_type scale_type;
     bool factor_divides;
@@ -29,6 +29,9 @@ bool weight_exists(const struct checkpoint *checkpoint, const char *name);
 
 /* False if the weight is absent or of no use. */
 bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding);
+
+/* Lets a tensor go unused. */
+void claims_skip(struct claims *claims, const struct tensor *tensor);
 
 /* One of a holding's matrices. `factor` is set if the holding has one, and the caller numbers it. */
 struct stored_matrix holding_matrix(const struct holding *holding, const struct wanted_weight *wanted, uint32_t expert,

@@ -3,8 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "engine/models/keys.h"
+
 const struct family *const families[] = {
-    &qwen3moe_family, &granitemoe_family, &olmoe_family, &llama_family, &mixtral_family, NULL,
+    &qwen3moe_family,    &qwen35moe_family,  &qwen35_family, &gpt_oss_family, &gemma4_family,  &deepseek2_family,
+    &glm4moelite_family, &granitemoe_family, &olmoe_family,  &llama_family,   &mixtral_family, NULL,
 };
 
 const char *const architecture_keys[FORMAT_COUNT] = {"general.architecture", "model_type"};
@@ -17,9 +20,15 @@ const struct family *family_named(const char *name)
     return *family;
 }
 
+const char *architecture_of(const struct checkpoint *checkpoint)
+{
+    const char *inner = checkpoint_text(checkpoint, WRAPPED_SETTINGS "model_type");
+    return inner ? inner : checkpoint_text(checkpoint, architecture_keys[checkpoint->format]);
+}
+
 const struct family *family_of(const struct checkpoint *checkpoint)
 {
-    const char *architecture = checkpoint_text(checkpoint, architecture_keys[checkpoint->format]);
+    const char *architecture = architecture_of(checkpoint);
     if (!architecture)
         return NULL;
 
@@ -31,8 +40,8 @@ const struct family *family_of(const struct checkpoint *checkpoint)
 
     const struct family *found = NULL;
     for (const struct family *const *family = families; *family; family++)
-        if (strcmp((*family)->architectures[checkpoint->format], architecture) == 0 &&
-            (!found || (*family)->has_experts == has_experts))
+        if (spellings_have((*family)->architectures[checkpoint->format], architecture, strlen(architecture)) &&
+            (!found || (found->has_experts != has_experts && (*family)->has_experts == has_experts)))
             found = *family;
     return found;
 }

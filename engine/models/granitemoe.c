@@ -10,18 +10,18 @@ static const struct setting settings[] = {
     {.type = FIELD_NONE},
 };
 
-#define MOE "model.layers.#.block_sparse_moe."
+#define MOE LAYER "block_sparse_moe."
 
 static const struct tensor_name names[] = {
-    {ROLE_ROUTER, ALONE, {NULL, MOE "router.layer.weight"}},
-    {ROLE_EXPERT_GATE, FUSED_FIRST, {NULL, MOE "input_linear.weight"}},
-    {ROLE_EXPERT_UP, FUSED_SECOND, {NULL, MOE "input_linear.weight"}},
-    {ROLE_EXPERT_DOWN, STACKED, {NULL, MOE "output_linear.weight"}},
+    {NAME(ROLE_ROUTER, ALONE, NULL, MOE "router.layer.weight")},
+    {NAME(ROLE_EXPERT_GATE, FUSED_FIRST, NULL, MOE "input_linear.weight")},
+    {NAME(ROLE_EXPERT_UP, FUSED_SECOND, NULL, MOE "input_linear.weight")},
+    {NAME(ROLE_EXPERT_DOWN, STACKED, NULL, MOE "output_linear.weight")},
     /* As transformers 5 names them in memory, and saves them if told to. */
-    {ROLE_ROUTER, ALONE, {NULL, MOE "router.weight"}},
-    {ROLE_EXPERT_GATE, FUSED_FIRST, {NULL, MOE "experts.gate_up_proj"}},
-    {ROLE_EXPERT_UP, FUSED_SECOND, {NULL, MOE "experts.gate_up_proj"}},
-    {ROLE_EXPERT_DOWN, STACKED, {NULL, MOE "experts.down_proj"}},
+    {NAME(ROLE_ROUTER, ALONE, NULL, MOE "router.weight")},
+    {NAME(ROLE_EXPERT_GATE, FUSED_FIRST, NULL, MOE "experts.gate_up_proj")},
+    {NAME(ROLE_EXPERT_UP, FUSED_SECOND, NULL, MOE "experts.gate_up_proj")},
+    {NAME(ROLE_EXPERT_DOWN, STACKED, NULL, MOE "experts.down_proj")},
     {0},
 };
 

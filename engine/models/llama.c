@@ -34,13 +34,13 @@ const struct family llama_family = {
     .run_layer = ordinary_layer,
 };
 
-#define MOE "model.layers.#.block_sparse_moe."
+#define MOE LAYER "block_sparse_moe."
 
 static const struct tensor_name mixtral_names[] = {
-    {ROLE_ROUTER, ALONE, {NULL, MOE "gate.weight"}},
-    {ROLE_EXPERT_GATE, ALONE, {NULL, MOE "experts.#.w1.weight"}},
-    {ROLE_EXPERT_UP, ALONE, {NULL, MOE "experts.#.w3.weight"}},
-    {ROLE_EXPERT_DOWN, ALONE, {NULL, MOE "experts.#.w2.weight"}},
+    {NAME(ROLE_ROUTER, ALONE, NULL, MOE "gate.weight")},
+    {NAME(ROLE_EXPERT_GATE, ALONE, NULL, MOE "experts.#.w1.weight")},
+    {NAME(ROLE_EXPERT_UP, ALONE, NULL, MOE "experts.#.w3.weight")},
+    {NAME(ROLE_EXPERT_DOWN, ALONE, NULL, MOE "experts.#.w2.weight")},
     {0},
 };
 

@@ -1,114 +1,92 @@
 #include "engine/models/names.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define LAYER "model.layers.#."
+#define PLAIN_BODY "model."
 
 static const struct tensor_name common_names[] = {
-    {ROLE_EMBEDDING, ALONE, {"token_embd.weight", "model.embed_tokens.weight"}},
-    {ROLE_OUTPUT_NORM, ALONE, {"output_norm.weight", "model.norm.weight"}},
-    {ROLE_OUTPUT, ALONE, {"output.weight", "lm_head.weight"}},
-    {ROLE_ROPE_DIVISORS, ALONE, {"rope_freqs.weight", NULL}},
-    {ROLE_ATTENTION_NORM, ALONE, {"blk.#.attn_norm.weight", LAYER "input_layernorm.weight"}},
-    {ROLE_QUERY, ALONE, {"blk.#.attn_q.weight", LAYER "self_attn.q_proj.weight"}},
-    {ROLE_KEY, ALONE, {"blk.#.attn_k.weight", LAYER "self_attn.k_proj.weight"}},
-    {ROLE_VALUE, ALONE, {"blk.#.attn_v.weight", LAYER "self_attn.v_proj.weight"}},
-    {ROLE_QUERY_NORM, ALONE, {"blk.#.attn_q_norm.weight", LAYER "self_attn.q_norm.weight"}},
-    {ROLE_KEY_NORM, ALONE, {"blk.#.attn_k_norm.weight", LAYER "self_attn.k_norm.weight"}},
-    {ROLE_ATTENTION_OUTPUT, ALONE, {"blk.#.attn_output.weight", LAYER "self_attn.o_proj.weight"}},
-    {ROLE_FFN_NORM, ALONE, {"blk.#.ffn_norm.weight", LAYER "post_attention_layernorm.weight"}},
-    {ROLE_GATE, ALONE, {"blk.#.ffn_gate.weight", LAYER "mlp.gate_proj.weight"}},
-    {ROLE_UP, ALONE, {"blk.#.ffn_up.weight", LAYER "mlp.up_proj.weight"}},
-    {ROLE_DOWN, ALONE, {"blk.#.ffn_down.weight", LAYER "mlp.down_proj.weight"}},
-    {ROLE_ROUTER, ALONE, {"blk.#.ffn_gate_inp.weight", LAYER "mlp.gate.weight"}},
+    {NAME(ROLE_EMBEDDING, ALONE, "token_embd.weight", "model.embed_tokens.weight")},
+    {NAME(ROLE_OUTPUT_NORM, ALONE, "output_norm.weight", "model.norm.weight")},
+    {NAME(ROLE_OUTPUT, ALONE, "output.weight", "lm_head.weight")},
+    {NAME(ROLE_ROPE_DIVISORS, ALONE, "rope_freqs.weight", NULL), .optional = true},
+    {NAME(ROLE_ATTENTION_NORM, ALONE, "blk.#.attn_norm.weight", LAYER "input_layernorm.weight")},
+    {NAME(ROLE_QUERY, ALONE, "blk.#.attn_q.weight", LAYER "self_attn.q_proj.weight")},
+    {NAME(ROLE_KEY, ALONE, "blk.#.attn_k.weight", LAYER "self_attn.k_proj.weight")},
+    {NAME(ROLE_VALUE, ALONE, "blk.#.attn_v.weight", LAYER "self_attn.v_proj.weight")},
+    {NAME(ROLE_QUERY_NORM, ALONE, "blk.#.attn_q_norm.weight", LAYER "self_attn.q_norm.weight")},
+    {NAME(ROLE_KEY_NORM, ALONE, "blk.#.attn_k_norm.weight", LAYER "self_attn.k_norm.weight")},
+    {NAME(ROLE_ATTENTION_OUTPUT, ALONE, "blk.#.attn_output.weight", LAYER "self_attn.o_proj.weight")},
+    {NAME(ROLE_FFN_NORM, ALONE, "blk.#.ffn_norm.weight", LAYER "post_attention_layernorm.weight")},
+    {NAME(ROLE_GATE, ALONE, "blk.#.ffn_gate.weight", LAYER "mlp.gate_proj.weight")},
+    {NAME(ROLE_UP, ALONE, "blk.#.ffn_up.weight", LAYER "mlp.up_proj.weight")},
+    {NAME(ROLE_DOWN, ALONE, "blk.#.ffn_down.weight", LAYER "mlp.down_proj.weight")},
+    {NAME(ROLE_ROUTER, ALONE, "blk.#.ffn_gate_inp.weight", LAYER "mlp.gate.weight")},
+    {NAME(ROLE_SHARED_GATE, ALONE, "blk.#.ffn_gate_shexp.weight", LAYER "mlp.shared_experts.gate_proj.weight")},
+    {NAME(ROLE_SHARED_UP, ALONE, "blk.#.ffn_up_shexp.weight", LAYER "mlp.shared_experts.up_proj.weight")},
+    {NAME(ROLE_SHARED_DOWN, ALONE, "blk.#.ffn_down_shexp.weight", LAYER "mlp.shared_experts.down_proj.weight")},
 
-    {ROLE_EXPERT_GATE, STACKED, {"blk.#.ffn_gate_exps.weight", NULL}},
-    {ROLE_EXPERT_UP, STACKED, {"blk.#.ffn_up_exps.weight", NULL}},
-    {ROLE_EXPERT_DOWN, STACKED, {"blk.#.ffn_down_exps.weight", NULL}},
+    {NAME(ROLE_EXPERT_GATE, STACKED, "blk.#.ffn_gate_exps.weight", NULL)},
+    {NAME(ROLE_EXPERT_UP, STACKED, "blk.#.ffn_up_exps.weight", NULL)},
+    {NAME(ROLE_EXPERT_DOWN, STACKED, "blk.#.ffn_down_exps.weight", NULL)},
 
-    {ROLE_EXPERT_GATE, ALONE, {"blk.#.ffn_gate.#.weight", LAYER "mlp.experts.#.gate_proj.weight"}},
-    {ROLE_EXPERT_UP, ALONE, {"blk.#.ffn_up.#.weight", LAYER "mlp.experts.#.up_proj.weight"}},
-    {ROLE_EXPERT_DOWN, ALONE, {"blk.#.ffn_down.#.weight", LAYER "mlp.experts.#.down_proj.weight"}},
+    {NAME(ROLE_EXPERT_GATE, ALONE, "blk.#.ffn_gate.#.weight", LAYER "mlp.experts.#.gate_proj.weight")},
+    {NAME(ROLE_EXPERT_UP, ALONE, "blk.#.ffn_up.#.weight", LAYER "mlp.experts.#.up_proj.weight")},
+    {NAME(ROLE_EXPERT_DOWN, ALONE, "blk.#.ffn_down.#.weight", LAYER "mlp.experts.#.down_proj.weight")},
 
-    {ROLE_EXPERT_GATE, FUSED_FIRST, {"blk.#.ffn_gate_up_exps.weight", LAYER "mlp.experts.gate_up_proj"}},
-    {ROLE_EXPERT_UP, FUSED_SECOND, {"blk.#.ffn_gate_up_exps.weight", LAYER "mlp.experts.gate_up_proj"}},
-    {ROLE_EXPERT_DOWN, STACKED, {NULL, LAYER "mlp.experts.down_proj"}},
+    {NAME(ROLE_EXPERT_GATE, FUSED_FIRST, "blk.#.ffn_gate_up_exps.weight", LAYER "mlp.experts.gate_up_proj")},
+    {NAME(ROLE_EXPERT_UP, FUSED_SECOND, "blk.#.ffn_gate_up_exps.weight", LAYER "mlp.experts.gate_up_proj")},
+    {NAME(ROLE_EXPERT_DOWN, STACKED, NULL, LAYER "mlp.experts.down_proj")},
     {0},
 };
 
-static struct dimensions vector_of(uint64_t width)
+struct naming naming_of(const struct checkpoint *checkpoint, const struct family *family)
 {
-    return (struct dimensions){1, {width}};
+    struct naming naming = naming_for_writing(family, checkpoint->format, false);
+    naming.nests_settings = checkpoint_has(checkpoint, "text_config");
+    if (checkpoint_tensor(checkpoint, "model.language_model.embed_tokens.weight")) {
+        naming.body = "model.language_model.";
+    } else if (checkpoint_tensor(checkpoint, "language_model.model.embed_tokens.weight")) {
+        naming.body = "language_model.model.";
+        naming.head = "language_model.";
+    }
+    return naming;
 }
 
-static struct dimensions matrix_of(uint64_t row_count, uint64_t width)
+struct naming naming_for_writing(const struct family *family, enum format format, bool wrapped)
 {
-    return (struct dimensions){2, {row_count, width}};
+    if (wrapped && format == FORMAT_SAFETENSORS)
+        return (struct naming){family, format, family->wrapper.body, family->wrapper.head, true};
+    return (struct naming){family, format, PLAIN_BODY, "", false};
 }
 
-static bool has_role(const struct shape *shape, enum role role)
+const struct tensor_name *role_name(const struct naming *naming, enum role role, size_t index)
 {
-    if (role == ROLE_QUERY_NORM || role == ROLE_KEY_NORM)
-        return shape->qk_norm != QK_NORM_NONE;
-    if (role == ROLE_GATE || role == ROLE_UP || role == ROLE_DOWN)
-        return shape->expert_count == 0;
-    return shape->expert_count > 0 || (role != ROLE_ROUTER && role < FIRST_EXPERT_ROLE);
-}
-
-struct dimensions role_dimensions(const struct shape *shape, enum role role)
-{
-    uint64_t query_width = (uint64_t)shape->head_count * shape->head_size;
-    uint64_t key_width = (uint64_t)shape->kv_head_count * shape->head_size;
-    bool per_head = shape->qk_norm == QK_NORM_PER_HEAD;
-    const struct dimensions dimensions[ROLE_COUNT] = {
-        [ROLE_EMBEDDING] = matrix_of(shape->vocabulary_size, shape->width),
-        [ROLE_OUTPUT_NORM] = vector_of(shape->width),
-        [ROLE_OUTPUT] = matrix_of(shape->vocabulary_size, shape->width),
-        [ROLE_ROPE_DIVISORS] = vector_of(shape->rope.dimensions / 2),
-        [ROLE_ATTENTION_NORM] = vector_of(shape->width),
-        [ROLE_QUERY] = matrix_of(query_width, shape->width),
-        [ROLE_KEY] = matrix_of(key_width, shape->width),
-        [ROLE_VALUE] = matrix_of(key_width, shape->width),
-        [ROLE_QUERY_NORM] = vector_of(per_head ? shape->head_size : query_width),
-        [ROLE_KEY_NORM] = vector_of(per_head ? shape->head_size : key_width),
-        [ROLE_ATTENTION_OUTPUT] = matrix_of(shape->width, query_width),
-        [ROLE_FFN_NORM] = vector_of(shape->width),
-        [ROLE_GATE] = matrix_of(shape->ffn_width, shape->width),
-        [ROLE_UP] = matrix_of(shape->ffn_width, shape->width),
-        [ROLE_DOWN] = matrix_of(shape->width, shape->ffn_width),
-        [ROLE_ROUTER] = matrix_of(shape->expert_count, shape->width),
-        [ROLE_EXPERT_GATE] = matrix_of(shape->ffn_width, shape->width),
-        [ROLE_EXPERT_UP] = matrix_of(shape->ffn_width, shape->width),
-        [ROLE_EXPERT_DOWN] = matrix_of(shape->width, shape->ffn_width),
-    };
-    return has_role(shape, role) ? dimensions[role] : (struct dimensions){0};
-}
-
-struct dimensions packed_dimensions(const struct shape *shape, enum role role, enum packing packing)
-{
-    struct dimensions one = role_dimensions(shape, role);
-    if (packing == ALONE)
-        return one;
-    return (struct dimensions){3, {shape->expert_count, one.sizes[0] * (packing == STACKED ? 1 : 2), one.sizes[1]}};
-}
-
-const struct tensor_name *role_name(const struct family *family, enum format format, enum role role, size_t index)
-{
-    const struct tensor_name *tables[] = {family->names, common_names};
-    for (size_t t = 0; t < COUNT_OF(tables); t++)
+    const struct tensor_name *tables[] = {naming->family->names, common_names};
+    size_t passed_count = 0;
+    for (size_t t = 0; t < COUNT_OF(tables) && (passed_count == 0 || role_is_multiplied(role)); t++)
         for (const struct tensor_name *name = tables[t];
              name && (name->patterns[FORMAT_GGUF] || name->patterns[FORMAT_SAFETENSORS]); name++)
-            if (name->role == role && name->patterns[format] && index-- == 0)
+            if (name->role == role && name->patterns[naming->format] && passed_count++ == index)
                 return name;
     return NULL;
 }
 
-struct spelled_name spell_name(const struct tensor_name *name, enum format format, uint32_t layer, uint32_t expert)
+static bool skip_prefix(const char **text, const char *prefix)
+{
+    bool has_it = strncmp(*text, prefix, strlen(prefix)) == 0;
+    *text += has_it ? strlen(prefix) : 0;
+    return has_it;
+}
+
+struct spelled_name spell_name(const struct naming *naming, const struct tensor_name *name, uint32_t layer,
+                               uint32_t expert)
 {
     struct spelled_name spelled;
-    const char *rest = name->patterns[format];
-    size_t size = 0;
+    const char *rest = name->patterns[naming->format];
+    size_t size = (size_t)snprintf(spelled.text, sizeof spelled.text, "%s",
+                                   skip_prefix(&rest, PLAIN_BODY) ? naming->body : naming->head);
     for (uint32_t number = layer; strchr(rest, '#'); number = expert) {
         int literal_size = (int)strcspn(rest, "#");
         size += (size_t)snprintf(spelled.text + size, sizeof spelled.text - size, "%.*s%u", literal_size, rest, number);
@@ -116,4 +94,37 @@ struct spelled_name spell_name(const struct tensor_name *name, enum format forma
     }
     snprintf(spelled.text + size, sizeof spelled.text - size, "%s", rest);
     return spelled;
+}
+
+struct dimensions named_dimensions(const struct shape *shape, const struct tensor_name *name, uint32_t layer)
+{
+    struct dimensions one = role_dimensions(shape, name->role, layer);
+    if (name->conversion == EVEN_ITEMS || name->conversion == ODD_ITEMS)
+        one.sizes[one.rank - 1] *= 2;
+    if (name->packing == DEPTHWISE)
+        return (struct dimensions){3, {one.sizes[0], 1, one.sizes[1]}};
+    if (!packing_is_stacked(name->packing))
+        return one;
+    return (struct dimensions){3,
+                               {shape->expert_count, one.sizes[0] << packing_is_paired(name->packing), one.sizes[1]}};
+}
+
+bool name_is_of_tower(const char *name)
+{
+    static const char *const towers[] = {
+        "visual.", "vision_tower.", "embed_vision.", "mm_projector.", "audio_tower.", "embed_audio.", "v.", "mm."};
+    skip_prefix(&name, PLAIN_BODY);
+    for (size_t i = 0; i < COUNT_OF(towers); i++)
+        if (skip_prefix(&name, towers[i]))
+            return true;
+    return false;
+}
+
+bool name_is_of_draft(const struct naming *naming, const struct shape *shape, const char *name)
+{
+    if (skip_prefix(&name, "mtp."))
+        return true;
+    if (!skip_prefix(&name, "blk.") && !(skip_prefix(&name, naming->body) && skip_prefix(&name, "layers.")))
+        return false;
+    return strtoul(name, NULL, 10) - shape->layer_count < shape->draft_layer_count;
 }

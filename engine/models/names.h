@@ -3,35 +3,48 @@
 
 #include "engine/models/family.h"
 
-struct dimensions {
-    uint32_t rank;
-    uint64_t sizes[3]; /* outermost first */
+/* How one checkpoint spells its names and keys. */
+struct naming {
+    const struct family *family;
+    enum format format;
+    const char *body, *head; /* as in a wrapper */
+    bool nests_settings;
 };
 
-static inline uint32_t dimensions_width(struct dimensions dimensions)
-{
-    return dimensions.rank ? (uint32_t)dimensions.sizes[dimensions.rank - 1] : 0;
-}
-
-static inline uint64_t dimensions_row_count(struct dimensions dimensions)
-{
-    uint64_t row_count = 1;
-    for (uint32_t i = 0; i + 1 < dimensions.rank; i++)
-        row_count *= dimensions.sizes[i];
-    return row_count;
-}
-
-/* Of one matrix, or one vector, in that role. The rank is 0 if such a model has none. */
-struct dimensions role_dimensions(const struct shape *shape, enum role role);
-
-/* Of the tensor that holds a role's matrix or matrices. */
-struct dimensions packed_dimensions(const struct shape *shape, enum role role, enum packing packing);
+struct naming naming_of(const struct checkpoint *checkpoint, const struct family *family);
+struct naming naming_for_writing(const struct family *family, enum format format, bool wrapped);
 
 /* A role's names in order of preference, counted by `index` from 0; NULL after the last. */
-const struct tensor_name *role_name(const struct family *family, enum format format, enum role role, size_t index);
+const struct tensor_name *role_name(const struct naming *naming, enum role role, size_t index);
 
 struct spelled_name {
     char text[128];
 };
 
-struct spelled_name spell_name(const struct tensor_name *name, enum format format, uint32_t layer, uint32_t expert);
+struct spelled_name spell_name(const struct naming *naming, const struct tensor_name *name, uint32_t layer,
+                               uint32_t expert);
+
+/* Of the tensor by that name. */
+struct dimensions named_dimensions(const struct shape *shape, const struct tensor_name *name, uint32_t layer);
+
+/* Whether a tensor has one matrix or vector for all experts. */
+static inline bool packing_is_stacked(enum packing packing)
+{
+    return packing >= STACKED;
+}
+
+/* Whether it has gate and up together. */
+static inline bool packing_is_paired(enum packing packing)
+{
+    return packing >= FUSED_FIRST;
+}
+
+/* Whether the role before this one has met the same tensor. */
+static inline bool name_is_second(const struct tensor_name *name)
+{
+    return name->packing == FUSED_SECOND || name->packing == WOVEN_SECOND || name->conversion == ODD_ITEMS;
+}
+
+/* Tensors that text does not need: those that see or hear, and those that draft further tokens. */
+bool name_is_of_tower(const char *name);
+bool name_is_of_draft(const struct naming *naming, const struct shape *shape, const char *name);

@@ -218,8 +218,10 @@ bool quantization_read(const struct checkpoint *checkpoint, struct quantization 
         read_compressed_tensors(&config);
     else if (is_one_of(&config, "quant_method", LIST("fp8")))
         read_fp8(&config);
+    else if (is_one_of(&config, "quant_method", LIST("mxfp4")))
+        add(&config, mxfp4);
     else
-        refuse(&config, "quant_method", "sluice reads fp8, compressed-tensors, and modelopt with a quant_algo");
+        refuse(&config, "quant_method", "sluice reads fp8, mxfp4, compressed-tensors, and modelopt with a quant_algo");
     if (objections->count == earlier_count)
         return true;
     error_append(objections->error, " " QUANTIZATION_CURE);

@@ -76,7 +76,7 @@ static struct quote quote_end(const struct tokenizer *tokenizer, const int32_t *
 }
 
 void divergence_log(const struct tokenizer *tokenizer, const int32_t *tokens, size_t count, size_t shared_count,
-                    const struct stretch *sequel)
+                    const struct token_run *sequel)
 {
     if (shared_count == 0 || MIN(count - shared_count, sequel->count) < NOTABLE_TOKENS)
         return;

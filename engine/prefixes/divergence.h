@@ -6,4 +6,4 @@
 
 /* The first `shared_count` tokens were kept, with `sequel` after them. Logs a line if both sides go on for long. */
 void divergence_log(const struct tokenizer *tokenizer, const int32_t *tokens, size_t count, size_t shared_count,
-                    const struct stretch *sequel);
+                    const struct token_run *sequel);

@@ -119,7 +119,7 @@ void prefixes_keep(struct prefixes *prefixes, const sluice_sequence *sequence, s
         shelf_use(&prefixes->shelf, sequence->tokens, length, used_ns);
     struct key parent = prefixes->residents.tree.root;
     for (size_t at = 0; at < length; at += KV_BLOCK_POSITIONS) {
-        struct stretch stretch = stretch_of(sequence->tokens + at, length - at);
+        struct token_run stretch = stretch_of(sequence->tokens + at, length - at);
         struct kv_block *block = sequence->table.blocks[at / KV_BLOCK_POSITIONS];
         struct resident *resident = residents_add(&prefixes->residents, parent, &stretch, block, used_ns);
         if (!resident)

@@ -20,31 +20,27 @@ static uint64_t hash_of_files(const struct checkpoint *checkpoint)
     return hash;
 }
 
-static_assert(sizeof(struct shape) == 152, "a new field that keys and values depend on belongs in hash_of_settings()");
+static_assert(sizeof(struct shape) == 928, "a new field that keys and values depend on belongs in hash_of_settings()");
 
+static uint64_t with_rope(uint64_t hash, const struct rope *rope)
+{
+    const double numbers[] = {
+        rope->pairing,   rope->dimensions, rope->moving_share,         rope->theta,
+        rope->scaling,   rope->factor,     rope->original_context,     rope->unrounded,
+        rope->beta_fast, rope->beta_slow,  rope->low_frequency_factor, rope->high_frequency_factor,
+        rope->magnitude};
+    return XXH3_64bits_withSeed(numbers, sizeof numbers, hash);
+}
+
+/* Those that the tensors' names and shapes do not already settle. */
 static uint64_t hash_of_settings(const struct shape *shape)
 {
-    const struct rope *rope = &shape->rope;
     const double numbers[] = {
-        shape->norm_epsilon,
-        shape->qk_norm,
-        shape->renormalize,
-        shape->embedding_scale,
-        shape->score_scale,
-        shape->residual_scale,
-        rope->pairing,
-        rope->dimensions,
-        rope->theta,
-        rope->scaling,
-        rope->factor,
-        rope->original_context,
-        rope->beta_fast,
-        rope->beta_slow,
-        rope->low_frequency_factor,
-        rope->high_frequency_factor,
-        rope->magnitude,
-    };
-    return XXH3_64bits(numbers, sizeof numbers);
+        shape->norm_epsilon,    shape->latent.norm_epsilon, shape->qk_norm,      shape->window.span,
+        shape->rating,          shape->group_count,         shape->top_groups,   shape->renormalize,
+        shape->embedding_scale, shape->score_scale,         shape->expert_scale, shape->residual_scale};
+    uint64_t hash = XXH3_64bits(shape->local_layers, sizeof shape->local_layers);
+    return with_rope(with_rope(XXH3_64bits_withSeed(numbers, sizeof numbers, hash), &shape->rope), &shape->window.rope);
 }
 
 static uint64_t hash_of_arithmetic(const struct backend *backend)

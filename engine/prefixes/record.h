@@ -17,7 +17,7 @@ struct series {
 struct record {
     struct key parent;
     uint32_t position; /* of its first token */
-    struct stretch stretch;
+    struct token_run stretch;
 };
 
 /* A worker's way between files and back-end memory. */

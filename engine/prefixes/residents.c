@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static bool read_stretch(struct tree *tree, struct node *node, struct stretch *stretch)
+static bool read_stretch(struct tree *tree, struct node *node, struct token_run *stretch)
 {
     (void)tree;
     *stretch = ((struct resident *)node)->stretch;
@@ -70,7 +70,7 @@ static struct resident *insert(struct residents *residents, struct resident cont
     return resident;
 }
 
-struct resident *residents_add(struct residents *residents, struct key parent, const struct stretch *stretch,
+struct resident *residents_add(struct residents *residents, struct key parent, const struct token_run *stretch,
                                struct kv_block *block, uint64_t used_ns)
 {
     pthread_mutex_lock(&residents->lock);

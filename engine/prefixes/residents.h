@@ -8,7 +8,7 @@
 
 struct resident {
     struct node node;
-    struct stretch stretch;
+    struct token_run stretch;
     struct kv_block *block;
     uint64_t save_number; /* from saver_add() */
 };
@@ -32,7 +32,7 @@ void residents_share(struct residents *residents, const int32_t *tokens, const s
 
 /* The child of `parent` that starts with the stretch; if there is none, a new one with that block. NULL for lack of
  * memory. */
-struct resident *residents_add(struct residents *residents, struct key parent, const struct stretch *stretch,
+struct resident *residents_add(struct residents *residents, struct key parent, const struct token_run *stretch,
                                struct kv_block *block, uint64_t used_ns);
 
 /* Drops those used longest ago, until no more than `limit` have blocks that are in no table. */

@@ -67,7 +67,7 @@ static void deal_with(struct trouble trouble, const char *path)
         log_line("%s is damaged and %s: %s.", path, unlink(path) == 0 ? "was dropped" : "is ignored", reason);
 }
 
-static bool read_stretch(struct tree *tree, struct node *node, struct stretch *stretch)
+static bool read_stretch(struct tree *tree, struct node *node, struct token_run *stretch)
 {
     struct shelf *shelf = CONTAINER_OF(tree, struct shelf, tree);
     struct state_path path = path_of(shelf, node);
@@ -249,7 +249,7 @@ static int write_record(struct shelf *shelf, const struct filed *filed, const st
     return cause;
 }
 
-static void enter(struct shelf *shelf, const struct filed *filed, const struct stretch *stretch)
+static void enter(struct shelf *shelf, const struct filed *filed, const struct token_run *stretch)
 {
     struct filed *copy = tree_find(&shelf->tree, filed->node.parent, filed->node.key) ? NULL : malloc(sizeof *copy);
     if (copy) {

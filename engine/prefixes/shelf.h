@@ -28,7 +28,7 @@ void shelf_close(struct shelf *shelf);
 struct shelved {
     size_t length;
     struct key last; /* of the node with the last of those tokens */
-    struct stretch sequel;
+    struct token_run sequel;
 };
 
 /* Finds the longest start of the tokens that is there, and notes it as used at that time. */

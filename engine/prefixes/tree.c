@@ -16,9 +16,9 @@ struct key key_after(struct key parent, const int32_t *tokens, size_t count)
     return (struct key){hash.high64, hash.low64};
 }
 
-struct stretch stretch_of(const int32_t *tokens, size_t count)
+struct token_run stretch_of(const int32_t *tokens, size_t count)
 {
-    struct stretch stretch = {.count = (uint32_t)MIN(count, KV_BLOCK_POSITIONS)};
+    struct token_run stretch = {.count = (uint32_t)MIN(count, KV_BLOCK_POSITIONS)};
     for (uint32_t i = 0; i < stretch.count; i++)
         stretch.tokens[i] = tokens[i];
     return stretch;
@@ -88,7 +88,7 @@ struct node *tree_find(const struct tree *tree, struct key parent, struct key ke
     return node && key_equals(node->key, key) ? node : NULL;
 }
 
-struct node *tree_find_shorter(const struct tree *tree, struct key parent, const struct stretch *stretch)
+struct node *tree_find_shorter(const struct tree *tree, struct key parent, const struct token_run *stretch)
 {
     struct node *node = NULL;
     for (uint32_t count = 1; count < stretch->count && !node; count++)
@@ -113,7 +113,7 @@ static bool is_closer(const struct kin *a, const struct kin *b)
                                                 : a->node->used_ns > b->node->used_ns;
 }
 
-struct kin tree_closest_child(struct tree *tree, struct key parent, const struct stretch *stretch)
+struct kin tree_closest_child(struct tree *tree, struct key parent, const struct token_run *stretch)
 {
     struct node *node = tree_find(tree, parent, key_after(parent, stretch->tokens, stretch->count));
     if (node)
@@ -133,10 +133,11 @@ struct kin tree_closest_child(struct tree *tree, struct key parent, const struct
     return best;
 }
 
-static struct stretch sequel_of(struct tree *tree, const struct kin *kin)
+static struct token_run sequel_of(struct tree *tree, const struct kin *kin)
 {
-    struct stretch sequel = stretch_of(kin->stretch.tokens + kin->shared_count, kin->stretch.count - kin->shared_count);
-    struct stretch next;
+    struct token_run sequel =
+        stretch_of(kin->stretch.tokens + kin->shared_count, kin->stretch.count - kin->shared_count);
+    struct token_run next;
     struct node *child = tree_latest_child(tree, kin->node->key);
     if (child && tree->read(tree, child, &next))
         for (uint32_t i = 0; i < next.count && sequel.count < KV_BLOCK_POSITIONS; i++)
@@ -148,7 +149,7 @@ struct match tree_match(struct tree *tree, const int32_t *tokens, size_t count)
 {
     struct match match = {0};
     while (match.length < count) {
-        struct stretch stretch = stretch_of(tokens + match.length, count - match.length);
+        struct token_run stretch = stretch_of(tokens + match.length, count - match.length);
         struct kin kin = tree_closest_child(tree, match.last ? match.last->key : tree->root, &stretch);
         match.length += kin.shared_count;
         if (kin.shared_count > 0)

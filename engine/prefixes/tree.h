@@ -10,7 +10,7 @@ struct key {
 };
 
 /* A node's own tokens. */
-struct stretch {
+struct token_run {
     uint32_t count;
     int32_t tokens[KV_BLOCK_POSITIONS];
 };
@@ -24,7 +24,7 @@ struct node {
 /* Starts zeroed, but for the first two fields. */
 struct tree {
     struct key root;
-    bool (*read)(struct tree *tree, struct node *node, struct stretch *stretch);
+    bool (*read)(struct tree *tree, struct node *node, struct token_run *stretch);
     struct buffer nodes; /* pointers, sorted by parent and key */
 };
 
@@ -46,7 +46,7 @@ static inline bool key_equals(struct key a, struct key b)
 struct key key_after(struct key parent, const int32_t *tokens, size_t count);
 
 /* As many of the tokens as a node takes. */
-struct stretch stretch_of(const int32_t *tokens, size_t count);
+struct token_run stretch_of(const int32_t *tokens, size_t count);
 
 /* Takes the node over. Without memory it frees it, and returns false. */
 bool tree_add(struct tree *tree, struct node *node);
@@ -56,22 +56,22 @@ void tree_clear(struct tree *tree);
 /* Each of these three returns NULL if there is no such node. */
 struct node *tree_find(const struct tree *tree, struct key parent, struct key key);
 /* A child of `parent` that has just a part of the stretch, and so is of no use beside it. */
-struct node *tree_find_shorter(const struct tree *tree, struct key parent, const struct stretch *stretch);
+struct node *tree_find_shorter(const struct tree *tree, struct key parent, const struct token_run *stretch);
 struct node *tree_latest_child(const struct tree *tree, struct key parent);
 
 /* The child that shares the most tokens with the stretch, of several the longest and then the latest. */
 struct kin {
     struct node *node;
-    struct stretch stretch;
+    struct token_run stretch;
     uint32_t shared_count;
 };
 
-struct kin tree_closest_child(struct tree *tree, struct key parent, const struct stretch *stretch);
+struct kin tree_closest_child(struct tree *tree, struct key parent, const struct token_run *stretch);
 
 struct match {
     size_t length;
-    struct node *last;     /* has the last of those tokens */
-    struct stretch sequel; /* what follows them in the tree */
+    struct node *last;       /* has the last of those tokens */
+    struct token_run sequel; /* what follows them in the tree */
 };
 
 struct match tree_match(struct tree *tree, const int32_t *tokens, size_t count);

@@ -21,11 +21,22 @@
 
 enum { TIMED_BYTES = 512 * KIB, TIMED_TOKENS = 32 };
 
-/* Of a layer, for one token. */
-static double multiply_adds(const struct shape *shape)
+/* The position at which a token's attention costs as much as its products with weights. */
+static double doubling_position(const struct blueprint *blueprint)
 {
-    double mixer = 2.0 * (shape->head_count + shape->kv_head_count) * shape->head_size;
-    return shape->width * (mixer + 3.0 * shape->ffn_width * MAX(shape->top_k, 1));
+    const struct shape *shape = &blueprint->shape;
+    double weight_count = 0;
+    for (uint32_t layer = 0; layer < shape->layer_count; layer++)
+        for (enum role role = FIRST_LAYER_ROLE; role < ROLE_COUNT; role++) {
+            const struct stored_matrix *matrix = blueprint_matrix(blueprint, role, layer, 0);
+            if (role_is_multiplied(role))
+                weight_count +=
+                    (double)matrix->row_count * matrix->width * (role >= FIRST_EXPERT_ROLE ? shape->top_k : 1);
+        }
+    double per_head =
+        shape->global_mixer == MIXER_LATENT ? latent_key_size(shape) + shape->latent.rank : 2 * shape->head_size;
+    uint32_t global_count = shape->layer_count - local_layers_before(shape, shape->layer_count);
+    return weight_count / (ATTENTION_COST * per_head * shape->head_count * MAX(global_count, 1));
 }
 
 status outlook_predict_costs(sluice_scheduler *scheduler, struct error *error)
@@ -39,7 +50,7 @@ status outlook_predict_costs(sluice_scheduler *scheduler, struct error *error)
     uint64_t layers_bytes = trunk_bytes(&model->weights) - stored_bytes(head, head->row_count);
     scheduler->costs = (struct prefill_costs){
         .token_s = ((double)layers_bytes + used_expert_bytes(model)) / compute_bytes_per_s,
-        .doubling_position = multiply_adds(shape) / (ATTENTION_COST * 2 * shape->head_count * shape->head_size),
+        .doubling_position = doubling_position(&model->blueprint),
         .absent_bytes =
             (double)expert_bytes(&model->weights) * (1 - MAX(budget->ram.cache_share, budget->vram.cache_share)),
         .chosen_share = (double)shape->top_k / MAX(shape->expert_count, 1),

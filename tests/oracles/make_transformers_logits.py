@@ -6,13 +6,15 @@ import transformers
 
 
 def logits_of(path):
+    in_blocks = '"mxfp4"' in (path / "config.json").read_text()
+    widening = {"quantization_config": transformers.Mxfp4Config(dequantize=True)} if in_blocks else {}
     model, report = transformers.AutoModelForCausalLM.from_pretrained(
-        path, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
+        path, dtype=torch.float32, attn_implementation="eager", output_loading_info=True, **widening
     )
     if any(report.values()):
         raise SystemExit(f"{path} does not load strictly: {report}")
     with torch.no_grad():
-        return model(torch.tensor([seeded.TOKENS])).logits[0]
+        return model.float()(torch.tensor([seeded.TOKENS])).logits[0]
 
 
 if __name__ == "__main__":

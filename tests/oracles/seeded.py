@@ -13,6 +13,7 @@ TOKENS = [(37 * i * i + 101 * i + 7) % 509 for i in range(70)]
 POSITIONS = [0, 1, 20, 41, 62, 63, 64, 69]  # on both sides of the edge of a KV block
 STRIDE = 32  # of the logits that are kept
 
+DENSE = {"llama", "qwen35"}
 SHAPES = [
     ("llama", "tiny"),
     ("llama", "tiny-llama3"),
@@ -20,6 +21,13 @@ SHAPES = [
     ("mixtral", "tiny-linear"),
     ("qwen3moe", "tiny"),
     ("qwen3moe", "tiny-yarn"),
+    ("qwen35moe", "tiny"),
+    ("qwen35moe", "tiny-yarn"),
+    ("qwen35", "tiny"),
+    ("gpt-oss", "tiny"),
+    ("gemma4", "tiny"),
+    ("deepseek2", "tiny"),
+    ("glm4moelite", "tiny"),
     ("granitemoe", "tiny"),
     ("olmoe", "tiny"),
 ]
@@ -39,7 +47,7 @@ def record(name, oracle, model_name, cases, logits_of):
             path = Path(folder) / model_name
             command = [os.environ.get("SLUICE", "build/sluice"), "synth", family, "--preset", preset, "--out", path]
             command += ["--type", weight_type, "--layers", str(LAYERS)]
-            subprocess.run(command + ([] if family == "llama" else ["--experts", str(EXPERTS)]), check=True)
+            subprocess.run(command + ([] if family in DENSE else ["--experts", str(EXPERTS)]), check=True)
             rows = logits_of(path)
         logits = [round(float(value), 4) for position in POSITIONS for value in rows[position][::STRIDE]]
         results.append({"family": family, "preset": preset, "type": weight_type, "logits": logits})

@@ -213,7 +213,7 @@ static void observe_layer(void *context, uint32_t layer, uint64_t missed_bytes, 
     const struct lookout *lookout = context;
     const struct pass *pass = &lookout->trial->model->pass;
     struct decoding *decoding = lookout->decoding;
-    size_t index = (size_t)decoding->step_count * pass->shape->layer_count + layer, top_k = pass->shape->top_k;
+    size_t index = (size_t)decoding->step_count * routed_layer_count(pass->shape) + layer, top_k = pass->shape->top_k;
     decoding->missed_bytes[index] = missed_bytes;
     memcpy(decoding->choices + index * top_k, pass->work->host.choices, top_k * sizeof *decoding->choices);
     decoding->experts_s += (double)busy_ns * 1e-9;
@@ -245,7 +245,7 @@ status trial_decode(struct trial *trial, struct stint stint, bool resident, stru
     sluice_model *model = trial->model;
     uint32_t room = sluice_context_tokens(model) - trial->depth;
     uint32_t step_limit = stint.step_count >= 0 ? (uint32_t)stint.step_count : MIN(room, TIMED_STEP_LIMIT);
-    size_t cell_count = (size_t)step_limit * model->blueprint.shape.layer_count + 1;
+    size_t cell_count = (size_t)step_limit * routed_layer_count(&model->blueprint.shape) + 1;
     *decoding = (struct decoding){
         .missed_bytes = calloc(cell_count, sizeof *decoding->missed_bytes),
         .choices = calloc(cell_count * model->blueprint.shape.top_k + 1, sizeof *decoding->choices),
@@ -293,7 +293,7 @@ struct bounds trial_bounds(const struct trial *trial, const struct decoding *run
 {
     if (run->step_count == 0)
         return (struct bounds){0};
-    uint32_t layer_count = trial->model->blueprint.shape.layer_count;
+    uint32_t layer_count = routed_layer_count(&trial->model->blueprint.shape);
     double trunk_s = compute->trunk_s / compute->step_count, experts_s = compute->experts_s / compute->step_count;
     double read_bytes = (double)trial->model->budget.ram.streamed_bytes;
     double unaided_s = overlapped_seconds(trunk_s, read_bytes, drive_bytes_per_s);

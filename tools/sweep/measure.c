@@ -76,11 +76,11 @@ static status make_routing(struct sweep *sweep, struct error *error)
     size_t count = sweep->warmup_count + (size_t)sweep->arguments->repeat * sweep->step_count;
     struct routing *routing = &sweep->routing;
     *routing = (struct routing){
-        .layer_count = shape->layer_count,
+        .layer_count = routed_layer_count(shape),
         .expert_count = shape->expert_count,
         .top_k = shape->top_k,
         .tokens = calloc(count, sizeof *routing->tokens),
-        .choices = calloc(count * shape->layer_count * shape->top_k, sizeof *routing->choices),
+        .choices = calloc(count * routed_layer_count(shape) * shape->top_k, sizeof *routing->choices),
     };
     if (!routing->tokens || !routing->choices)
         return FAIL_NO_MEMORY(error);

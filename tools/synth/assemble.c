@@ -15,13 +15,14 @@
 /* A declared tensor: one or more whole matrices, of which `matrix` is the first. */
 struct part {
     struct rows matrix;
+    const struct tensor_name *name;
     enum packing packing;
     uint64_t row_bytes;
 };
 
 struct layout {
     const struct assembly *assembly;
-    enum format format;
+    struct naming naming;
     struct writer *writer;
     struct part *parts;
     size_t part_count;
@@ -39,11 +40,11 @@ enum format destination_format(const struct destination *destination)
     return suffix && strcasecmp(suffix, ".gguf") == 0 ? FORMAT_GGUF : FORMAT_SAFETENSORS;
 }
 
-static bool is_stored(const struct assembly *assembly, enum role role)
+static bool is_stored(const struct shape *shape, enum role role, uint32_t layer)
 {
     if (role == ROLE_ROPE_DIVISORS)
-        return assembly->shape.rope.scaling == ROPE_LLAMA3;
-    return role_dimensions(&assembly->shape, role).rank > 0;
+        return shape->rope.scaling == ROPE_LLAMA3 || shape->rope.moving_share < 1;
+    return role_dimensions(shape, role, layer).rank > 0;
 }
 
 static void add_part(struct layout *layout, struct part part, struct dimensions whole)
@@ -79,8 +80,12 @@ static void declare_component(struct layout *layout, const char *name, struct pa
     part.row_bytes = (uint64_t)dimensions_width(whole) * spelling.item_bytes;
     char whole_name[2 * sizeof(struct spelled_name)];
     snprintf(whole_name, sizeof whole_name, "%s%s", name, spelling.suffix);
-    writer_part(layout->writer, whole_name, spelling.dtype, whole.sizes, whole.rank);
     add_part(layout, part, whole);
+    if (layout->types.in_blocks && component == COMPONENT_CODES) {
+        *columns /= type_infos[matrix->type].block_bytes;
+        whole.sizes[whole.rank++] = type_infos[matrix->type].block_bytes;
+    }
+    writer_part(layout->writer, whole_name, spelling.dtype, whole.sizes, whole.rank);
 }
 
 static status note_plain_module(struct layout *layout, const char *name, struct error *error)
@@ -97,18 +102,19 @@ static status note_plain_module(struct layout *layout, const char *name, struct 
 static status declare(struct layout *layout, enum role role, uint32_t layer, uint32_t expert, struct error *error)
 {
     const struct assembly *assembly = layout->assembly;
-    const struct tensor_name *name = role_name(assembly->family, layout->format, role, 0);
+    const struct tensor_name *name = role_name(&layout->naming, role, 0);
     if (role == ROLE_OUTPUT && assembly->tied)
         return note_plain_module(layout, "lm_head", error);
-    if (!name || !is_stored(assembly, role) || name->packing == FUSED_SECOND || (expert > 0 && name->packing != ALONE))
+    if (!name || !is_stored(&assembly->shape, role, layer) || name_is_second(name) ||
+        (expert > 0 && packing_is_stacked(name->packing)))
         return OK;
-    struct dimensions one = role_dimensions(&assembly->shape, role);
-    struct dimensions whole = packed_dimensions(&assembly->shape, role, name->packing);
+    struct dimensions whole = named_dimensions(&assembly->shape, name, layer);
     enum weight_type type = assembly->type_of(assembly->context, role, layer);
-    struct spelled_name spelled = spell_name(name, layout->format, layer, expert);
+    struct spelled_name spelled = spell_name(&layout->naming, name, layer, expert);
+    uint32_t row_count = (uint32_t)dimensions_row_count(role_dimensions(&assembly->shape, role, layer));
     struct rows matrix = {
-        role, layer, expert, type, dimensions_width(one), .count = (uint32_t)dimensions_row_count(one)};
-    struct part part = {matrix, name->packing, type_bytes(type, matrix.width)};
+        role, layer, expert, type, dimensions_width(whole), .count = row_count, .conversion = name->conversion};
+    struct part part = {matrix, name, name->packing, type_bytes(type, matrix.width)};
     if (type_has_scales_apart(type)) {
         for (enum component component = 0; component < COMPONENT_COUNT; component++)
             declare_component(layout, spelled.text, part, whole, component);
@@ -116,7 +122,7 @@ static status declare(struct layout *layout, enum role role, uint32_t layer, uin
     }
     writer_tensor(layout->writer, spelled.text, type, whole.sizes, whole.rank);
     add_part(layout, part, whole);
-    return one.rank > 1 && role != ROLE_EMBEDDING ? note_plain_module(layout, spelled.text, error) : OK;
+    return role_is_multiplied(role) ? note_plain_module(layout, spelled.text, error) : OK;
 }
 
 static status declare_tensors(struct layout *layout, struct error *error)
@@ -146,13 +152,18 @@ static struct rows rows_at(const struct part *part, uint64_t row, uint64_t end)
     } else if (part->packing == FUSED_FIRST) {
         rows.expert = place / 2;
         rows.role += place % 2;
+    } else if (part->packing == WOVEN_FIRST) {
+        rows.expert = place / 2;
+        rows.role += row % 2;
+        rows.first = (uint32_t)(row / 2 % part->matrix.count);
+        rows.count = 1;
     }
     return rows;
 }
 
 static void fill_shape(const struct shape *shape, const struct part *part, uint8_t *bytes)
 {
-    struct dimensions whole = packed_dimensions(shape, part->matrix.role, part->packing);
+    struct dimensions whole = named_dimensions(shape, part->name, part->matrix.layer);
     for (uint32_t i = 0; i < whole.rank; i++)
         little_store(bytes + i * sizeof(uint64_t), sizeof(uint64_t), whole.sizes[i]);
 }
@@ -180,11 +191,14 @@ static status produce(void *context, size_t tensor, uint64_t offset, void *buffe
 static status write_layout(struct layout *layout, const struct destination *destination, struct error *error)
 {
     const struct assembly *assembly = layout->assembly;
-    settings_write(layout->writer, layout->format, assembly->family, &assembly->shape, assembly->tied);
+    settings_write(layout->writer, &layout->naming, &assembly->shape, assembly->tied);
     TRY(assembly->declare_extras(assembly->context, layout->writer, error));
-    layout->types.trunk = assembly->type_of(assembly->context, ROLE_QUERY, 0);
+    uint32_t last = assembly->shape.layer_count - 1;
+    bool is_delta = layer_mixer(&assembly->shape, 0) == MIXER_DELTA;
+    layout->types.trunk = assembly->type_of(assembly->context, is_delta ? ROLE_DELTA_INPUTS : ROLE_QUERY, 0);
     layout->types.experts =
-        assembly->type_of(assembly->context, assembly->shape.expert_count ? ROLE_EXPERT_UP : ROLE_UP, 0);
+        assembly->type_of(assembly->context, assembly->shape.expert_count ? ROLE_EXPERT_UP : ROLE_UP, last);
+    layout->types.in_blocks = role_name(&layout->naming, ROLE_EXPERT_UP, 0)->in_blocks;
     TRY(declare_tensors(layout, error));
     quantized_declare(layout->writer, layout->types, layout->plain_modules, layout->plain_count);
     return writer_finish(layout->writer, destination->path, MAX(destination->shard_count, 1),
@@ -202,8 +216,10 @@ status assemble(const struct assembly *assembly, const struct destination *desti
     size_t matrix_limit =
         (shape->layer_count + 1) * (ROLE_COUNT + (size_t)shape->expert_count * (ROLE_COUNT - FIRST_EXPERT_ROLE));
     struct layout layout = {
-        .assembly = assembly, .format = destination_format(destination), .progress = destination->progress};
-    layout.writer = writer_create(layout.format);
+        .assembly = assembly,
+        .naming = naming_for_writing(assembly->family, destination_format(destination), assembly->wrapped),
+        .progress = destination->progress};
+    layout.writer = writer_create(layout.naming.format);
     layout.parts = calloc(matrix_limit * COMPONENT_COUNT, sizeof *layout.parts);
     layout.plain_modules = calloc(matrix_limit, sizeof *layout.plain_modules);
     status result = layout.writer && layout.parts && layout.plain_modules ? write_layout(&layout, destination, error)

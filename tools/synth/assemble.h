@@ -11,12 +11,13 @@ struct rows {
     enum weight_type type;
     uint32_t width, first, count;
     enum component component;
+    enum conversion conversion; /* that the loader will apply */
 };
 
 struct assembly {
     const struct family *family;
     struct shape shape; /* complete */
-    bool tied;
+    bool tied, wrapped;
     void *context;
     enum weight_type (*type_of)(void *context, enum role role, uint32_t layer);
     /* Declares what the shape does not cover, such as the tokenizer. */

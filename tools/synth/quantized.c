@@ -45,6 +45,8 @@ struct component_spelling component_spelling(struct quantized_types types, enum 
     struct component_spelling spelling = styles[type].components[component];
     if (type == TYPE_FP8 && component == COMPONENT_SCALES && !needs_compressed_tensors(types))
         spelling.suffix = "_scale_inv";
+    if (types.in_blocks && spelling.suffix)
+        spelling.suffix = component == COMPONENT_CODES ? "_blocks" : "_scales";
     return spelling;
 }
 
@@ -93,6 +95,11 @@ void quantized_declare(struct writer *writer, struct quantized_types types, cons
     enum weight_type first = type_has_scales_apart(types.trunk) ? types.trunk : types.experts;
     if (!type_has_scales_apart(first))
         return;
+    if (types.in_blocks) {
+        writer_text(writer, CONFIG "quant_method", "mxfp4");
+        writer_texts(writer, CONFIG "modules_to_not_convert", plain_modules, plain_count);
+        return;
+    }
     if (!needs_compressed_tensors(types)) {
         writer_text(writer, CONFIG "quant_method", "fp8");
         writer_text(writer, CONFIG "fmt", "e4m3");

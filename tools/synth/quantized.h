@@ -1,4 +1,5 @@
-/* How `synth` spells the types whose scales lie apart: FP8 alone as DeepSeek does, all else as compressed-tensors. */
+/* How `synth` spells the types whose scales lie apart: FP8 alone as DeepSeek does, gpt-oss as it is published, and
+ * all else as compressed-tensors. */
 #pragma once
 
 #include "engine/format/writer.h"
@@ -15,6 +16,7 @@ struct component_spelling {
 /* The trunk's and the experts' types; one whose scales do not lie apart stands for "not quantized". */
 struct quantized_types {
     enum weight_type trunk, experts;
+    bool in_blocks; /* see `struct tensor_name` */
 };
 
 struct component_spelling component_spelling(struct quantized_types types, enum weight_type type,

@@ -1,4 +1,4 @@
-/* A random model: which type each role gets, and how large its weights are. */
+/* A random model: which type each role gets, and its weights. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +9,7 @@
 #include "kernels/formulas.h"
 #include "kernels/unpack.h"
 #include "tools/synth/assemble.h"
+#include "tools/synth/magnitudes.h"
 #include "tools/synth/noise.h"
 #include "tools/synth/vocabulary.h"
 
@@ -23,35 +24,43 @@ struct random_model {
     enum format format;
     struct type_choice trunk, experts;
     uint64_t seed;
-    bool tied, local_routing;
+    struct character character;
 };
 
 /* ---- Types ---- */
 
-/* As in published folders, the embedding, output, routers and norms are not. */
-static bool is_quantized_in_folders(const struct shape *shape, enum role role)
+static bool is_router(enum role role)
 {
-    return role >= FIRST_LAYER_ROLE && role != ROLE_ROUTER && role_dimensions(shape, role).rank > 1;
+    return role == ROLE_ROUTER || role == ROLE_SHARED_WEIGHT;
+}
+
+/* As in published folders, the embedding, output, routers and vectors are not. */
+static bool is_quantized_in_folders(enum role role)
+{
+    return role >= FIRST_LAYER_ROLE && role_is_multiplied(role) && !is_router(role);
 }
 
 static enum weight_type wanted_type(const struct random_model *model, enum role role, uint32_t layer)
 {
-    bool is_gguf = model->format == FORMAT_GGUF;
+    bool is_gguf = model->format == FORMAT_GGUF, is_vector = role_infos[role].use == USE_VECTOR;
     if (role == ROLE_ROPE_DIVISORS)
         return TYPE_F32;
     struct type_choice choice = role >= FIRST_EXPERT_ROLE ? model->experts : model->trunk;
     if (choice.mixed_count)
-        return (model->seed + role + layer) % (is_gguf ? choice.mixed_count : FLOAT_TYPE_COUNT);
-    if (type_has_scales_apart(choice.type) && !is_quantized_in_folders(model->shape, role))
+        return (model->seed + role_seed(role) + layer) % (is_gguf ? choice.mixed_count : FLOAT_TYPE_COUNT);
+    if (type_has_scales_apart(choice.type) && !is_quantized_in_folders(role))
         return TYPE_BF16;
-    return is_gguf && (role == ROLE_ROUTER || role_dimensions(model->shape, role).rank == 1) ? TYPE_F32 : choice.type;
+    return is_gguf && (is_router(role) || is_vector) ? TYPE_F32 : choice.type;
 }
 
 static enum weight_type type_of(void *context, enum role role, uint32_t layer)
 {
     const struct random_model *model = context;
     enum weight_type wanted = wanted_type(model, role, layer), narrow = wanted == TYPE_Q4_K ? TYPE_Q5_0 : TYPE_Q8_0;
-    uint32_t width = dimensions_width(role_dimensions(model->shape, role));
+    uint32_t width = dimensions_width(role_dimensions(model->shape, role, layer));
+    bool needs_floats = magnitude_of(&model->character, role, layer).mean != 0 || role == ROLE_ROUTER_NORM;
+    if (needs_floats && !type_is_float(wanted))
+        return TYPE_F32;
     if (width % type_infos[wanted].block_weights == 0)
         return wanted;
     if (type_has_scales_apart(wanted))
@@ -82,51 +91,16 @@ static status choose_type(const char *name, enum format format, struct type_choi
     return OK;
 }
 
-/* ---- Magnitudes ---- */
-
-/* Each block adds about 1 to the residual stream. For local routing the embedding outweighs all of them together. */
-static float embedding_rms(const struct random_model *model)
-{
-    float in_stream = model->local_routing ? 16 * sqrtf((float)model->shape->layer_count) : 1;
-    return in_stream / model->shape->embedding_scale;
-}
-
-/* Matrices keep the size of their input, and make up for the family's constants. Attention scores, router scores and
- * logits spread enough for their softmax to be far from flat. */
-static float rms_of(const struct random_model *model, enum role role)
-{
-    const float spread = 2;
-    const struct shape *shape = model->shape;
-    float keeping = 1 / sqrtf((float)dimensions_width(role_dimensions(shape, role)));
-    float head_gain = sqrtf(spread / (sqrtf((float)shape->head_size) * shape->score_scale));
-    switch (role) {
-    case ROLE_EMBEDDING:
-        return embedding_rms(model);
-    case ROLE_OUTPUT_NORM:
-        return spread / shape->logit_scale * (model->tied ? keeping / embedding_rms(model) : 1);
-    case ROLE_ATTENTION_NORM:
-    case ROLE_FFN_NORM:
-        return 1;
-    case ROLE_QUERY_NORM:
-    case ROLE_KEY_NORM:
-        return head_gain;
-    case ROLE_QUERY:
-    case ROLE_KEY:
-        return keeping * head_gain;
-    case ROLE_ATTENTION_OUTPUT:
-    case ROLE_DOWN:
-    case ROLE_EXPERT_DOWN:
-        return keeping / shape->residual_scale;
-    default:
-        return keeping;
-    }
-}
-
 /* ---- Weights ---- */
+
+static float rms_of(const struct random_model *model, enum role role, uint32_t layer)
+{
+    return magnitude_of(&model->character, role, layer).rms;
+}
 
 static uint64_t row_key(const struct random_model *model, enum role role, uint32_t layer, uint32_t expert, uint32_t row)
 {
-    return subkey(subkey(subkey(subkey(model->seed, role), layer), expert), row);
+    return subkey(subkey(subkey(subkey(model->seed, role_seed(role)), layer), expert), row);
 }
 
 static void store_floats(enum weight_type type, const float *values, uint32_t count, uint8_t *bytes)
@@ -142,15 +116,39 @@ static void store_floats(enum weight_type type, const float *values, uint32_t co
 }
 
 /* Llama 3 leaves fast pairs alone, slows slow ones by the factor, and blends between. */
+static float llama3_divisor(const struct rope *rope, uint32_t pair)
+{
+    double turn_count = rope->original_context * pow(rope->theta, -2.0 * pair / rope->dimensions) / (2 * M_PI);
+    double fast =
+        (turn_count - rope->low_frequency_factor) / (rope->high_frequency_factor - rope->low_frequency_factor);
+    fast = fmin(fmax(fast, 0), 1);
+    return (float)(1 / (fast + (1 - fast) / rope->factor));
+}
+
 static void fill_divisors(const struct rope *rope, uint8_t *bytes)
 {
     for (uint32_t pair = 0; pair < rope->dimensions / 2; pair++) {
-        double turn_count = rope->original_context * pow(rope->theta, -2.0 * pair / rope->dimensions) / (2 * M_PI);
-        double fast =
-            (turn_count - rope->low_frequency_factor) / (rope->high_frequency_factor - rope->low_frequency_factor);
-        fast = fmin(fmax(fast, 0), 1);
-        store_floats(TYPE_F32, &(float){(float)(1 / (fast + (1 - fast) / rope->factor))}, 1,
-                     bytes + pair * sizeof(float));
+        float divisor = rope->scaling == ROPE_LLAMA3                       ? llama3_divisor(rope, pair)
+                        : 2 * pair < rope->moving_share * rope->dimensions ? 1
+                                                                           : 1e30f;
+        store_floats(TYPE_F32, &divisor, 1, bytes + pair * sizeof(float));
+    }
+}
+
+/* Gives a row of noise its mean, and undoes what the loader will do to it. */
+static void adjust_row(const struct rows *rows, float mean, uint8_t *bytes)
+{
+    for (uint32_t i = 0; i < rows->width; i++, bytes += type_bytes(rows->type, 1)) {
+        float value;
+        type_widen(rows->type, bytes, 1, &value);
+        value += mean;
+        if (rows->conversion == PLUS_ONE)
+            value -= 1;
+        else if (rows->conversion == NEGATED_EXP)
+            value = logf(fabsf(value));
+        else if (rows->conversion == OVER_ROOT_OF_WIDTH)
+            value *= sqrtf((float)rows->width);
+        store_floats(rows->type, &value, 1, bytes);
     }
 }
 
@@ -182,7 +180,7 @@ static float dot(const float *a, const float *b, uint32_t count)
 static void widen_first_row(struct random_model *model, enum role role, uint32_t layer, uint8_t *stored, float *values)
 {
     enum weight_type type = type_of(model, role, layer);
-    noise_row(type, model->shape->width, rms_of(model, role), row_key(model, role, layer, 0, 0), stored);
+    noise_row(type, model->shape->width, rms_of(model, role, layer), row_key(model, role, layer, 0, 0), stored);
     type_widen(type, stored, model->shape->width, values);
 }
 
@@ -190,7 +188,8 @@ static void shape_router(struct random_model *model, const struct rows *rows, st
 {
     uint32_t width = rows->width;
     widen_first_row(model, ROLE_EMBEDDING, 0, space.stored, space.shared);
-    widen_first_row(model, ROLE_FFN_NORM, rows->layer, space.stored, space.row);
+    widen_first_row(model, model->shape->separate_inputs ? ROLE_ROUTER_NORM : ROLE_FFN_NORM, rows->layer, space.stored,
+                    space.row);
     float shared_rms = sqrtf(dot(space.shared, space.shared, width) / (float)width);
     float noise_rms = 1 / sqrtf(dot(space.row, space.row, width) * (1 - NOISE_KINSHIP * NOISE_KINSHIP));
     for (uint32_t i = 0; i < width; i++)
@@ -227,7 +226,7 @@ static status fill_local_router(struct random_model *model, const struct rows *r
 
 static void fill_scales(const struct random_model *model, const struct rows *rows, uint8_t *bytes)
 {
-    float rms = rms_of(model, rows->role);
+    float rms = rms_of(model, rows->role, rows->layer);
     size_t row_bytes =
         (size_t)rows->width * component_spelling((struct quantized_types){0}, rows->type, rows->component).item_bytes;
     for (uint32_t row = rows->first; row < rows->first + rows->count; row++, bytes += row_bytes) {
@@ -250,14 +249,17 @@ static status fill(void *context, const struct rows *rows, uint8_t *bytes, struc
         fill_scales(model, rows, bytes);
         return OK;
     }
-    if (rows->role == ROLE_ROUTER && model->local_routing && type_infos[rows->type].form == FORM_F32)
+    if (rows->role == ROLE_ROUTER && model->character.local_routing && type_infos[rows->type].form == FORM_F32)
         return fill_local_router(model, rows, bytes, error);
 
-    float rms = rms_of(model, rows->role);
-    bool related = rows->role == ROLE_EMBEDDING && model->local_routing;
+    struct magnitude magnitude = magnitude_of(&model->character, rows->role, rows->layer);
+    bool related = rows->role == ROLE_EMBEDDING && model->character.local_routing;
     for (uint32_t row = rows->first; row < rows->first + rows->count; row++) {
         uint64_t key = row_key(model, rows->role, rows->layer, rows->expert, row);
-        noise_relative(rows->type, rows->width, rms, related ? row_key(model, rows->role, 0, 0, 0) : key, key, bytes);
+        noise_relative(rows->type, rows->width, magnitude.rms, related ? row_key(model, rows->role, 0, 0, 0) : key, key,
+                       bytes);
+        if (type_is_float(rows->type) && role_infos[rows->role].use == USE_VECTOR)
+            adjust_row(rows, magnitude.mean, bytes);
         bytes += type_bytes(rows->type, rows->width);
     }
     return OK;
@@ -269,17 +271,32 @@ static status declare_extras(void *context, struct writer *writer, struct error 
     return vocabulary_declare(writer, model->format, model->shape->vocabulary_size, error);
 }
 
+static status choose_types(const struct recipe *recipe, struct random_model *model, struct error *error)
+{
+    const char *expert_type = recipe->expert_type ? recipe->expert_type : recipe->type;
+    struct naming naming = naming_for_writing(recipe->family, model->format, false);
+    bool in_blocks = role_name(&naming, ROLE_EXPERT_UP, 0)->in_blocks;
+    TRY(choose_type(recipe->type, model->format, &model->trunk, error));
+    TRY(choose_type(in_blocks && !recipe->expert_type ? "MXFP4_PACKED" : expert_type, model->format, &model->experts,
+                    error));
+    if (in_blocks &&
+        (model->experts.type != TYPE_MXFP4_PACKED || (!model->trunk.mixed_count && !type_is_float(model->trunk.type))))
+        return MISUSE(error,
+                      "A folder of %s has MXFP4_PACKED experts, and floats for the rest. Leave out --expert-type, and "
+                      "give --type F32, F16 or BF16.",
+                      recipe->family->name);
+    return OK;
+}
+
 status synth_random(const struct recipe *recipe, const struct destination *destination, struct error *error)
 {
     const struct preset *preset = &recipe->preset;
-    struct random_model model = {.format = destination_format(destination),
-                                 .seed = recipe->seed,
-                                 .tied = preset->tied,
-                                 .local_routing = preset->published && preset->shape.expert_count > 0};
-    TRY(choose_type(recipe->type, model.format, &model.trunk, error));
-    TRY(choose_type(recipe->expert_type ? recipe->expert_type : recipe->type, model.format, &model.experts, error));
-    struct assembly assembly = {recipe->family, preset->shape, preset->tied, &model, type_of, declare_extras, fill};
+    struct random_model model = {.format = destination_format(destination), .seed = recipe->seed};
+    TRY(choose_types(recipe, &model, error));
+    struct assembly assembly = {recipe->family, preset->shape, preset->tied,   preset->wrapped,
+                                &model,         type_of,       declare_extras, fill};
     shape_complete(recipe->family, model.format, &assembly.shape);
     model.shape = &assembly.shape;
+    model.character = (struct character){model.shape, preset->tied, preset->published && model.shape->expert_count > 0};
     return assemble(&assembly, destination, error);
 }

@@ -143,9 +143,10 @@ static status write_mixture(struct upcycling *upcycling, uint32_t expert_count, 
         return FAIL(error, "%s is quantized, so its units cannot be reordered. Give --upcycle the original in floats.",
                     checkpoint->name);
     TRY(blueprint_read(checkpoint, &upcycling->dense, error));
-    struct assembly assembly = {
-        &mixtral_family, upcycling->dense.shape, settings_tied(checkpoint), upcycling, type_of, carry_tokenizer, fill,
-    };
+    bool tied =
+        settings_tied(&(struct reading){.checkpoint = checkpoint, .naming = naming_of(checkpoint, &llama_family)});
+    struct assembly assembly = {&mixtral_family, upcycling->dense.shape, tied, false, upcycling,
+                                type_of,         carry_tokenizer,        fill};
     assembly.shape.expert_count = expert_count;
     assembly.shape.top_k = MIN(expert_count, 2);
     status result = assemble(&assembly, destination, error);

@@ -108,16 +108,18 @@ static uint64_t weights_hash(const struct recipe *recipe, const char *name, uint
 Test(blueprint, every_way_to_store_experts_gives_the_same_matrices)
 {
     static const struct tensor_name fused[] = {
-        {ROLE_ROUTER, ALONE, {NULL, "model.layers.#.mlp.gate.weight"}},
-        {ROLE_EXPERT_GATE, FUSED_FIRST, {"blk.#.ffn_gate_up_exps.weight", "model.layers.#.mlp.experts.gate_up_proj"}},
-        {ROLE_EXPERT_UP, FUSED_SECOND, {"blk.#.ffn_gate_up_exps.weight", "model.layers.#.mlp.experts.gate_up_proj"}},
-        {ROLE_EXPERT_DOWN, STACKED, {NULL, "model.layers.#.mlp.experts.down_proj"}},
+        {NAME(ROLE_ROUTER, ALONE, NULL, "model.layers.#.mlp.gate.weight")},
+        {NAME(ROLE_EXPERT_GATE, FUSED_FIRST, "blk.#.ffn_gate_up_exps.weight",
+              "model.layers.#.mlp.experts.gate_up_proj")},
+        {NAME(ROLE_EXPERT_UP, FUSED_SECOND, "blk.#.ffn_gate_up_exps.weight",
+              "model.layers.#.mlp.experts.gate_up_proj")},
+        {NAME(ROLE_EXPERT_DOWN, STACKED, NULL, "model.layers.#.mlp.experts.down_proj")},
         {0},
     };
     static const struct tensor_name apart[] = {
-        {ROLE_EXPERT_GATE, ALONE, {"blk.#.ffn_gate.#.weight"}},
-        {ROLE_EXPERT_UP, ALONE, {"blk.#.ffn_up.#.weight"}},
-        {ROLE_EXPERT_DOWN, ALONE, {"blk.#.ffn_down.#.weight"}},
+        {NAME(ROLE_EXPERT_GATE, ALONE, "blk.#.ffn_gate.#.weight")},
+        {NAME(ROLE_EXPERT_UP, ALONE, "blk.#.ffn_up.#.weight")},
+        {NAME(ROLE_EXPERT_DOWN, ALONE, "blk.#.ffn_down.#.weight")},
         {0},
     };
     struct recipe recipe = small_recipe("mixtral", "F32");

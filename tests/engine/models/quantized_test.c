@@ -93,7 +93,7 @@ static void check_example(const json_t *example, uint32_t row_count)
     quantization_read(model.checkpoint, &quantization, &objections);
     refuse_types(model.checkpoint, &quantization, &objections);
     struct claims *claims = claims_create(model.checkpoint, &quantization);
-    struct wanted_weight wanted = {{"m.weight"}, {2, {row_count, width}}, ALONE, false};
+    struct wanted_weight wanted = {&(struct tensor_name){.role = ROLE_QUERY}, {"m.weight"}, {2, {row_count, width}}};
     struct holding holding;
     bool usable = claims_take(claims, &wanted, &holding);
     claims_report(claims, &objections);
@@ -174,7 +174,7 @@ static void expect_as_widened(const struct recipe *recipe)
     struct opened model = open_folder("model");
     ASSERT_OK(blueprint_read(model.checkpoint, &model.blueprint, &error));
     cr_assert_eq(blueprint_matrix(&model.blueprint, ROLE_QUERY, 0, 0)->type, type_named(recipe->type));
-    struct assembly assembly = {recipe->family, model.blueprint.shape, recipe->preset.tied, &model,
+    struct assembly assembly = {recipe->family, model.blueprint.shape, recipe->preset.tied, false, &model,
                                 as_floats,      declare_vocabulary,    fill_widened};
     ASSERT_OK(assemble(&assembly, &(struct destination){.path = widened.text}, &error));
     close_folder(&model);
