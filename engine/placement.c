@@ -28,8 +28,8 @@ static status place_on_card(sluice_model *model, const sluice_options *options, 
                             uint64_t peak_before_bytes, struct error *error)
 {
     TRY(cuda_backend_open(card, &model->backend, error));
-    for (enum weight_type type = model->backend->type_count; type < TYPE_COUNT; type++)
-        if (model->weights.types >> type & 1)
+    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+        if (model->weights.types >> type & 1 && !backend_has_type(model->backend, type))
             return FAIL(error, "The GPU has no kernels for this model's %s weights. Give --gpu off.",
                         type_infos[type].name);
     if (model->kv_type >= model->backend->kv_type_count)

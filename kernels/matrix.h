@@ -22,8 +22,8 @@ struct scales {
 /* Kernels widen whole rows of FP8 and NVFP4_PACKED in their scratch memory. */
 enum { SCALED_FLOAT_WIDTH_LIMIT = 120 * 1024 };
 
-/* On the CPU the rows may start at any address; elsewhere the first is aligned to 256 bytes, and `row_bytes` is whole
- * blocks. Kernels read nothing outside them. */
+/* On the CPU the rows may start at any address; elsewhere each starts a whole number of blocks after a multiple of 16
+ * bytes. Kernels read nothing outside them. */
 struct matrix {
     const void *data;
     enum weight_type type;

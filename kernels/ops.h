@@ -173,11 +173,16 @@ struct backend_ops {
 struct backend {
     const struct backend_ops *ops;
     char name[96];          /* for people: "AVX2, 8 threads", "NVIDIA GeForce RTX 3050" */
-    unsigned type_count;    /* it multiplies by the weight types below this */
+    uint32_t types;         /* a bit for each weight type that it multiplies by */
     unsigned kv_type_count; /* it attends over the KV types below this */
     uint64_t host_bytes;    /* the most host memory that it may yet touch for itself */
     uint64_t device_bytes;  /* free memory of its own when it opened; 0 if it computes in host memory */
 };
+
+static inline bool backend_has_type(const struct backend *backend, enum weight_type type)
+{
+    return backend->types >> type & 1;
+}
 
 /* `isa` is a name from kernels/cpu/isa.c; NULL takes the best that this processor runs, and one that it cannot run is
  * an error. The calling thread is one of the `thread_count`. */

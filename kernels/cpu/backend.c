@@ -82,7 +82,7 @@ status cpu_backend_open(const char *isa, unsigned thread_count, struct numa_choi
     struct cpu *cpu = malloc(sizeof *cpu);
     if (!cpu)
         return FAIL_NO_MEMORY(error);
-    *cpu = (struct cpu){.backend = {.ops = &cpu_ops, .type_count = TYPE_COUNT, .kv_type_count = KV_TYPE_COUNT},
+    *cpu = (struct cpu){.backend = {.ops = &cpu_ops, .types = (1u << TYPE_COUNT) - 1, .kv_type_count = KV_TYPE_COUNT},
                         .products = set->products,
                         .vectors = set->vectors,
                         .thread_count = thread_count};

@@ -147,7 +147,7 @@ status cuda_backend_open(unsigned number, backend **backend, error *error)
     if (!card)
         return FAIL_NO_MEMORY(error);
     card->backend.ops = &operations;
-    card->backend.type_count = COMMON_TYPE_COUNT;
+    card->backend.types = (1u << COMMON_TYPE_COUNT) - 1;
     card->backend.kv_type_count = KV_F16 + 1;
     card->number = (int)number;
     if (start(card, error) != OK) {

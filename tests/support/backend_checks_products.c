@@ -35,7 +35,7 @@ static struct matrix put_matrix(struct trial *trial, enum weight_type type, cons
     size_t step = shape->gaps ? 2 : 1, weight_count = ((shape->row_count - 1) * step + 1) * shape->width;
     size_t skew = random_below(trial, 8), bytes = type_bytes(type, weight_count);
     if (trial->backend->device_bytes > 0)
-        skew = 0;
+        skew *= type_infos[type].block_bytes;
     uint8_t *host = calloc(skew + bytes, 1);
     random_weights(trial->seed++, type, host + skew, weight_count);
     const uint8_t *data = trial_put(trial, host, skew + bytes);
@@ -150,10 +150,18 @@ static void check_product(struct backend *backend, struct product_case shape)
                   shape.row_count, shape.width, shape.token_count);
 }
 
+/* The first type that the back end has, counting round from `number`. */
+static enum weight_type type_from(const struct backend *backend, uint32_t number)
+{
+    while (!backend_has_type(backend, number % TYPE_COUNT))
+        number++;
+    return number % TYPE_COUNT;
+}
+
 static void check_product_type(struct backend *backend, enum weight_type type)
 {
     uint32_t block = type_infos[type].block_weights, odd_width = block == 256 ? 768 : block > 1 ? 160 : 83;
-    enum weight_type other = (type + 4) % backend->type_count;
+    enum weight_type other = type_from(backend, type + 4);
     const struct product_case cases[] = {
         {type, NO_GATE, 1, block, .token_count = 1},
         {type, NO_GATE, 97, odd_width, .token_count = 1},
@@ -169,10 +177,9 @@ static void check_product_type(struct backend *backend, enum weight_type type)
 /* As an MoE block asks: many experts, some without a token. */
 static void check_product_list(struct backend *backend)
 {
-    assert(backend->type_count > 0);
     struct product_case cases[150];
     for (uint32_t i = 0; i < COUNT_OF(cases); i++) {
-        enum weight_type type = i % backend->type_count;
+        enum weight_type type = type_from(backend, i);
         cases[i] = (struct product_case){type,
                                          i % 4 == 0 ? type : NO_GATE,
                                          1 + scramble(i) % 40,
@@ -198,14 +205,15 @@ static void check_biases_and_activations(struct backend *backend)
          .biases = true, .interleaved = true, .activation = ACTIVATION_CLAMPED},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        if (cases[i].type < backend->type_count)
+        if (backend_has_type(backend, cases[i].type))
             check_product(backend, cases[i]);
 }
 
 void check_backend_products(struct backend *backend)
 {
-    for (enum weight_type type = 0; type < backend->type_count; type++)
-        check_product_type(backend, type);
+    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+        if (backend_has_type(backend, type))
+            check_product_type(backend, type);
     check_product_list(backend);
     check_biases_and_activations(backend);
     check_product(backend, (struct product_case){TYPE_Q8_0, TYPE_Q4_0, 131, 32, .token_count = 301, .picks = true});
@@ -240,7 +248,9 @@ static void play_transposed(struct trial *trial, const void *parameters)
 
 void check_backend_transposed_products(struct backend *backend)
 {
-    for (enum weight_type type = 0; type < backend->type_count; type++) {
+    for (enum weight_type type = 0; type < TYPE_COUNT; type++) {
+        if (!backend_has_type(backend, type))
+            continue;
         uint32_t block = type_infos[type].block_weights, odd_width = block == 256 ? 512 : block == 32 ? 160 : 176;
         const struct product_case cases[] = {
             {type, NO_GATE, 48, odd_width, .token_count = 1, .picks = true},

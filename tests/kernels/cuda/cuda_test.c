@@ -112,8 +112,8 @@ Test(cuda, whole_experts_of_real_size_equal_the_reference)
 {
     open_card();
     static const uint32_t token_counts[] = {1, 4, 5, 37};
-    for (enum weight_type type = 0; type < card->type_count; type++)
-        for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
+    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+        for (size_t i = 0; backend_has_type(card, type) && i < COUNT_OF(token_counts); i++) {
             struct expert_case shape = {type, 2048 + type_infos[type].block_weights * (i % 2), 768, token_counts[i]};
             trial_compare(card, play_expert, &shape, "%s, %u tokens", type_infos[type].name, shape.token_count);
         }
