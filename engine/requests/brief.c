@@ -119,6 +119,14 @@ static status ban_opener(struct brief *brief, const sluice_model *model, const c
     return result;
 }
 
+static bool leaves_reasoning_to_model(const struct prompt *prompt)
+{
+    const struct layout *layout = prompt->format.layout;
+    if (!layout || prompt->is_reasoning || (has_messages(layout) && prompt->is_continued))
+        return false;
+    return !ends_with_tag(trim_blanks(buffer_span(&prompt->rendered.text)), layout->reasoning_close);
+}
+
 static status read_conversation(struct brief *brief, const sluice_model *model, const sluice_ask *ask,
                                 struct error *error)
 {
@@ -127,13 +135,14 @@ static status read_conversation(struct brief *brief, const sluice_model *model, 
     const struct call_syntax *syntax = format.calls ? format.calls : &json_call_syntax;
     format.calls = brief->toolbox.count && ask->tool_choice != SLUICE_TOOLS_NONE ? syntax : NULL;
     brief->rules.format = format;
-    brief->rules.starts_reasoning = brief->prompt.is_reasoning && format.reasoning_open;
+    brief->rules.starts_reasoning = brief->prompt.is_reasoning;
     brief->rules.reasoning_as_text = ask->reasoning_as_text;
 
-    struct span prompt = trim_blanks(buffer_span(&brief->prompt.rendered.text));
-    bool is_off = (ask->reasoning && !strcmp(ask->reasoning, "none")) || ends_with_tag(prompt, format.reasoning_close);
-    brief->may_open_reasoning = format.reasoning_open && !brief->rules.starts_reasoning && !is_off;
-    return brief->toolbox.count && !format.calls ? ban_opener(brief, model, syntax->openers[0], error) : OK;
+    bool is_off = ask->reasoning && !strcmp(ask->reasoning, "none"), bars_calls = brief->toolbox.count && !format.calls;
+    brief->may_open_reasoning = !is_off && leaves_reasoning_to_model(&brief->prompt);
+    brief->owes_header = has_messages(format.layout) && !brief->prompt.is_continued;
+    brief->is_steered = brief->owes_header && (is_off || bars_calls || ask->reasoning_budget);
+    return bars_calls && syntax->openers[0] ? ban_opener(brief, model, syntax->openers[0], error) : OK;
 }
 
 static status copy_tokens(struct brief *brief, const sluice_ask *ask, struct error *error)

@@ -13,6 +13,8 @@ struct brief {
 
     struct reply_rules rules;
     bool may_open_reasoning; /* the prompt has left that to the model */
+    bool owes_header;        /* the answer is a message whose header the model has yet to write */
+    bool is_steered;         /* and a grammar must hold that header, to keep the model from reasoning or calling */
     json_t *schema;          /* of the text, or NULL */
     bool requires_call;      /* to `named_tool` unless that is NULL */
     const struct tool *named_tool;

@@ -8,7 +8,7 @@ static rule describe_calls(struct grammar *grammar, const struct brief *brief)
     rule call = syntax->describe(grammar, brief->named_tool ? brief->named_tool : &brief->toolbox.tools[0]);
     for (size_t i = 1; !brief->named_tool && i < brief->toolbox.count; i++)
         call = grammar_choice(grammar, RULES(call, syntax->describe(grammar, &brief->toolbox.tools[i])));
-    if (!brief->rules.single_call) {
+    if (!brief->rules.single_call && !syntax->ends_reply) {
         rule further = grammar_sequence(grammar, RULES(tag_rule(grammar, syntax->between), call));
         call = grammar_sequence(grammar, RULES(call, grammar_repeat(grammar, further, 0, UNBOUNDED)));
     }
@@ -17,23 +17,31 @@ static rule describe_calls(struct grammar *grammar, const struct brief *brief)
 
 static rule describe_answer(struct grammar *grammar, const struct brief *brief)
 {
+    const struct reply_format *format = &brief->rules.format;
     if (brief->requires_call)
         return describe_calls(grammar, brief);
-    rule text = grammar_json(grammar, brief->schema, brief->schema);
-    return brief->rules.format.calls ? grammar_choice(grammar, RULES(text, describe_calls(grammar, brief))) : text;
+    rule text = tag_rule(grammar, brief->owes_header ? format->layout->answer_open : "");
+    if (brief->schema)
+        text = grammar_sequence(grammar, RULES(text, grammar_json(grammar, brief->schema, brief->schema)));
+    if (!format->calls)
+        return text;
+    rule calls = brief->schema ? describe_calls(grammar, brief) : tag_rule(grammar, format->layout->aside_open);
+    return grammar_choice(grammar, RULES(text, calls));
 }
 
 static rule describe_reply(struct grammar *grammar, const struct brief *brief)
 {
-    const struct reply_format *format = &brief->rules.format;
+    const struct layout *layout = brief->rules.format.layout;
     rule answer = describe_answer(grammar, brief);
     if (!brief->rules.starts_reasoning && !brief->may_open_reasoning)
         return answer;
-    rule reasoned = grammar_sequence(grammar, RULES(grammar_text_through(grammar, span_of(format->reasoning_close)),
-                                                    grammar_repeat(grammar, tag_rule(grammar, "\n"), 0, 2), answer));
+    rule gap = has_messages(layout) ? tag_rule(grammar, layout->message_open)
+                                    : grammar_repeat(grammar, tag_rule(grammar, "\n"), 0, 2);
+    rule reasoned =
+        grammar_sequence(grammar, RULES(grammar_text_through(grammar, span_of(layout->reasoning_close)), gap, answer));
     if (brief->rules.starts_reasoning)
         return reasoned;
-    reasoned = grammar_sequence(grammar, RULES(tag_rule(grammar, format->reasoning_open), reasoned));
+    reasoned = grammar_sequence(grammar, RULES(tag_rule(grammar, layout->reasoning_open), reasoned));
     return grammar_choice(grammar, RULES(reasoned, answer));
 }
 
@@ -54,7 +62,7 @@ static status get_token_tree(sluice_model *model, struct token_tree **tree, stru
 status constraint_create(struct constraint *constraint, sluice_model *model, const struct brief *brief,
                          struct error *error)
 {
-    if (!brief->rules.is_constrained)
+    if (!brief->rules.is_constrained && !brief->is_steered)
         return OK;
     struct token_tree *tree;
     TRY(get_token_tree(model, &tree, error));

@@ -1,4 +1,5 @@
-/* The grammar that a schema or a required call puts on a reply. It spans the reasoning too, but leaves that free. */
+/* The grammar that a schema or a required call puts on a reply. It spans the reasoning too, but leaves that free.
+ * For a reply that is only steered, it ends where the answer begins. */
 #pragma once
 
 #include "engine/requests/brief.h"

@@ -30,7 +30,9 @@ status generation_init(struct generation *generation, sluice_model *model, const
     TRY((status)sluice_sampler_create(model, sampling, &generation->sampler, (sluice_error *)(void *)error));
     if (brief->wants_logprobs && !(generation->logprobs = calloc(sluice_vocabulary_size(model), sizeof(float))))
         return FAIL_NO_MEMORY(error);
-    return constraint_create(&generation->constraint, model, brief, error);
+    TRY(constraint_create(&generation->constraint, model, brief, error));
+    generation->matcher = generation->constraint.matcher;
+    return OK;
 }
 
 void generation_free(struct generation *generation)
@@ -44,15 +46,19 @@ void generation_free(struct generation *generation)
 
 static bool is_reasoning(const struct generation *generation)
 {
-    return generation->parser.phase == REPLY_REASONING;
+    return generation->parser.phase == REPLY_REASONING && !generation->parser.holds_header;
+}
+
+static bool is_known_tag(const struct generation *generation, struct span piece)
+{
+    return reply_parser_sight_tag(&generation->parser, piece) == SIGHTING_WHOLE;
 }
 
 /* Control tokens add nothing to a reply, unless they are its tags. */
 static struct span shown_bytes(const struct generation *generation, int32_t token)
 {
     struct span piece = tokenizer_piece(generation->model->tokenizer, token);
-    bool is_hidden = tokenizer_is_control(generation->model->tokenizer, token) &&
-                     !reply_parser_knows_tag(&generation->parser, piece);
+    bool is_hidden = tokenizer_is_control(generation->model->tokenizer, token) && !is_known_tag(generation, piece);
     return is_hidden ? span_of("") : piece;
 }
 
@@ -71,7 +77,7 @@ static status finish(struct generation *generation, int reason, struct error *er
 /* Adds a token that the grammar has accepted to the reply, and to the batch if the reply goes on. */
 static status take(struct generation *generation, const sluice_event *event, struct span bytes, struct error *error)
 {
-    struct matcher *matcher = generation->constraint.matcher;
+    struct matcher *matcher = generation->matcher;
     sluice_progress *counts = &generation->counts;
     bool was_reasoning = is_reasoning(generation);
     TRY(event_queue_put(generation->events, event, error));
@@ -79,7 +85,10 @@ static status take(struct generation *generation, const sluice_event *event, str
     counts->output_tokens++;
     counts->reasoning_tokens += was_reasoning || is_reasoning(generation);
 
-    if (reply_parser_is_done(&generation->parser) || (matcher && matcher_is_finished(matcher)))
+    bool is_matched = matcher && matcher_is_finished(matcher), is_constrained = generation->brief->rules.is_constrained;
+    if (!is_constrained && (is_matched || generation->parser.phase == REPLY_ANSWERING || generation->parser.holds_call))
+        generation->matcher = NULL; /* it had only to steer the reply this far */
+    if (reply_parser_is_done(&generation->parser) || (is_constrained && is_matched))
         return finish(generation, SLUICE_FINISH_END, error);
     if (counts->output_tokens == generation->brief->max_tokens)
         return finish(generation, SLUICE_FINISH_LIMIT, error);
@@ -94,8 +103,8 @@ static status take(struct generation *generation, const sluice_event *event, str
 /* Takes tokens for as long as the reply goes on and the grammar agrees. */
 static status impose(struct generation *generation, const int32_t *tokens, size_t count, struct error *error)
 {
-    struct matcher *matcher = generation->constraint.matcher;
     for (size_t i = 0; i < count && !generation->counts.finish; i++) {
+        struct matcher *matcher = generation->matcher;
         struct span bytes = shown_bytes(generation, tokens[i]);
         if ((uint32_t)tokens[i] >= sluice_vocabulary_size(generation->model) || !bytes.size ||
             (matcher && !matcher_accept(matcher, bytes)))
@@ -112,12 +121,19 @@ static status encode(const struct generation *generation, struct span text, int3
                             error);
 }
 
+/* Where a header is due, a grammar sees to it that this opens no more reasoning. Without one, the answer is opened. */
 static status close_reasoning(struct generation *generation, struct error *error)
 {
-    char text[64];
+    const struct reply_format *format = &generation->brief->rules.format;
+    const struct layout *layout = format->layout;
+    char text[128];
     int32_t *tokens;
     size_t count;
-    snprintf(text, sizeof text, "\n%s", generation->brief->rules.format.reasoning_close);
+    if (has_messages(layout))
+        snprintf(text, sizeof text, "%s%s%s", layout->reasoning_close, layout->message_open,
+                 generation->matcher ? "" : layout->answer_open);
+    else
+        snprintf(text, sizeof text, "%s%s", format->is_tight ? "" : "\n", layout->reasoning_close);
     TRY(encode(generation, span_of(text), &tokens, &count, error));
     status result = impose(generation, tokens, count, error);
     free(tokens);
@@ -136,10 +152,19 @@ static bool spells_exactly(const struct generation *generation, const int32_t *t
     return text.size == 0;
 }
 
+/* Tags may start alike, and what they share must not be spelled out of ordinary tokens. */
+static struct span before_partial_tag(const struct generation *generation, struct span text)
+{
+    for (size_t at = 0; at < text.size; at++)
+        if (reply_parser_sight_tag(&generation->parser, span_from(text, at)) == SIGHTING_PART)
+            return span_part(text, 0, at);
+    return text;
+}
+
 /* The last token is left to the model, which may prefer a longer one that reaches past the forced bytes. */
 static status follow_grammar(struct generation *generation, struct error *error)
 {
-    struct span forced = matcher_forced(generation->constraint.matcher);
+    struct span forced = before_partial_tag(generation, matcher_forced(generation->matcher));
     if (forced.size < 2)
         return OK;
     int32_t *tokens;
@@ -158,7 +183,7 @@ static status add_imposed(struct generation *generation, struct error *error)
     if (is_reasoning(generation) && budget && generation->counts.reasoning_tokens >= budget &&
         !generation->parser.holds_call)
         TRY(close_reasoning(generation, error));
-    return generation->constraint.matcher && !is_reasoning(generation) ? follow_grammar(generation, error) : OK;
+    return generation->matcher && !is_reasoning(generation) ? follow_grammar(generation, error) : OK;
 }
 
 /* ---- The model's choice ---- */
@@ -191,9 +216,13 @@ static status choose_freely(struct generation *generation, const sluice_sequence
 {
     int32_t token;
     TRY(sample(generation, sequence, logits, &token, error));
-    if (sluice_token_is_end(generation->model, token) && !generation->brief->ignore_end)
-        return finish(generation, SLUICE_FINISH_END, error);
-    return take_sampled(generation, token, shown_bytes(generation, token), error);
+    struct span bytes = shown_bytes(generation, token);
+    if (!sluice_token_is_end(generation->model, token) || generation->brief->ignore_end)
+        return take_sampled(generation, token, bytes, error);
+    /* The token that ends the reply may also close a call. */
+    if (generation->parser.holds_call && is_known_tag(generation, bytes))
+        TRY(reply_parser_feed(&generation->parser, bytes, error));
+    return finish(generation, SLUICE_FINISH_END, error);
 }
 
 /* The grammar allows nearly anything here, so a mask is worth its time only once a token has been refused. A model
@@ -206,13 +235,13 @@ static status try_reasoning(struct generation *generation, const sluice_sequence
     if (sluice_token_is_end(generation->model, token))
         return close_reasoning(generation, error);
     struct span bytes = shown_bytes(generation, token);
-    return matcher_accept(generation->constraint.matcher, bytes) ? take_sampled(generation, token, bytes, error) : OK;
+    return matcher_accept(generation->matcher, bytes) ? take_sampled(generation, token, bytes, error) : OK;
 }
 
 static status choose_within_grammar(struct generation *generation, const sluice_sequence *sequence, float *logits,
                                     struct error *error)
 {
-    struct matcher *matcher = generation->constraint.matcher;
+    struct matcher *matcher = generation->matcher;
     if (is_reasoning(generation))
         TRY(try_reasoning(generation, sequence, logits, error));
     if (generation->batch.size || generation->counts.finish)
@@ -244,7 +273,7 @@ status generation_step(struct generation *generation, const sluice_sequence *seq
     for (size_t i = 0; i < brief->biases.size / sizeof *biases; i++)
         logits[biases[i].token] += biases[i].logit;
 
-    TRY(generation->constraint.matcher ? choose_within_grammar(generation, sequence, logits, error)
-                                       : choose_freely(generation, sequence, logits, error));
+    TRY(generation->matcher ? choose_within_grammar(generation, sequence, logits, error)
+                            : choose_freely(generation, sequence, logits, error));
     return generation->counts.finish ? OK : add_imposed(generation, error);
 }

@@ -14,6 +14,7 @@ struct generation {
     struct event_queue *events;
     sluice_sampler *sampler;
     struct constraint constraint;
+    struct matcher *matcher; /* the constraint's, for as long as it holds the reply */
     struct reply_parser parser;
     float *logprobs; /* NULL unless they are wanted */
     sluice_candidate alternatives[SLUICE_ALTERNATIVE_LIMIT];

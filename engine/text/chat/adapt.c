@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "engine/text/chat/rounds.h"
 #include "engine/text/chat/tool_text.h"
 #include "engine/text/chat/values.h"
 
@@ -33,10 +34,12 @@ static status adapt_calls(json_t *message, const struct quirks *quirks, struct r
 {
     json_t *calls = json_object_get(message, "tool_calls");
     bool is_null = json_is_null(json_object_get(message, "content"));
-    if (quirks->hides_calls && (!quirks->may_lose_calls || format.calls == &json_call_syntax || is_null))
+    if (quirks->hides_calls && (!quirks->is_bare || format.calls == &json_call_syntax || is_null))
         return write_calls(message, format, error);
     for (size_t i = 0; quirks->needs_short_ids && i < json_array_size(calls); i++)
         TRY(shorten_id(json_array_get(calls, i), "id", error));
+    if (quirks->needs_text_arguments)
+        TRY(write_arguments(message, error));
     if (quirks->needs_null && text_at(message, "content").size == 0)
         return put(message, "content", json_null(), error);
     return is_null && quirks->rejects_null ? put(message, "content", json_string(""), error) : OK;
@@ -50,11 +53,26 @@ static status rename_reasoning(json_t *message, const char *key, struct error *e
     return reasoning && !is_taken ? put(message, key, shared(reasoning), error) : OK;
 }
 
+/* The text then follows the reasoning, as it did in the reply. */
+static status fold_preamble(json_t *message, struct error *error)
+{
+    struct span reasoning = text_at(message, "reasoning_content"), text = text_at(message, "content");
+    if (!json_object_get(message, "tool_calls") || !text.size)
+        return OK;
+    TRY(put(message, "reasoning_content",
+            json_pack("s%++%", reasoning.bytes, reasoning.size, reasoning.size ? "\n\n" : "", text.bytes, text.size),
+            error));
+    json_object_del(message, "reasoning");
+    return put(message, "content", json_string(""), error);
+}
+
 static status adapt_message(json_t *message, const struct quirks *quirks, struct reply_format format,
                             struct error *error)
 {
     if (quirks->lacks_developer && has_role(message, "developer"))
         TRY(put(message, "role", json_string("system"), error));
+    if (quirks->lacks_preamble && !quirks->is_bare)
+        TRY(fold_preamble(message, error));
     if (quirks->reasoning_key)
         TRY(rename_reasoning(message, quirks->reasoning_key, error));
     if (json_object_get(message, "tool_calls"))
@@ -98,18 +116,24 @@ static status lineup_join(struct lineup *lineup, const json_t *message, struct e
     return calls ? put(lineup->last, "tool_calls", shared(calls), error) : OK;
 }
 
+bool needs_lesson(const json_t *tools, const struct quirks *quirks, struct reply_format format)
+{
+    bool is_untold = quirks->lacks_tools || (quirks->hides_tools && !quirks->is_bare);
+    return json_array_size(tools) && is_untold && format.calls && format.calls->example;
+}
+
 /* Lays down the system messages that the conversation starts with, and sets `*count` to their number. */
 static status line_up_opening(struct lineup *lineup, json_t *messages, const json_t *tools, const struct quirks *quirks,
-                              size_t *count, struct error *error)
+                              struct reply_format format, size_t *count, struct error *error)
 {
     for (json_t *message; instructs(message = json_array_get(messages, *count)); ++*count)
         TRY(lineup->last && quirks->lacks_later_system ? lineup_join(lineup, message, error)
                                                        : lineup_add(lineup, shared(message), error));
     TRY(lineup_settle(lineup, error));
-    if (quirks->lacks_tools && json_array_size(tools)) {
+    if (needs_lesson(tools, quirks, format)) {
         if (!lineup->last)
             TRY(lineup_add(lineup, empty_message("system"), error));
-        TRY(write_lesson(tools, lineup->last, error));
+        TRY(write_lesson(tools, format.calls, lineup->last, error));
     }
     if (!quirks->lacks_system || !lineup->last)
         return OK;
@@ -130,10 +154,10 @@ static bool breaks_turns(const json_t *last, const json_t *message)
 }
 
 static status line_up(struct lineup *lineup, json_t *messages, const json_t *tools, const struct quirks *quirks,
-                      struct error *error)
+                      struct reply_format format, struct error *error)
 {
     size_t i = 0;
-    TRY(line_up_opening(lineup, messages, tools, quirks, &i, error));
+    TRY(line_up_opening(lineup, messages, tools, quirks, format, &i, error));
     if (quirks->needs_alternation && !has_role(lineup->last, "user") &&
         has_role(json_array_get(messages, i), "assistant"))
         TRY(lineup_add(lineup, empty_message("user"), error));
@@ -155,10 +179,12 @@ static status line_up(struct lineup *lineup, json_t *messages, const json_t *too
 status adapt_messages(json_t *messages, const json_t *tools, const struct quirks *quirks, struct reply_format format,
                       json_t *adapted, struct error *error)
 {
+    if (!quirks->is_bare)
+        TRY(adapt_rounds(messages, quirks, format, error));
     for (size_t i = 0; i < json_array_size(messages); i++)
         TRY(adapt_message(json_array_get(messages, i), quirks, format, error));
     struct lineup lineup = {.messages = adapted};
-    status result = line_up(&lineup, messages, tools, quirks, error);
+    status result = line_up(&lineup, messages, tools, quirks, format, error);
     free(lineup.joining.bytes);
     return result;
 }

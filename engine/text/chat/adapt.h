@@ -5,6 +5,9 @@
 #include "engine/text/chat/quirks.h"
 #include "engine/text/reply/syntax.h"
 
+/* Whether the opening system text gets a lesson on the tools, as the template does not list them. */
+bool needs_lesson(const json_t *tools, const struct quirks *quirks, struct reply_format format);
+
 /* Changes the messages of messages_tidy(), and appends those that remain to `adapted`. */
 status adapt_messages(json_t *messages, const json_t *tools, const struct quirks *quirks, struct reply_format format,
                       json_t *adapted, struct error *error);

@@ -17,6 +17,7 @@ static status open_form(struct form *form, const char *source, const char *name,
     form->source = source;
     form->quirks = quirks_of(form->template, source, variables);
     form->format = reply_format_of(span_of(source));
+    form->format.is_tight = form->quirks.is_reasoning_tight;
     if (form->quirks.lacks_tools)
         form->format.calls = &json_call_syntax;
     return OK;
@@ -36,7 +37,7 @@ static status open_forms(struct chat *chat, const struct checkpoint *checkpoint,
     if (sources->for_tools)
         TRY(open_form(&chat->for_tools, sources->for_tools, name, chat->variables, error));
     TRY(open_form(&chat->plain, sources->plain ? sources->plain : chatml, name, chat->variables, error));
-    chat->plain.quirks.may_lose_calls = chat->for_tools.quirks.may_lose_calls = !checkpoint;
+    chat->plain.quirks.is_bare = chat->for_tools.quirks.is_bare = !checkpoint;
     return OK;
 }
 

@@ -30,6 +30,7 @@ struct prompt {
     struct marked_text rendered;
     struct reply_format format; /* of the reply to expect */
     bool is_reasoning;          /* the prompt ends inside the reasoning, which it has opened */
+    bool is_continued;          /* it ends inside the text of the last message */
 };
 
 /* MISUSED if the conversation is at fault; the message names the field. Free the prompt after a failure too. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "engine/text/chat/tool_text.h"
 #include "engine/text/chat/values.h"
 
 /* Each text is a mark of its own, in digits, which come through any change of case. */
@@ -15,6 +16,7 @@
 #define ARGUMENT "73316"
 #define RESULT "73317"
 #define THOUGHT "73318"
+#define SECOND_ARGUMENT "73319"
 
 #define SYSTEM SAYS("system", SYSTEM_TEXT) ","
 #define ASKS SAYS("user", QUESTION)
@@ -25,13 +27,22 @@
     "{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"" QUESTION "\"}, " \
     "{\"type\": \"text\", \"text\": \"" FOLLOW_UP "\"}]}"
 
-#define ROUND_TRIP(id, fields)                                                                                   \
-    ASKS ",{\"role\": \"assistant\", " fields ", \"tool_calls\": [{\"id\": \"" id "\", \"type\": \"function\", " \
-         "\"function\": {\"name\": \"f\", \"arguments\": {\"a\": \"" ARGUMENT "\"}}}]},"                         \
-         "{\"role\": \"tool\", \"tool_call_id\": \"" id "\", \"content\": \"" RESULT "\"}"
-#define CALLS(fields) ROUND_TRIP("call00001", fields)
+#define CALL(id, argument)                                                                                            \
+    "{\"id\": \"" id "\", \"type\": \"function\", \"function\": {\"name\": \"f\", \"arguments\": {\"a\": \"" argument \
+    "\"}}}"
+#define CALLER(fields, calls) ",{\"role\": \"assistant\", " fields ", \"tool_calls\": [" calls "]}"
+#define RETURNS(id) ",{\"role\": \"tool\", \"tool_call_id\": \"" id "\", \"content\": \"" RESULT "\"}"
+#define ROUND(id, fields) CALLER(fields, CALL(id, ARGUMENT)) RETURNS(id)
+#define CALLS(fields) ASKS ROUND("call00001", fields)
+#define CALLS_TWO                                                                                                  \
+    ASKS CALLER(SILENTLY, CALL("call00001", ARGUMENT) "," CALL("call00002", SECOND_ARGUMENT)) RETURNS("call00001") \
+        RETURNS("call00002")
 #define SILENTLY "\"content\": \"\""
-#define THINKING_IN(key) CALLS(SILENTLY ", \"" key "\": \"" THOUGHT "\"")
+#define THOUGHT_IN(key) ", \"" key "\": \"" THOUGHT "\""
+#define THINKING_IN(key) CALLS(SILENTLY THOUGHT_IN(key))
+#define SAYING_AND_THINKING                                                                                          \
+    CALLS("\"content\": \"" ANSWER "\"" THOUGHT_IN("reasoning_content") THOUGHT_IN("thinking") THOUGHT_IN("reasonin" \
+                                                                                                          "g"))
 
 #define TOOL(fields) "[{\"type\": \"function\", \"function\": {\"name\": \"f" TOOL_NAME "\"" fields "}}]"
 #define WHOLE_TOOL                                                                           \
@@ -41,6 +52,7 @@
 struct probe {
     const struct jinja *template;
     const json_t *variables;
+    bool spells_arguments;
     struct marked_text output; /* of the last try; empty if that failed */
 };
 
@@ -48,8 +60,12 @@ static bool try_request(struct probe *probe, const char *request)
 {
     struct error unused;
     json_t *variables = json_loads(request, 0, NULL);
-    bool rendered =
-        json_object_update_missing(variables, (json_t *)probe->variables) == 0 &&
+    const json_t *messages = json_object_get(variables, "messages");
+    bool rendered = true;
+    for (size_t i = 0; probe->spells_arguments && i < json_array_size(messages); i++)
+        rendered &= write_arguments(json_array_get(messages, i), &unused) == OK;
+    rendered =
+        rendered && json_object_update_missing(variables, (json_t *)probe->variables) == 0 &&
         jinja_render(probe->template, &(struct jinja_setup){.variables = variables}, &probe->output, &unused) == OK;
     json_decref(variables);
     if (!rendered)
@@ -96,8 +112,38 @@ static const char *probe_reasoning_key(struct probe *probe)
     return RENDERS_WITH(probe, WHOLE_TOOL, THINKING_IN("reasoning")) && SHOWS(probe, THOUGHT) ? "reasoning" : NULL;
 }
 
+static void probe_reasoning(struct probe *probe, struct quirks *quirks)
+{
+    quirks->reasoning_key = probe_reasoning_key(probe);
+    if (!SHOWS(probe, THOUGHT))
+        return;
+    quirks->is_reasoning_tight = SHOWS(probe, THOUGHT "<");
+    bool shows_results = SHOWS(probe, RESULT);
+    RENDERS_WITH(probe, WHOLE_TOOL, SAYING_AND_THINKING);
+    quirks->lacks_preamble = shows_results && !SHOWS(probe, ANSWER, RESULT);
+}
+
+static bool shows_calls(struct probe *probe)
+{
+    return (RENDERS_WITH(probe, WHOLE_TOOL, CALLS(SILENTLY)) && SHOWS(probe, ARGUMENT)) ||
+           (RENDERS_WITH(probe, WHOLE_TOOL, CALLS("\"content\": null")) && SHOWS(probe, ARGUMENT));
+}
+
+static void probe_rounds(struct probe *probe, struct quirks *quirks)
+{
+    RENDERS_WITH(probe, WHOLE_TOOL, CALLS_TWO);
+    quirks->shows_one_call = SHOWS(probe, ARGUMENT) && !SHOWS(probe, SECOND_ARGUMENT);
+    RENDERS_WITH(probe, WHOLE_TOOL, CALLS(SILENTLY) ROUND("call00002", SILENTLY));
+    quirks->restarts_call_count = SHOWS(probe, RESULT, "f:0", ARGUMENT);
+}
+
 static void probe_tools(struct probe *probe, struct quirks *quirks)
 {
+    if (!shows_calls(probe)) {
+        probe->spells_arguments = true;
+        quirks->needs_text_arguments = shows_calls(probe);
+        probe->spells_arguments = quirks->needs_text_arguments;
+    }
     bool takes_tools = RENDERS_WITH(probe, WHOLE_TOOL, ASKS);
     quirks->hides_tools = takes_tools && !SHOWS(probe, TOOL_NAME);
     quirks->needs_whole_tools = takes_tools && !RENDERS_WITH(probe, TOOL(""), ASKS);
@@ -105,8 +151,7 @@ static void probe_tools(struct probe *probe, struct quirks *quirks)
     bool takes_calls = RENDERS_WITH(probe, WHOLE_TOOL, CALLS(SILENTLY)), showed_none = SHOWS(probe, "None");
     quirks->hides_calls = !SHOWS(probe, ARGUMENT);
     quirks->hides_results = !SHOWS(probe, RESULT);
-    quirks->needs_short_ids = takes_calls && !RENDERS_WITH(probe, WHOLE_TOOL, ROUND_TRIP("call_0123456789", SILENTLY));
-    quirks->reasoning_key = probe_reasoning_key(probe);
+    quirks->needs_short_ids = takes_calls && !RENDERS_WITH(probe, WHOLE_TOOL, ASKS ROUND("call_0123456789", SILENTLY));
 
     bool takes_null = RENDERS_WITH(probe, WHOLE_TOOL, CALLS("\"content\": null"));
     quirks->rejects_null = !takes_null || (SHOWS(probe, "None") && !showed_none);
@@ -123,6 +168,8 @@ struct quirks quirks_of(const struct jinja *template, const char *source, const 
         probe_roles(&probe, source, &quirks);
         quirks.lacks_parts = !RENDERS(&probe, ASKS_IN_PARTS) || !SHOWS(&probe, QUESTION FOLLOW_UP);
         probe_tools(&probe, &quirks);
+        probe_rounds(&probe, &quirks);
+        probe_reasoning(&probe, &quirks);
         quirks.lacks_tools = quirks.hides_calls && !strstr(source, "tools");
     }
     free(probe.output.text.bytes);

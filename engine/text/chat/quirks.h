@@ -15,11 +15,17 @@ struct quirks {
 
     bool lacks_tools; /* it knows nothing of them */
     bool hides_tools, hides_calls, hides_results;
-    bool may_lose_calls;    /* no model reads a bare template, so it drops what it would drop in jinja2 */
-    bool needs_whole_tools; /* each with a description and parameters */
-    bool needs_short_ids;   /* of nine letters and digits */
+    bool needs_whole_tools;    /* each with a description and parameters */
+    bool needs_short_ids;      /* of nine letters and digits */
+    bool needs_text_arguments; /* and no object */
+    bool shows_one_call;       /* of a message's */
+    bool lacks_preamble;       /* text beside reasoning and calls is refused, dropped or put after the results */
+    bool restarts_call_count;  /* it numbers the calls of each message from 0 */
 
     const char *reasoning_key; /* in place of reasoning_content */
+    bool is_reasoning_tight;   /* its closing tag follows at once */
+
+    bool is_bare; /* no model reads the prompt, so what the template would drop or misplace in jinja2 is left to it */
 };
 
 /* `variables` are those that every rendering gets. */

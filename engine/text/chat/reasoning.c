@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "engine/text/chat/values.h"
+#include "engine/text/reply/layout.h"
 #include "engine/text/unicode.h"
 
 /* Every template that takes an effort knows low, medium and high. */
@@ -58,8 +59,8 @@ static bool ends_with_own(const struct marked_text *marked, struct span tag)
 
 status reasoning_settle(const char *reasoning, struct prompt *prompt, struct error *error)
 {
-    const char *open = prompt->format.reasoning_open, *close = prompt->format.reasoning_close;
-    bool is_open = open && ends_with_own(&prompt->rendered, trimmed(span_of(open)));
+    const struct layout *layout = prompt->format.layout;
+    bool is_open = layout && ends_with_own(&prompt->rendered, span_of(layout->reasoning_open));
     prompt->is_reasoning = is_open && !is_none(reasoning);
     if (!is_open || prompt->is_reasoning)
         return OK;
@@ -67,7 +68,7 @@ status reasoning_settle(const char *reasoning, struct prompt *prompt, struct err
     struct buffer *text = &prompt->rendered.text;
     size_t has_lines = text->bytes[text->size - 1] == '\n';
     TRY(buffer_append(text, "\n", has_lines, error));
-    TRY(buffer_append(text, close, strlen(close), error));
+    TRY(buffer_append(text, layout->reasoning_close, strlen(layout->reasoning_close), error));
     TRY(buffer_append(text, "\n\n", 2 * has_lines, error));
     return marked_text_mark_rest(&prompt->rendered, false, error);
 }

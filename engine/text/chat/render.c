@@ -5,6 +5,7 @@
 #include "engine/text/chat/messages.h"
 #include "engine/text/chat/parts.h"
 #include "engine/text/chat/reasoning.h"
+#include "engine/text/chat/tool_text.h"
 #include "engine/text/chat/values.h"
 #include "io/log.h"
 
@@ -80,11 +81,13 @@ static bool cut_at_end_mark(struct marked_text *marked)
 }
 
 /* Renders up to the end of the last message's text; or as usual, if the template does not show that. */
-static status continue_last(struct rendering *rendering, json_t *last, struct marked_text *output, struct error *error)
+static status continue_last(struct rendering *rendering, json_t *last, struct prompt *prompt, struct error *error)
 {
+    struct marked_text *output = &prompt->rendered;
     TRY(extend_content(last, "", span_of(END_MARK), error));
     TRY(put(rendering->variables, "add_generation_prompt", json_false(), error));
-    if (apply_template(rendering, output, error) == OK && cut_at_end_mark(output))
+    prompt->is_continued = apply_template(rendering, output, error) == OK && cut_at_end_mark(output);
+    if (prompt->is_continued)
         return OK;
     struct span text = text_at(last, "content");
     TRY(put(last, "content", json_stringn(text.bytes, text.size - strlen(END_MARK)), error));
@@ -103,7 +106,8 @@ static status render(struct rendering *rendering, const struct conversation *con
     const struct form *form = rendering->form;
     TRY(messages_tidy(conversation->messages, &form->quirks, rendering->read, error));
     TRY(tools_read(conversation->tools, &form->quirks, rendering->tools, error));
-    if (json_array_size(rendering->tools) && form->quirks.hides_tools && !form->quirks.lacks_tools)
+    bool has_lesson = needs_lesson(rendering->tools, &form->quirks, form->format);
+    if (json_array_size(rendering->tools) && form->quirks.hides_tools && !has_lesson)
         log_line("The chat template does not show the model its tools. --chat-template-file takes one that does.");
 
     const json_t *last = last_of(rendering->read);
@@ -117,8 +121,10 @@ static status render(struct rendering *rendering, const struct conversation *con
     TRY(adapt_messages(rendering->read, rendering->tools, &form->quirks, form->format, rendering->messages, error));
     TRY(trust_roles(rendering, error));
     TRY(gather_variables(rendering, conversation, error));
-    TRY(continues ? continue_last(rendering, last_of(rendering->messages), &prompt->rendered, error)
+    TRY(continues ? continue_last(rendering, last_of(rendering->messages), prompt, error)
                   : apply_template(rendering, &prompt->rendered, error));
+    if (has_lesson)
+        trust_lesson(json_array_get(rendering->messages, 0), form->format.calls, &prompt->rendered);
     prompt->format = form->format;
     return reasoning_settle(conversation->reasoning, prompt, error);
 }

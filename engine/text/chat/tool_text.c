@@ -26,11 +26,7 @@ static status spell_lesson(const json_t *tools, struct buffer *out, struct error
     TRY(append_text(out, "You can use these tools:\n\n<tools>", error));
     for (size_t i = 0; i < json_array_size(tools); i++)
         TRY(append_json(out, "\n", json_array_get(tools, i), error));
-    return append_text(out,
-                       "\n</tools>\n\nTo use one, write its name and arguments as JSON in this form:\n\n"
-                       "<tool_call>\n{\"name\": \"TOOL\", \"arguments\": {\"PARAMETER\": \"VALUE\"}}\n</tool_call>\n\n"
-                       "Then stop. The result comes back in <tool_response> tags.",
-                       error);
+    return append_text(out, "\n</tools>\n\nTo use one, write its name and arguments as JSON in this form:\n\n", error);
 }
 
 static status append_call(struct buffer *out, const json_t *call, struct error *error)
@@ -74,9 +70,40 @@ static status write_with(speller *spell, const json_t *list, const char *separat
     return result;
 }
 
-status write_lesson(const json_t *tools, json_t *message, struct error *error)
+status write_lesson(const json_t *tools, const struct call_syntax *syntax, json_t *message, struct error *error)
 {
-    return write_with(spell_lesson, tools, "\n\n", message, error);
+    TRY(write_with(spell_lesson, tools, "\n\n", message, error));
+    TRY(extend_content(message, "", span_of(syntax->example), error));
+    const char *sequel =
+        syntax == &json_call_syntax ? "Then stop. The result comes back in <tool_response> tags." : "Then stop.";
+    return extend_content(message, "\n\n", span_of(sequel), error);
+}
+
+/* The whole text before the example is searched for, as a message may quote the example itself. */
+void trust_lesson(const json_t *message, const struct call_syntax *syntax, struct marked_text *rendered)
+{
+    struct span text = text_at(message, "content");
+    while (text.size && !ends_with_tag(text, syntax->example))
+        text.size--;
+    const char *found = text.size && rendered->text.size
+                            ? memmem(rendered->text.bytes, rendered->text.size, text.bytes, text.size)
+                            : NULL;
+    size_t size = strlen(syntax->example);
+    if (found)
+        memset(rendered->quoted.bytes + (found - rendered->text.bytes) + text.size - size, false, size);
+}
+
+status write_arguments(json_t *message, struct error *error)
+{
+    const json_t *calls = json_object_get(message, "tool_calls");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *function = json_object_get(json_array_get(calls, i), "function");
+        char *text = json_dumps(json_object_get(function, "arguments"), JSON_REAL_PRECISION(DIGITS));
+        status result = put(function, "arguments", json_string(text), error);
+        free(text);
+        TRY(result);
+    }
+    return OK;
 }
 
 status write_calls(json_t *message, struct reply_format format, struct error *error)

@@ -34,6 +34,13 @@ rule grammar_text_through(struct grammar *grammar, struct span end);
  * is one space after each comma and colon. docs/schemas.md has the details. */
 rule grammar_json(struct grammar *grammar, const json_t *schema, const json_t *root);
 
+/* The same for values that are written in another way. gemma-4's has no white space, keys that are bare and in
+ * alphabetical order, and strings of any length that stand unescaped between two GEMMA_QUOTE. */
+struct notation;
+extern const struct notation gemma_notation;
+#define GEMMA_QUOTE "<|\"|>"
+rule grammar_value(struct grammar *grammar, const struct notation *notation, const json_t *schema, const json_t *root);
+
 /* A tokenizer's pieces, arranged for matching. It never changes, and serves all threads. */
 struct token_tree;
 

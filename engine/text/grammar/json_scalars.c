@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #define HEX "[0-9a-fA-F]"
-#define NONZERO_HEX "[1-9a-fA-F]"
 #define TAIL "[\x80-\xbf]"
 #define WIDE_CHARACTER                                                                                  \
     "[\xc2-\xdf]" TAIL "|\xe0[\xa0-\xbf]" TAIL "|[\xe1-\xec\xee\xef]" TAIL TAIL "|\xed[\x80-\x9f]" TAIL \
@@ -18,12 +17,7 @@ static rule text(struct grammar *grammar, const char *bytes)
     return grammar_literal(grammar, span_of(bytes));
 }
 
-static bool is_plain(uint8_t byte)
-{
-    return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
-}
-
-static rule plain_byte_except(struct grammar *grammar, const struct byte_set *taken)
+static rule plain_byte_except(struct grammar *grammar, byte_test *is_plain, const struct byte_set *taken)
 {
     struct byte_set set = {0};
     for (uint8_t byte = 0; byte < 0x80; byte++)
@@ -32,28 +26,11 @@ static rule plain_byte_except(struct grammar *grammar, const struct byte_set *ta
     return grammar_byte(grammar, &set);
 }
 
-rule string_character(struct grammar *grammar)
+rule plain_character(struct grammar *grammar, byte_test *is_plain)
 {
-    /* Surrogates come in pairs. NUL is left out, as many parsers refuse it. */
-    rule code = grammar_pattern(grammar, "[1-9a-cefA-CEF]" HEX HEX HEX "|[dD][0-7]" HEX HEX "|0" NONZERO_HEX HEX HEX
-                                         "|00" NONZERO_HEX HEX "|000" NONZERO_HEX "|[dD][89abAB]" HEX HEX
-                                         "\\u[dD][c-fC-F]" HEX HEX);
-    rule escape = grammar_choice(grammar, RULES(grammar_pattern(grammar, "[\"\\/bfnrt]"),
-                                                grammar_sequence(grammar, RULES(text(grammar, "u"), code))));
-    return grammar_choice(grammar, RULES(plain_byte_except(grammar, &(struct byte_set){0}),
-                                         grammar_pattern(grammar, WIDE_CHARACTER),
-                                         grammar_sequence(grammar, RULES(text(grammar, "\\"), escape))));
-}
-
-static rule quoted(struct grammar *grammar, rule content)
-{
-    rule quote = text(grammar, "\"");
-    return grammar_sequence(grammar, RULES(quote, content, quote));
-}
-
-rule quoted_repeat(struct grammar *grammar, rule character, uint32_t least, uint32_t most)
-{
-    return quoted(grammar, grammar_repeat(grammar, character, least, most));
+    static const struct byte_set none;
+    return grammar_choice(grammar,
+                          RULES(plain_byte_except(grammar, is_plain, &none), grammar_pattern(grammar, WIDE_CHARACTER)));
 }
 
 static rule run_of(struct grammar *grammar, const char *pattern, uint32_t least, uint32_t most)
@@ -180,7 +157,7 @@ static rule ipv4(struct grammar *grammar)
     return grammar_sequence(grammar, RULES(part, dot, part, dot, part, dot, part));
 }
 
-bool string_in_format(struct grammar *grammar, const char *format, rule *string)
+bool string_in_format(struct grammar *grammar, const char *quote, const char *format, rule *string)
 {
     static const struct {
         const char *name;
@@ -188,7 +165,8 @@ bool string_in_format(struct grammar *grammar, const char *format, rule *string)
     } formats[] = {{"date", date}, {"time", time_of_day}, {"date-time", date_and_time}, {"uuid", uuid}, {"ipv4", ipv4}};
     for (size_t i = 0; format && i < COUNT_OF(formats); i++) {
         if (strcmp(format, formats[i].name) == 0) {
-            *string = quoted(grammar, formats[i].content(grammar));
+            *string = grammar_sequence(grammar,
+                                       RULES(text(grammar, quote), formats[i].content(grammar), text(grammar, quote)));
             return true;
         }
     }
@@ -206,7 +184,8 @@ static size_t count_alike(const struct span *texts, size_t count, size_t offset)
 
 /* What may follow the `offset` bytes that the sorted names share. It parts from them at an unescaped character, as an
  * escape could spell a name in another way. */
-static rule rest_other_than(struct grammar *grammar, rule rest, const struct span *names, size_t count, size_t offset)
+static rule rest_other_than(struct grammar *grammar, rule rest, byte_test *is_plain, const struct span *names,
+                            size_t count, size_t offset)
 {
     struct id_list options = {0};
     struct byte_set taken = {0};
@@ -220,21 +199,21 @@ static rule rest_other_than(struct grammar *grammar, rule rest, const struct spa
         byte_set_add(&taken, byte, byte);
         has_wide |= byte >= 0x80;
         if (is_plain(byte) && offset < TRIE_DEPTH) {
-            rule after = rest_other_than(grammar, rest, names + i, alike, offset + 1);
+            rule after = rest_other_than(grammar, rest, is_plain, names + i, alike, offset + 1);
             id_list_add(&options, grammar_sequence(grammar, RULES(digit_between(grammar, byte, byte), after)));
         }
     }
-    rule other = grammar_choice(grammar, RULES(plain_byte_except(grammar, &taken),
+    rule other = grammar_choice(grammar, RULES(plain_byte_except(grammar, is_plain, &taken),
                                                has_wide ? NO_TEXT : grammar_pattern(grammar, WIDE_CHARACTER)));
     id_list_add(&options, grammar_sequence(grammar, RULES(other, rest)));
     return grammar_choice_of(grammar, &options);
 }
 
-rule string_other_than(struct grammar *grammar, rule character, const json_t *names)
+rule text_other_than(struct grammar *grammar, rule character, byte_test *is_plain, const json_t *names)
 {
     rule rest = grammar_repeat(grammar, character, 0, UNBOUNDED);
     if (!json_object_size(names))
-        return quoted(grammar, rest);
+        return rest;
     struct span *sorted = calloc(json_object_size(names), sizeof *sorted);
     if (!sorted)
         return grammar_fail(grammar);
@@ -244,9 +223,9 @@ rule string_other_than(struct grammar *grammar, rule character, const json_t *na
     json_object_foreach ((json_t *)names, name, value)
         sorted[count++] = span_of(name);
     qsort(sorted, count, sizeof *sorted, compare_spans);
-    rule content = rest_other_than(grammar, rest, sorted, count, 0);
+    rule content = rest_other_than(grammar, rest, is_plain, sorted, count, 0);
     free(sorted);
-    return quoted(grammar, content);
+    return content;
 }
 
 /* What follows `offset` in the sorted texts, as a trie, so that thousands of them are still few readings. */
@@ -264,28 +243,13 @@ static rule rest_among(struct grammar *grammar, const struct span *texts, size_t
                                            grammar_choice_of(grammar, &options)));
 }
 
-/* With the fewest digits that give the same value: 0.1, not 0.10000000000000001. */
-static char *spell(const json_t *value)
-{
-    for (int digits = 15; digits < 17 && !json_is_string(value); digits++) {
-        char *spelling = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
-        json_t *read = spelling ? json_loads(spelling, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
-        bool is_same = json_equal(read, value);
-        json_decref(read);
-        if (is_same)
-            return spelling;
-        free(spelling);
-    }
-    return json_dumps(value, JSON_ENCODE_ANY);
-}
-
-rule value_among(struct grammar *grammar, const json_t *values)
+rule value_among(struct grammar *grammar, const struct notation *notation, const json_t *values)
 {
     size_t count = json_array_size(values), spelled = 0;
     if (!count)
         return NO_TEXT;
     struct span *spellings = calloc(count, sizeof *spellings);
-    for (char *spelling; spellings && spelled < count && (spelling = spell(json_array_get(values, spelled)));)
+    for (char *spelling; spellings && spelled < count && (spelling = notation->spell(json_array_get(values, spelled)));)
         spellings[spelled++] = span_of(spelling);
     if (spelled == count)
         qsort(spellings, count, sizeof *spellings, compare_spans);
@@ -294,14 +258,4 @@ rule value_among(struct grammar *grammar, const json_t *values)
         free((char *)spellings[i].bytes);
     free(spellings);
     return choice;
-}
-
-rule string_literal(struct grammar *grammar, const char *name)
-{
-    json_t *string = json_string(name);
-    char *spelling = json_dumps(string, JSON_ENCODE_ANY);
-    rule literal = spelling ? text(grammar, spelling) : grammar_fail(grammar);
-    free(spelling);
-    json_decref(string);
-    return literal;
 }

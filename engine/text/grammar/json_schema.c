@@ -15,6 +15,7 @@ enum {
 
 struct compiler {
     struct grammar *grammar;
+    const struct notation *notation;
     const json_t *root;
     struct interner compiled; /* the note is the rule plus one */
     rule character, integer, number, comma, colon;
@@ -78,7 +79,7 @@ static struct members other_members(struct compiler *compiler, const struct dema
     if (other.is_impossible || !demands_invite_others(demands))
         return (struct members){EMPTY_TEXT, EMPTY_TEXT};
     rule value = compile(compiler, &other, depth + 1);
-    rule key = string_other_than(grammar, compiler->character, is_spent(compiler) ? NULL : names);
+    rule key = compiler->notation->other_key(grammar, compiler->character, is_spent(compiler) ? NULL : names);
     rule member = grammar_sequence(grammar, RULES(key, compiler->colon, value));
     rule more = grammar_repeat(grammar, grammar_sequence(grammar, RULES(compiler->comma, member)), 0, UNBOUNDED);
     return (struct members){grammar_optional(grammar, grammar_sequence(grammar, RULES(member, more))), more};
@@ -104,12 +105,40 @@ static rule compile_member(struct compiler *compiler, const struct demands *obje
     if (value == NO_TEXT && is_required && compiler->is_lenient && depth == 0)
         value = any_value(compiler, depth + 1);
     compiler->grammar->schema_steps += strlen(name) / 16;
-    return grammar_sequence(compiler->grammar, RULES(string_literal(compiler->grammar, name), compiler->colon, value));
+    return grammar_sequence(compiler->grammar,
+                            RULES(compiler->notation->key(compiler->grammar, name), compiler->colon, value));
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    const char *a = *(const char *const *)left, *b = *(const char *const *)right;
+    return strcasecmp(a, b) ? strcasecmp(a, b) : strcmp(a, b);
+}
+
+/* Takes over an object, and gives one with the keys in order; NULL if memory is short. */
+static json_t *sorted(json_t *object)
+{
+    const char **keys = object ? calloc(json_object_size(object) + 1, sizeof *keys) : NULL;
+    json_t *ordered = keys ? json_object() : NULL;
+    size_t count = 0;
+    for (void *at = json_object_iter(object); keys && at; at = json_object_iter_next(object, at))
+        keys[count++] = json_object_iter_key(at);
+    if (count)
+        qsort((void *)keys, count, sizeof *keys, compare_names);
+    for (size_t i = 0; i < count && ordered; i++) {
+        if (json_object_set(ordered, keys[i], json_object_get(object, keys[i])) != 0) {
+            json_decref(ordered);
+            ordered = NULL;
+        }
+    }
+    free((void *)keys);
+    json_decref(object);
+    return ordered;
 }
 
 static rule compile_object(struct compiler *compiler, const struct demands *demands, uint32_t depth)
 {
-    json_t *names = demanded_names(demands);
+    json_t *names = compiler->notation->sorts_keys ? sorted(demanded_names(demands)) : demanded_names(demands);
     struct id_list listed = {.failed = !names}; /* in pairs: a member, and whether it is required */
     const char *name;
     const json_t *is_required;
@@ -129,10 +158,11 @@ static rule compile_object(struct compiler *compiler, const struct demands *dema
 static rule compile_string(struct compiler *compiler, const struct demands *demands)
 {
     rule formatted;
-    if (string_in_format(compiler->grammar, json_string_value(demands_find(demands, "format")), &formatted))
+    if (string_in_format(compiler->grammar, compiler->notation->quote,
+                         json_string_value(demands_find(demands, "format")), &formatted))
         return formatted;
     struct bounds length = demanded_count(demands, "minLength", "maxLength");
-    return quoted_repeat(compiler->grammar, compiler->character, length.least, length.most);
+    return compiler->notation->string(compiler->grammar, compiler->character, length.least, length.most);
 }
 
 static rule compile_number(struct compiler *compiler, const struct demands *demands, bool is_integer)
@@ -170,7 +200,7 @@ static rule any_value(struct compiler *compiler, uint32_t depth)
 static rule compile_values(struct compiler *compiler, json_t *values)
 {
     compiler->grammar->schema_steps += json_array_size(values) + json_dumpb(values, NULL, 0, 0) / 16;
-    rule choice = values ? value_among(compiler->grammar, values) : grammar_fail(compiler->grammar);
+    rule choice = values ? value_among(compiler->grammar, compiler->notation, values) : grammar_fail(compiler->grammar);
     json_decref(values);
     return choice;
 }
@@ -242,20 +272,26 @@ static rule compile_outermost(struct compiler *compiler, const json_t *schema)
     return value;
 }
 
-rule grammar_json(struct grammar *grammar, const json_t *schema, const json_t *root)
+rule grammar_value(struct grammar *grammar, const struct notation *notation, const json_t *schema, const json_t *root)
 {
     struct compiler compiler = {
         .grammar = grammar,
+        .notation = notation,
         .root = root ? root : schema,
-        .character = string_character(grammar),
+        .character = notation->character(grammar),
         .integer = integer_between(grammar, -INT64_MAX, INT64_MAX),
         .number = number_between(grammar, -INT64_MAX, INT64_MAX),
-        .comma = grammar_literal(grammar, span_of(", ")),
-        .colon = grammar_literal(grammar, span_of(": ")),
+        .comma = grammar_literal(grammar, span_of(notation->comma)),
+        .colon = grammar_literal(grammar, span_of(notation->colon)),
     };
     rule value = compile_outermost(&compiler, schema);
     compiler.is_lenient = true;
     if (value == NO_TEXT)
         value = compile_outermost(&compiler, schema);
     return value == NO_TEXT ? any_value(&compiler, 0) : value;
+}
+
+rule grammar_json(struct grammar *grammar, const json_t *schema, const json_t *root)
+{
+    return grammar_value(grammar, &json_notation, schema, root);
 }

@@ -51,8 +51,7 @@ static status append_if_json(struct buffer *out, struct span text, unsigned *typ
     return OK;
 }
 
-/* Text that fits no declared type stays a string, so that the tool can say what is wrong with it. */
-static status append_typed(struct buffer *out, struct span text, unsigned types, struct error *error)
+status value_append_typed(struct buffer *out, struct span text, unsigned types, struct error *error)
 {
     size_t start = out->size;
     unsigned type = 0;
@@ -88,7 +87,7 @@ status call_add_text(struct call_reading *reading, const struct tool *tool, stru
                      struct error *error)
 {
     TRY(add_key(reading, name, error));
-    return append_typed(&reading->calls, text, wanted_types(tool, name), error);
+    return value_append_typed(&reading->calls, text, wanted_types(tool, name), error);
 }
 
 status call_end(struct call_reading *reading, struct error *error)
@@ -105,14 +104,15 @@ static status add_json(struct call_reading *reading, const struct tool *tool, st
     if (type & (types | VALUE_NULL))
         return append(reading, value, error);
     if (type != VALUE_STRING)
-        return append_typed(&reading->calls, value, types, error);
+        return value_append_typed(&reading->calls, value, types, error);
     json_t *string = parsed(value, error);
-    status result = string ? append_typed(&reading->calls, string_of(string), types, error) : FAIL_NO_MEMORY(error);
+    status result =
+        string ? value_append_typed(&reading->calls, string_of(string), types, error) : FAIL_NO_MEMORY(error);
     json_decref(string);
     return result;
 }
 
-static status add_call(struct call_reading *reading, const struct tool *tool, struct span arguments,
+status call_add_object(struct call_reading *reading, const struct tool *tool, struct span arguments,
                        struct error *error)
 {
     TRY(call_begin(reading, tool, error));
@@ -135,7 +135,7 @@ static status add_quoted_call(struct call_reading *reading, const struct tool *t
     unsigned type = 0;
     status result = string ? append_if_json(&object, string_of(string), &type, error) : FAIL_NO_MEMORY(error);
     if (type == VALUE_OBJECT)
-        result = add_call(reading, tool, buffer_span(&object), error);
+        result = call_add_object(reading, tool, buffer_span(&object), error);
     else
         reading->verdict = CALLS_FAULTY;
     free(object.bytes);
@@ -173,23 +173,29 @@ static status read_object(struct call_reading *reading, struct span object, stru
         reading->verdict = CALLS_FAULTY;
         return OK;
     }
-    return (arguments.bytes[0] == '{' ? add_call : add_quoted_call)(reading, tool, arguments, error);
+    return (arguments.bytes[0] == '{' ? call_add_object : add_quoted_call)(reading, tool, arguments, error);
 }
 
-static status read_mended(struct call_reading *reading, const char *closer, struct buffer *mended, struct error *error)
+/* Mends the JSON that comes next. Sets `*type` to 0, and gives the verdict, if there is none. */
+static status mend(struct call_reading *reading, const char *closer, struct buffer *mended, unsigned *type,
+                   struct error *error)
 {
+    *type = 0;
+    reading->text = skip_blanks(reading->text);
+    if (!goes_on(reading, MAX(sight(reading->text, "{"), sight(reading->text, "["))))
+        return OK;
     enum json_ending ending;
     TRY(loose_json_mend(&reading->text, mended, &ending, error));
     enum sighting end = ending == JSON_RAN_OUT ? SIGHTING_PART : SIGHTING_WHOLE;
     if (ending == JSON_BROKEN_OFF)
         end = *closer ? sight(reading->text, closer) : SIGHTING_NONE;
-    reading->verdict = end == SIGHTING_PART ? CALLS_UNFINISHED : CALLS_FAULTY;
-    struct span json = buffer_span(mended);
-    unsigned type = end == SIGHTING_WHOLE ? type_of_text(json, error) : 0;
-    if (type != VALUE_OBJECT && type != VALUE_ARRAY)
-        return OK;
+    if (goes_on(reading, end))
+        *type = type_of_text(buffer_span(mended), error);
+    return OK;
+}
 
-    struct span objects = type == VALUE_ARRAY ? loose_json_inside(json) : json;
+static status read_objects(struct call_reading *reading, struct span objects, struct error *error)
+{
     reading->verdict = skip_blanks(objects).size ? CALLS_WHOLE : CALLS_FAULTY;
     for (struct span object; (object = loose_json_next(&objects)).size;)
         TRY(read_object(reading, object, error));
@@ -198,11 +204,31 @@ static status read_mended(struct call_reading *reading, const char *closer, stru
 
 status calls_read_json(struct call_reading *reading, const char *closer, struct error *error)
 {
-    reading->text = skip_blanks(reading->text);
-    if (!sight(reading->text, "{") && !sight(reading->text, "["))
-        return OK;
     struct buffer mended = {0};
-    status result = read_mended(reading, closer, &mended, error);
+    unsigned type;
+    status result = mend(reading, closer, &mended, &type, error);
+    struct span json = buffer_span(&mended);
+    if (result == OK && type)
+        result = read_objects(reading, type == VALUE_ARRAY ? loose_json_inside(json) : json, error);
+    free(mended.bytes);
+    return result;
+}
+
+status call_read_arguments(struct call_reading *reading, const struct tool *tool, const char *closer,
+                           struct error *error)
+{
+    enum sighting end = sight(skip_blanks(reading->text), closer);
+    if (end) {
+        reading->verdict = end == SIGHTING_WHOLE ? CALLS_WHOLE : CALLS_UNFINISHED;
+        return call_add_object(reading, tool, span_of("{}"), error);
+    }
+    struct buffer mended = {0};
+    unsigned type;
+    status result = mend(reading, closer, &mended, &type, error);
+    if (result == OK && type == VALUE_OBJECT) {
+        reading->verdict = CALLS_WHOLE;
+        result = call_add_object(reading, tool, buffer_span(&mended), error);
+    }
     free(mended.bytes);
     return result;
 }

@@ -30,4 +30,5 @@ const struct call_syntax json_call_syntax = {
     .read = read_block,
     .describe = describe,
     .between = "\n",
+    .example = OPENER "\n{\"name\": \"TOOL\", \"arguments\": {\"PARAMETER\": \"VALUE\"}}\n" CLOSER,
 };

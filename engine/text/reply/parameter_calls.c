@@ -8,6 +8,7 @@
  *     </function>
  *     </tool_call> */
 #include "engine/text/reply/calls.h"
+#include "engine/text/reply/tagged_arguments.h"
 
 #define OPENER "<tool_call>"
 #define CLOSER "</tool_call>"
@@ -76,7 +77,7 @@ static bool skip_value(struct span *text, const struct tool *tool, struct span *
 
 static status give_up(struct call_reading *reading, enum sighting next)
 {
-    reading->verdict = next == SIGHTING_PART ? CALLS_UNFINISHED : CALLS_FAULTY;
+    goes_on(reading, next);
     return OK;
 }
 
@@ -103,54 +104,12 @@ static status read_block(struct call_reading *reading, struct error *error)
     return call_end(reading, error);
 }
 
-static rule describe_words(struct grammar *grammar, const json_t *words)
-{
-    rule any = grammar_choice(grammar, NULL, 0);
-    for (size_t i = 0; i < json_array_size(words); i++)
-        if (json_is_string(json_array_get(words, i)))
-            any = grammar_choice(grammar, RULES(any, tag_rule(grammar, json_string_value(json_array_get(words, i)))));
-    return any;
-}
-
-/* With the tag that ends it. */
-static rule describe_value(struct grammar *grammar, const struct tool *tool, const char *name, const json_t *schema)
-{
-    unsigned types = tool_argument_types(tool, span_of(name));
-    const json_t *words = json_object_get(tool_resolve(tool, schema), "enum");
-    bool is_word = types == VALUE_STRING && json_is_string(json_array_get(words, 0));
-    if (types & VALUE_STRING && !is_word)
-        return grammar_text_through(grammar, span_of(PARAMETER_END));
-    rule value = is_word ? describe_words(grammar, words) : grammar_json(grammar, schema, tool->parameters);
-    return grammar_sequence(grammar, RULES(value, tag_rule(grammar, "\n" PARAMETER_END)));
-}
-
-static bool is_required(const json_t *object, const char *name)
-{
-    const json_t *names = json_object_get(object, "required");
-    for (size_t i = 0; i < json_array_size(names); i++)
-        if (is_tag(span_of(name), json_string_value(json_array_get(names, i))))
-            return true;
-    return false;
-}
-
-static rule describe_named(struct grammar *grammar, const char *tag, const char *name)
-{
-    return grammar_sequence(grammar, RULES(tag_rule(grammar, tag), tag_rule(grammar, name), tag_rule(grammar, ">\n")));
-}
-
 static rule describe(struct grammar *grammar, const struct tool *tool)
 {
-    const json_t *object = tool_resolve(tool, tool->parameters);
-    rule call = describe_named(grammar, OPENER "\n" FUNCTION, tool->name);
-    const char *name;
-    json_t *schema;
-    json_object_foreach (json_object_get(object, "properties"), name, schema) {
-        rule parameter =
-            grammar_sequence(grammar, RULES(describe_named(grammar, PARAMETER, name),
-                                            describe_value(grammar, tool, name, schema), tag_rule(grammar, "\n")));
-        call = grammar_sequence(grammar, RULES(call, grammar_repeat(grammar, parameter, is_required(object, name), 1)));
-    }
-    return grammar_sequence(grammar, RULES(call, tag_rule(grammar, FUNCTION_END "\n" CLOSER)));
+    static const struct argument_tags tags = {PARAMETER, ">\n", PARAMETER_END, "\n"};
+    return grammar_sequence(grammar, RULES(tag_rule(grammar, OPENER "\n" FUNCTION), tag_rule(grammar, tool->name),
+                                           tag_rule(grammar, ">\n"), describe_tagged_arguments(grammar, tool, &tags),
+                                           tag_rule(grammar, FUNCTION_END "\n" CLOSER)));
 }
 
 /* These models often leave out the outer tag. */

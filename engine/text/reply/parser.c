@@ -10,7 +10,7 @@ enum { EAGER_SIZE = 96 };
 void reply_parser_init(struct reply_parser *parser, const struct reply_rules *rules, reply_sink *sink, void *context)
 {
     *parser = (struct reply_parser){
-        .phase = rules->format.reasoning_open ? REPLY_OPENING : REPLY_ANSWERING,
+        .phase = rules->format.layout ? REPLY_OPENING : REPLY_ANSWERING,
         .stops = {.texts = rules->stops, .count = rules->stop_count},
         .rules = *rules,
         .sink = sink,
@@ -54,11 +54,26 @@ static enum sighting sight_opener(const struct call_syntax *syntax, struct span 
     return best;
 }
 
-bool reply_parser_knows_tag(const struct reply_parser *parser, struct span spelling)
+static enum sighting sight_among(struct span text, const char *const *tags, size_t count)
 {
-    const struct reply_format *format = &parser->rules.format;
-    return is_tag(spelling, format->reasoning_open) || is_tag(spelling, format->reasoning_close) ||
-           (format->calls && (ends_with_opener(format->calls, spelling) || is_tag(spelling, format->calls->closer)));
+    enum sighting best = SIGHTING_NONE;
+    for (size_t i = 0; i < count && tags[i]; i++)
+        if (text.size && text.size <= strlen(tags[i]))
+            best = MAX(best, sight(text, tags[i]));
+    return best;
+}
+
+enum sighting reply_parser_sight_tag(const struct reply_parser *parser, struct span text)
+{
+    const struct layout *layout = parser->rules.format.layout;
+    const struct call_syntax *syntax = parser->rules.format.calls;
+    enum sighting best = layout ? sight_among(text, layout->tags, TAG_LIMIT) : SIGHTING_NONE;
+    if (!syntax)
+        return best;
+    const char *const ends[] = {syntax->closer, syntax->trailer};
+    best = MAX(best, sight_among(text, syntax->openers, OPENER_LIMIT));
+    best = MAX(best, sight_among(text, syntax->inner_tags, TAG_LIMIT));
+    return MAX(best, sight_among(text, ends, COUNT_OF(ends)));
 }
 
 static bool looks_for_calls(const struct reply_parser *parser)
@@ -95,19 +110,27 @@ static status say_blanks(struct reply_parser *parser, struct error *error)
     return say(parser, blanks, error);
 }
 
-static status take_prose(struct reply_parser *parser, struct span character, struct error *error)
+static bool may_drop_blanks(const struct reply_parser *parser)
 {
-    if (is_blank(character.bytes[0])) {
-        bool may_be_dropped = parser->phase != REPLY_ANSWERING || parser->follows_tag || looks_for_calls(parser);
-        return may_be_dropped ? buffer_append(&parser->blanks, character.bytes, 1, error)
-                              : say(parser, character, error);
-    }
+    if (parser->phase == REPLY_OPENING || parser->follows_tag)
+        return true;
+    return !has_messages(parser->rules.format.layout) && (parser->phase == REPLY_REASONING || looks_for_calls(parser));
+}
+
+/* Takes one character, or a word. */
+static status take_prose(struct reply_parser *parser, struct span text, struct error *error)
+{
+    if (is_blank(text.bytes[0]) && may_drop_blanks(parser))
+        return buffer_append(&parser->blanks, text.bytes, 1, error);
     if (parser->phase == REPLY_OPENING)
         parser->phase = REPLY_ANSWERING;
+    if (parser->owes_break)
+        TRY(say(parser, span_of("\n\n"), error));
     TRY(say_blanks(parser, error));
-    parser->follows_tag = false;
-    parser->has_text = parser->phase == REPLY_ANSWERING;
-    return say(parser, character, error);
+    parser->owes_break = parser->follows_tag = false;
+    parser->has_reasoning |= parser->phase == REPLY_REASONING;
+    parser->has_text |= parser->phase == REPLY_ANSWERING && !is_blank(text.bytes[0]);
+    return say(parser, text, error);
 }
 
 /* ---- Tags ---- */
@@ -121,7 +144,7 @@ static struct span undecided(const struct reply_parser *parser)
 static void decide(struct reply_parser *parser, size_t size)
 {
     parser->seen = parser->decided += size;
-    parser->holds_call = false;
+    parser->holds_call = parser->holds_header = false;
 }
 
 /* The undecided text starts no tag or call after all. */
@@ -143,34 +166,79 @@ static status enter(struct reply_parser *parser, enum reply_phase phase, struct 
     return OK;
 }
 
-static status take_reasoning_tag(struct reply_parser *parser, enum reply_phase next, struct error *error)
+/* Where the reasoning is left in the text, tags show its start and its end. */
+static status show_phase(struct reply_parser *parser, enum reply_phase next, struct error *error)
 {
-    struct span tag = undecided(parser);
-    decide(parser, tag.size);
-    parser->owes_reasoning_close = false;
-    if (!parser->rules.reasoning_as_text)
-        return enter(parser, next, error);
-    parser->phase = REPLY_REASONING;
-    TRY(say_blanks(parser, error));
-    TRY(say(parser, tag, error));
+    const struct layout *layout = parser->rules.format.layout;
+    if ((parser->phase == REPLY_REASONING) != (next == REPLY_REASONING)) {
+        TRY(stops_release(&parser->stops, &parser->prose, error));
+        parser->phase = REPLY_REASONING;
+        TRY(say_blanks(parser, error));
+        TRY(say(parser, span_of(next == REPLY_REASONING ? layout->shown_open : layout->shown_close), error));
+    }
     parser->phase = next;
     return OK;
 }
 
+static struct divider find_divider(const struct reply_parser *parser)
+{
+    const struct layout *layout = parser->rules.format.layout;
+    struct span text = undecided(parser);
+    if (!layout)
+        return (struct divider){0};
+    /* To a grammar, only the closing tag ends the reasoning, and nothing ends the text. */
+    bool is_amid_reasoning = parser->phase == REPLY_REASONING && !parser->follows_tag;
+    if (parser->rules.is_constrained &&
+        (parser->has_text || (is_amid_reasoning && !sight(text, layout->reasoning_close))))
+        return (struct divider){0};
+    return layout->read(layout, text, (struct place){parser->phase, parser->follows_tag, parser->owes_reasoning_close});
+}
+
+/* A message to a tool that comes as no call keeps its address, so that nothing is lost. */
+static status take_divider(struct reply_parser *parser, struct divider divider, struct error *error)
+{
+    decide(parser, divider.size);
+    parser->owes_reasoning_close = false;
+    TRY((parser->rules.reasoning_as_text ? show_phase : enter)(parser, divider.next, error));
+    if (!has_messages(parser->rules.format.layout))
+        return OK;
+    parser->follows_tag = false;
+    parser->owes_break = divider.next == REPLY_REASONING ? parser->has_reasoning : parser->has_text;
+    if (!divider.address.size)
+        return OK;
+    TRY(take_prose(parser, divider.address, error));
+    return take_prose(parser, span_of(" "), error);
+}
+
+/* What was held back is no call, or can grow no further. */
+static status give_up(struct reply_parser *parser, struct error *error)
+{
+    struct divider divider = find_divider(parser);
+    return divider.sighting == SIGHTING_WHOLE || divider.has_begun ? take_divider(parser, divider, error)
+                                                                   : let_go(parser, error);
+}
+
+static enum sighting sight_trailer(const struct call_syntax *syntax, struct span text)
+{
+    return syntax->trailer ? sight(text, syntax->trailer) : SIGHTING_NONE;
+}
+
 static status look_for_tag(struct reply_parser *parser, struct error *error)
 {
-    const struct reply_format *format = &parser->rules.format;
+    const struct call_syntax *syntax = parser->rules.format.calls;
     struct span text = undecided(parser);
-    /* Some models open the reasoning again after the prompt did. */
-    bool may_open = parser->phase == REPLY_OPENING || (parser->phase == REPLY_REASONING && parser->follows_tag);
-    bool may_close = parser->phase == REPLY_REASONING || parser->owes_reasoning_close;
-    enum sighting open = may_open ? sight(text, format->reasoning_open) : SIGHTING_NONE;
-    enum sighting close = may_close ? sight(text, format->reasoning_close) : SIGHTING_NONE;
-    enum sighting call = looks_for_calls(parser) ? sight_opener(format->calls, text) : SIGHTING_NONE;
-    if (open == SIGHTING_WHOLE || close == SIGHTING_WHOLE)
-        return take_reasoning_tag(parser, open == SIGHTING_WHOLE ? REPLY_REASONING : REPLY_ANSWERING, error);
-    parser->holds_call = call == SIGHTING_WHOLE;
-    return open || close || call ? OK : let_go(parser, error);
+    enum sighting trailer = parser->call_count && parser->follows_tag ? sight_trailer(syntax, text) : SIGHTING_NONE;
+    if (trailer == SIGHTING_WHOLE) {
+        decide(parser, text.size);
+        return OK;
+    }
+    struct divider divider = find_divider(parser);
+    if (divider.sighting == SIGHTING_WHOLE && !(divider.address.size && syntax))
+        return take_divider(parser, divider, error);
+    enum sighting call = looks_for_calls(parser) ? sight_opener(syntax, text) : SIGHTING_NONE;
+    parser->holds_call = call == SIGHTING_WHOLE || divider.sighting == SIGHTING_WHOLE;
+    parser->holds_header = divider.has_begun;
+    return trailer || divider.sighting || call ? OK : let_go(parser, error);
 }
 
 /* ---- Calls ---- */
@@ -178,6 +246,8 @@ static status look_for_tag(struct reply_parser *parser, struct error *error)
 static status deliver_calls(struct reply_parser *parser, struct error *error)
 {
     parser->owes_reasoning_close |= parser->phase == REPLY_REASONING;
+    if (parser->rules.reasoning_as_text)
+        TRY(show_phase(parser, REPLY_ANSWERING, error));
     TRY(enter(parser, REPLY_ANSWERING, error));
     const struct buffer *calls = &parser->reading.calls;
     for (const char *name = calls->bytes; name < calls->bytes + calls->size && !reply_parser_is_done(parser);) {
@@ -189,20 +259,21 @@ static status deliver_calls(struct reply_parser *parser, struct error *error)
     return OK;
 }
 
-/* Moves past the closer. It may be missing before the next call and at the very end. */
+/* Moves past the closer. It may be missing before the next call, before the trailer and at the very end. */
 static enum call_verdict skip_closer(const struct call_syntax *syntax, struct span *text, bool is_over)
 {
     if (!*syntax->closer)
         return CALLS_WHOLE;
     *text = skip_blanks(*text);
-    enum sighting opener = sight_opener(syntax, *text), closer = skip_tag(text, syntax->closer);
+    enum sighting next = MAX(sight_opener(syntax, *text), sight_trailer(syntax, *text));
+    enum sighting closer = skip_tag(text, syntax->closer);
     if (is_over && closer == SIGHTING_PART) {
         *text = span_from(*text, text->size);
         return CALLS_WHOLE;
     }
-    if (opener == SIGHTING_WHOLE || closer == SIGHTING_WHOLE)
+    if (next == SIGHTING_WHOLE || closer == SIGHTING_WHOLE)
         return CALLS_WHOLE;
-    return opener || closer ? CALLS_UNFINISHED : CALLS_FAULTY;
+    return next || closer ? CALLS_UNFINISHED : CALLS_FAULTY;
 }
 
 static status read_calls(struct reply_parser *parser, bool is_over, struct error *error)
@@ -218,7 +289,7 @@ static status read_calls(struct reply_parser *parser, bool is_over, struct error
     if (reading->verdict == CALLS_UNFINISHED && !is_over)
         return OK;
     if (reading->verdict != CALLS_WHOLE)
-        return let_go(parser, error);
+        return give_up(parser, error);
     decide(parser, undecided(parser).size - reading->text.size);
     return deliver_calls(parser, error);
 }
@@ -229,7 +300,8 @@ static bool is_worth_reading(const struct reply_parser *parser)
     const struct reply_format *format = &parser->rules.format;
     struct span text = undecided(parser);
     return text.size <= EAGER_SIZE || ends_with_tag(text, format->calls->cue) ||
-           ends_with_opener(format->calls, text) || ends_with_tag(text, format->reasoning_close);
+           ends_with_opener(format->calls, text) || ends_with_tag(text, format->calls->trailer) ||
+           (format->layout && ends_with_tag(text, format->layout->reasoning_close));
 }
 
 /* ---- Input ---- */
@@ -281,7 +353,7 @@ static status admit(struct reply_parser *parser, bool is_over, struct error *err
 status reply_parser_feed(struct reply_parser *parser, struct span bytes, struct error *error)
 {
     if (!parser->has_begun && parser->rules.starts_reasoning && parser->rules.reasoning_as_text) {
-        TRY(say(parser, span_of(parser->rules.format.reasoning_open), error));
+        TRY(say(parser, span_of(parser->rules.format.layout->shown_open), error));
         TRY(say(parser, span_of("\n"), error));
     }
     parser->has_begun = true;
@@ -296,7 +368,7 @@ status reply_parser_finish(struct reply_parser *parser, struct error *error)
 {
     TRY(admit(parser, true, error));
     while (parser->decided < parser->input.size && !reply_parser_is_done(parser)) {
-        TRY(parser->holds_call ? read_calls(parser, true, error) : let_go(parser, error));
+        TRY(parser->holds_call ? read_calls(parser, true, error) : give_up(parser, error));
         TRY(look_on(parser, error));
     }
     if (!parser->follows_tag && (parser->phase != REPLY_REASONING || parser->rules.reasoning_as_text))

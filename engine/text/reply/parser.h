@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/text/reply/calls.h"
+#include "engine/text/reply/layout.h"
 #include "engine/text/reply/stops.h"
 
 struct reply_part {
@@ -25,8 +26,9 @@ typedef status reply_sink(void *context, const struct reply_part *part, struct e
 
 struct reply_parser {
     /* For the owner to read. */
-    enum reply_phase { REPLY_OPENING, REPLY_REASONING, REPLY_ANSWERING } phase;
-    bool holds_call; /* or what may become one */
+    enum reply_phase phase;
+    bool holds_call;   /* or what may become one */
+    bool holds_header; /* the phase changes once that is whole */
     size_t call_count;
     struct stops stops;
 
@@ -39,9 +41,10 @@ struct reply_parser {
     struct buffer blanks; /* that are dropped if a tag follows */
     struct buffer prose;  /* for the sink */
     struct call_reading reading;
-    bool has_begun, has_text;
+    bool has_begun, has_reasoning, has_text;
     bool follows_tag;          /* nothing but blanks came since */
     bool owes_reasoning_close; /* a call ended the reasoning */
+    bool owes_break;           /* between two messages of one kind */
 };
 
 void reply_parser_init(struct reply_parser *parser, const struct reply_rules *rules, reply_sink *sink, void *context);
@@ -56,5 +59,5 @@ status reply_parser_finish(struct reply_parser *parser, struct error *error);
 /* Whether a stop or the single call has come; further bytes are ignored then. */
 bool reply_parser_is_done(const struct reply_parser *parser);
 
-/* Whether the parser wants to see a control token of this spelling. */
-bool reply_parser_knows_tag(const struct reply_parser *parser, struct span spelling);
+/* Whether the text is a tag, or the start of one. The parser wants to see the control tokens that spell a tag. */
+enum sighting reply_parser_sight_tag(const struct reply_parser *parser, struct span text);

@@ -3,6 +3,8 @@
 
 #include "engine/text/buffer.h"
 
+enum { TAG_LIMIT = 8 }; /* in a list; NULL ends a shorter one */
+
 enum sighting { SIGHTING_NONE, SIGHTING_PART, SIGHTING_WHOLE };
 
 /* Whether the text starts with `tag`, or ends before that can be told. */
@@ -21,6 +23,27 @@ static inline enum sighting skip_tag(struct span *text, const char *tag)
     if (sighting == SIGHTING_WHOLE)
         *text = span_from(*text, strlen(tag));
     return sighting;
+}
+
+/* Moves past the next `tag`, and sets `*before` to what came first. Returns false, and stays, if there is none. */
+static inline bool skip_through(struct span *text, const char *tag, struct span *before)
+{
+    const char *found = text->size ? memmem(text->bytes, text->size, tag, strlen(tag)) : NULL;
+    if (!found)
+        return false;
+    *before = span_part(*text, 0, (size_t)(found - text->bytes));
+    *text = span_from(*text, before->size + strlen(tag));
+    return true;
+}
+
+/* Moves to the first of the bytes in `ends`, or to the end, and returns what it passed. */
+static inline struct span skip_until(struct span *text, const char *ends)
+{
+    struct span run = {text->bytes, 0};
+    while (run.size < text->size && !(run.bytes[run.size] && strchr(ends, run.bytes[run.size])))
+        run.size++;
+    *text = span_from(*text, run.size);
+    return run;
 }
 
 /* These two take NULL for a tag that does not exist. */

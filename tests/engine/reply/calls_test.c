@@ -30,9 +30,9 @@ Test(calls, the_template_tells_the_format)
     cr_assert_eq(reply_format_of(span_of("<tool_call>\\n{\"name\"")).calls, &json_call_syntax);
     cr_assert_eq(reply_format_of(span_of("<tool_call><function=f><parameter=p>")).calls, &parameter_call_syntax);
     cr_assert_eq(reply_format_of(span_of("respond with <|tool_call|>")).calls, &list_call_syntax);
-    cr_assert_null(reply_format_of(span_of("<tool_call>f<arg_key>")).calls);
-    cr_assert_null(reply_format_of(span_of("")).reasoning_open);
-    cr_assert_str_eq(reply_format_of(span_of("split('</think>')")).reasoning_open, "<think>");
+    cr_assert_eq(reply_format_of(span_of("<tool_call>f<arg_key>")).calls, &glm_call_syntax);
+    cr_assert_null(reply_format_of(span_of("")).layout);
+    cr_assert_eq(reply_format_of(span_of("split('</think>')")).layout, &think_layout);
 }
 
 Test(calls, json_keeps_its_order_and_spelling)

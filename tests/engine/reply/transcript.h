@@ -44,7 +44,7 @@ static inline void close_toolbox(void)
 
 static inline struct reply_rules rules_of(const struct call_syntax *syntax)
 {
-    return (struct reply_rules){.format = {syntax, "<think>", "</think>"}, .toolbox = &toolbox};
+    return (struct reply_rules){.format = {.calls = syntax, .layout = &think_layout}, .toolbox = &toolbox};
 }
 
 /* Criterion's assertions are slow even when they hold. */

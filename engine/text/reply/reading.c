@@ -1,0 +1,34 @@
+/* The steps by which a syntax reads a call that may still be growing. */
+#include "engine/text/reply/calls.h"
+
+bool goes_on(struct call_reading *reading, enum sighting next)
+{
+    if (next != SIGHTING_WHOLE)
+        reading->verdict = next == SIGHTING_PART ? CALLS_UNFINISHED : CALLS_FAULTY;
+    return next == SIGHTING_WHOLE;
+}
+
+bool expect_tag(struct call_reading *reading, const char *tag)
+{
+    reading->text = skip_blanks(reading->text);
+    return goes_on(reading, skip_tag(&reading->text, tag));
+}
+
+bool allow_tag(struct call_reading *reading, const char *tag)
+{
+    return !sight(skip_blanks(reading->text), tag) || expect_tag(reading, tag);
+}
+
+bool expect_tool(struct call_reading *reading, const struct tool **tool)
+{
+    *tool = NULL;
+    for (size_t i = 0; i < reading->toolbox->count; i++) {
+        const struct tool *candidate = &reading->toolbox->tools[i];
+        enum sighting sighting = sight(skip_blanks(reading->text), candidate->name);
+        if (sighting == SIGHTING_PART)
+            return goes_on(reading, sighting);
+        if (sighting == SIGHTING_WHOLE && (!*tool || strlen(candidate->name) > strlen((*tool)->name)))
+            *tool = candidate;
+    }
+    return *tool ? expect_tag(reading, (*tool)->name) : goes_on(reading, SIGHTING_NONE);
+}
