@@ -49,16 +49,12 @@ static bool is_reasoning(const struct generation *generation)
     return generation->parser.phase == REPLY_REASONING && !generation->parser.holds_header;
 }
 
-static bool is_known_tag(const struct generation *generation, struct span piece)
-{
-    return reply_parser_sight_tag(&generation->parser, piece) == SIGHTING_WHOLE;
-}
-
 /* Control tokens add nothing to a reply, unless they are its tags. */
 static struct span shown_bytes(const struct generation *generation, int32_t token)
 {
     struct span piece = tokenizer_piece(generation->model->tokenizer, token);
-    bool is_hidden = tokenizer_is_control(generation->model->tokenizer, token) && !is_known_tag(generation, piece);
+    bool is_hidden = tokenizer_is_control(generation->model->tokenizer, token) &&
+                     reply_parser_sight_tag(&generation->parser, piece) != SIGHTING_WHOLE;
     return is_hidden ? span_of("") : piece;
 }
 
@@ -220,7 +216,7 @@ static status choose_freely(struct generation *generation, const sluice_sequence
     if (!sluice_token_is_end(generation->model, token) || generation->brief->ignore_end)
         return take_sampled(generation, token, bytes, error);
     /* The token that ends the reply may also close a call. */
-    if (generation->parser.holds_call && is_known_tag(generation, bytes))
+    if (generation->parser.holds_call && is_tag(bytes, generation->brief->rules.format.calls->closer))
         TRY(reply_parser_feed(&generation->parser, bytes, error));
     return finish(generation, SLUICE_FINISH_END, error);
 }

@@ -31,6 +31,12 @@ Test(calls, the_template_tells_the_format)
     cr_assert_eq(reply_format_of(span_of("<tool_call><function=f><parameter=p>")).calls, &parameter_call_syntax);
     cr_assert_eq(reply_format_of(span_of("respond with <|tool_call|>")).calls, &list_call_syntax);
     cr_assert_eq(reply_format_of(span_of("<tool_call>f<arg_key>")).calls, &glm_call_syntax);
+    cr_assert_eq(reply_format_of(span_of("<|tool_call>call:")).calls, &gemma_call_syntax);
+    cr_assert_eq(reply_format_of(span_of("<|tool_call_argument_begin|>")).calls, &kimi_call_syntax);
+    cr_assert_eq(reply_format_of(span_of("<｜tool▁sep｜>")).calls, &deepseek_call_syntax);
+    cr_assert_eq(reply_format_of(span_of("<｜tool▁sep｜>\n```json")).calls, &fenced_call_syntax);
+    cr_assert_eq(reply_format_of(span_of("<|channel|>final<|message|>")).layout, &harmony_layout);
+    cr_assert_eq(reply_format_of(span_of("<|channel>thought")).layout, &thought_layout);
     cr_assert_null(reply_format_of(span_of("")).layout);
     cr_assert_eq(reply_format_of(span_of("split('</think>')")).layout, &think_layout);
 }

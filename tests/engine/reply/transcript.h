@@ -12,6 +12,7 @@ struct transcript {
     size_t size;
     int open_kind;
     size_t call_count;
+    bool has_messages; /* so reasoning may come late */
 };
 
 static const char tools_json[] =
@@ -77,7 +78,8 @@ static inline status note_part(void *context, const struct reply_part *part, str
     struct transcript *transcript = context;
     (void)error;
     insist(part->text.size && unicode_valid_size(part->text) == part->text.size, "not UTF-8", part->text);
-    insist(part->kind != PART_REASONING || transcript->open_kind == PART_REASONING || !transcript->size,
+    insist(part->kind != PART_REASONING || transcript->open_kind == PART_REASONING || !transcript->size ||
+               transcript->has_messages,
            "late reasoning", part->text);
     switch_kind(transcript, part->kind);
     if (part->kind == PART_CALL) {
@@ -101,6 +103,7 @@ static inline void transcribe(struct reply_rules rules, struct span reply, size_
     transcript->size = transcript->call_count = 0;
     transcript->text[0] = '\0';
     transcript->open_kind = PART_CALL;
+    transcript->has_messages = has_messages(rules.format.layout);
     reply_parser_init(&parser, &rules, note_part, transcript);
     for (size_t at = 0, end = first_size; at < reply.size; at = end, end += size)
         insist(reply_parser_feed(&parser, span_part(reply, at, MIN(end, reply.size)), &error) == OK, "failed", reply);
