@@ -2,7 +2,7 @@
 
 # gcc would start so many loads early that the sums spill. Clang has no such pass.
 ifeq ($(MACHINE),aarch64)
-$(call objects_of,kernels/arm/products_neon.c): FLAGS_neon += \
+$(call objects_of,$(wildcard kernels/arm/*_neon.c)): FLAGS_neon += \
 	$(if $(findstring clang,$(shell $(CC) --version)),,-fno-schedule-insns)
 endif
 
