@@ -248,7 +248,7 @@ static status check_text(const char *text, enum content expected, struct fault *
     if (is_json_error(text) || (strlen(text) < KIB && !strpbrk(text, "{[") && access_advice(text)[0]) ||
         has_prefix(text, "Entry not found") || has_prefix(text, "Repository not found"))
         return FAULT(fault, CURE_REPLACE, "is a server's error message: \"%s\".%s", quote, access_advice(text));
-    if (expected == CONTENT_JSON && strpbrk(text, "{["))
+    if (expected == CONTENT_TEXT || (expected == CONTENT_JSON && strpbrk(text, "{[")))
         return OK;
     return FAULT(fault, CURE_REPLACE, "holds text where %s should be: \"%s\".",
                  expected == CONTENT_JSON ? "JSON" : "weights", quote);

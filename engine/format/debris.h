@@ -7,7 +7,7 @@
 
 #define ADAPTER_VERDICT "a LoRA adapter, not a model. Merge it into its base model, and name the result."
 
-enum content { CONTENT_WEIGHTS, CONTENT_JSON };
+enum content { CONTENT_WEIGHTS, CONTENT_JSON, CONTENT_TEXT };
 
 /* OK if `path` is a readable file whose first bytes are nothing known to be wrong. It never blocks on a pipe. */
 status debris_check(const char *path, enum content expected, struct fault *fault);

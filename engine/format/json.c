@@ -153,3 +153,10 @@ status json_read(const char *path, json_t **root, struct error *error)
     struct fault fault;
     return json_read_or_fault(path, root, &fault) == OK ? OK : fault_report(&fault, path, error);
 }
+
+status json_read_optional(const char *folder, const char *name, json_t **root, struct error *error)
+{
+    struct file_path path = path_join(folder, name);
+    *root = NULL;
+    return was_started(path.text) ? json_read(path.text, root, error) : OK;
+}

@@ -13,5 +13,8 @@ status json_parse(const char *text, size_t size, const char *name, json_t **root
 /* Reads a file that came with a model. If it is what a failed download leaves, the message says so. */
 status json_read(const char *path, json_t **root, struct error *error);
 
+/* The same for a file of `folder` that a model may lack, which leaves `*root` NULL. */
+status json_read_optional(const char *folder, const char *name, json_t **root, struct error *error);
+
 /* As json_read(), for a caller that reports several files at once. */
 status json_read_or_fault(const char *path, json_t **root, struct fault *fault);

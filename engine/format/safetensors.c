@@ -138,18 +138,28 @@ static status read_weights(struct catalog *catalog, const char *folder, struct r
     return OK;
 }
 
+/* For the files that the tokenizer reads. Here they only join the one list of faults. */
+static bool check_if_started(const char *path, enum content content, struct faults *faults)
+{
+    struct fault fault;
+    if (!was_started(path))
+        return false;
+    if (debris_check(path, content, &fault) != OK)
+        faults_add(faults, path, &fault);
+    return true;
+}
+
 void safetensors_read(struct catalog *catalog, const char *folder, const char *file, struct faults *faults)
 {
     struct fault fault;
-    struct file_path config = path_join(folder, CONFIG_NAME), tokenizer = path_join(folder, "tokenizer.json");
+    struct file_path config = path_join(folder, CONFIG_NAME);
     if (config_read(catalog, config.text, "", &fault) != OK)
         faults_add(faults, config.text, &fault);
     struct file_path modelopt = path_join(folder, "hf_quant_config.json");
     if (was_started(modelopt.text) && config_read(catalog, modelopt.text, "hf_quant_config.", &fault) != OK)
         faults_add(faults, modelopt.text, &fault);
-    /* Not every model has this file, and the tokenizer reads it. Here it only joins the one list of faults. */
-    if (was_started(tokenizer.text) && debris_check(tokenizer.text, CONTENT_JSON, &fault) != OK)
-        faults_add(faults, tokenizer.text, &fault);
+    if (!check_if_started(path_join(folder, "tokenizer.json").text, CONTENT_JSON, faults))
+        check_if_started(path_join(folder, "tiktoken.model").text, CONTENT_TEXT, faults);
 
     struct roster roster = {.names = json_object()};
     enrol_model(&roster, folder, file, faults);

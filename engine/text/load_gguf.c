@@ -1,17 +1,11 @@
 /* A tokenizer from GGUF metadata. */
-#include "engine/text/parts.h"
+#include "engine/text/loaders.h"
 #include "engine/text/split_rules.h"
 
 #define KEY(name) "tokenizer.ggml." name
 
 /* The values in tokenizer.ggml.token_type. */
 enum { GGUF_UNKNOWN = 2, GGUF_CONTROL = 3, GGUF_USER_DEFINED = 4, GGUF_UNUSED = 5 };
-
-/* A file has room for three end tokens, and many name just the one that the base model had. */
-static const char *const end_spellings[] = {
-    "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>",
-    "<end_of_turn>", "<turn|>",         "<|return|>", "<|call|>",   "[EOS]",      "[EOT]",
-};
 
 static bool flag_or(const struct checkpoint *checkpoint, const char *key, bool otherwise)
 {
@@ -68,11 +62,8 @@ static status load_merges(struct tokenizer *tokenizer, const struct checkpoint *
     return OK;
 }
 
-static status load_first_token(struct tokenizer *tokenizer, const struct checkpoint *checkpoint, bool by_default,
-                               struct error *error)
+static status load_first_token(struct tokenizer *tokenizer, const struct checkpoint *checkpoint, struct error *error)
 {
-    if (!flag_or(checkpoint, KEY("add_bos_token"), by_default))
-        return OK;
     tokenizer->first_token = token_at(tokenizer, checkpoint, KEY("bos_token_id"));
     if (tokenizer->first_token == NO_TOKEN)
         return FAIL(error, "A text must start with " KEY("bos_token_id") ", which names no token." DAMAGED);
@@ -91,8 +82,10 @@ static status load_byte_level(struct tokenizer *tokenizer, const struct checkpoi
     tokenizer->composes = rule->traits & RULE_NFC;
     tokenizer->takes_whole_words = rule->traits & RULE_WHOLE_WORDS;
     TRY(load_tokens(tokenizer, checkpoint, ALPHABET_BYTES, error));
-    TRY(load_merges(tokenizer, checkpoint, error));
-    return load_first_token(tokenizer, checkpoint, rule->traits & RULE_BOS, error);
+    TRY(rule->traits & RULE_RANKED ? merges_from_scores(&tokenizer->merges, &tokenizer->vocabulary, NULL, error)
+                                   : load_merges(tokenizer, checkpoint, error));
+    bool adds_bos = flag_or(checkpoint, KEY("add_bos_token"), rule->traits & RULE_BOS);
+    return adds_bos ? load_first_token(tokenizer, checkpoint, error) : OK;
 }
 
 static status load_sentencepiece(struct tokenizer *tokenizer, const struct checkpoint *checkpoint, struct error *error)
@@ -106,25 +99,15 @@ static status load_sentencepiece(struct tokenizer *tokenizer, const struct check
     tokenizer->prepends_space = flag_or(checkpoint, KEY("add_space_prefix"), true);
     tokenizer->unknown_token = token_at(tokenizer, checkpoint, KEY("unknown_token_id"));
     tokenizer->fuses_unknown = true;
-    return load_first_token(tokenizer, checkpoint, true, error);
+    return flag_or(checkpoint, KEY("add_bos_token"), true) ? load_first_token(tokenizer, checkpoint, error) : OK;
 }
 
-static int32_t control_spelled(const struct tokenizer *tokenizer, const char *spelling)
+/* gemma is lost without BOS, which its first files did not ask for. */
+static status load_gemma(struct tokenizer *tokenizer, const struct checkpoint *checkpoint, struct error *error)
 {
-    int32_t token = vocabulary_find(&tokenizer->vocabulary, span_of(spelling));
-    return tokenizer_is_control(tokenizer, token) ? token : NO_TOKEN;
-}
-
-static void mark_ends(struct tokenizer *tokenizer, const struct checkpoint *checkpoint)
-{
-    tokenizer_mark_end(tokenizer, token_at(tokenizer, checkpoint, KEY("eos_token_id")));
-    tokenizer_mark_end(tokenizer, token_at(tokenizer, checkpoint, KEY("eot_token_id")));
-    tokenizer_mark_end(tokenizer, token_at(tokenizer, checkpoint, KEY("eom_token_id")));
-    for (size_t i = 0; i < COUNT_OF(end_spellings); i++)
-        tokenizer_mark_end(tokenizer, control_spelled(tokenizer, end_spellings[i]));
-    /* In gpt-oss's format it only ends one message of an answer. */
-    if (control_spelled(tokenizer, "<|call|>") == NO_TOKEN)
-        tokenizer_mark_end(tokenizer, control_spelled(tokenizer, "<|end|>"));
+    TRY(load_tokens(tokenizer, checkpoint, ALPHABET_CHARACTERS, error));
+    TRY(load_merges(tokenizer, checkpoint, error));
+    return load_first_token(tokenizer, checkpoint, error);
 }
 
 status tokenizer_load_gguf(struct tokenizer *tokenizer, const struct checkpoint *checkpoint, struct error *error)
@@ -136,11 +119,15 @@ status tokenizer_load_gguf(struct tokenizer *tokenizer, const struct checkpoint 
         TRY(load_byte_level(tokenizer, checkpoint, error));
     else if (strcmp(kind, "llama") == 0)
         TRY(load_sentencepiece(tokenizer, checkpoint, error));
+    else if (strcmp(kind, "gemma4") == 0)
+        TRY(load_gemma(tokenizer, checkpoint, error));
     else
         return FAIL(error,
-                    "Its kind (" KEY("model") ") is \"%.80s\", but only gpt2 (byte-level BPE) and llama "
-                                              "(SentencePiece BPE) are supported. Choose another model.",
+                    "Its kind (" KEY("model") ") is \"%.80s\", but only gpt2 (byte-level BPE), llama (SentencePiece "
+                                              "BPE) and gemma4 are supported. Choose another model.",
                     kind);
-    mark_ends(tokenizer, checkpoint);
+    tokenizer_mark_end(tokenizer, token_at(tokenizer, checkpoint, KEY("eos_token_id")));
+    tokenizer_mark_end(tokenizer, token_at(tokenizer, checkpoint, KEY("eot_token_id")));
+    tokenizer_mark_end(tokenizer, token_at(tokenizer, checkpoint, KEY("eom_token_id")));
     return OK;
 }

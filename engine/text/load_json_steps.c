@@ -1,7 +1,8 @@
 /* The normalizer and the pre-tokenizer of a tokenizer.json. What cannot be followed exactly is refused. */
 #include <stdlib.h>
 
-#include "engine/text/parts.h"
+#include "engine/text/json_values.h"
+#include "engine/text/loaders.h"
 #include "engine/text/pattern.h"
 #include "engine/text/split_rules.h"
 
@@ -21,17 +22,6 @@ struct stage {
     const char *name, *list_key;
     struct step_kind kinds[4];
 };
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static bool says(const json_t *object, const char *key, const char *text)
-{
-    return strcmp(text_at(object, key), text) == 0;
-}
 
 static status refuse(const struct reading *reading, const json_t *step, const char *condition)
 {
@@ -69,10 +59,13 @@ static status add_step(struct reading *reading, enum split_action action, const 
 
 static status read_split(struct reading *reading, const json_t *step)
 {
-    bool keeps_matches = says(step, "behavior", "Removed") && json_is_true(json_object_get(step, "invert"));
+    const json_t *source = json_object_get(step, "pattern");
+    /* gemma cuts at spaces, of which its normalizer has left none. */
+    if (reading->marks_spaces && says(source, "String", " ") && !flag_at(step, "invert"))
+        return OK;
+    bool keeps_matches = says(step, "behavior", "Removed") && flag_at(step, "invert");
     if (!keeps_matches && !says(step, "behavior", "Isolated"))
         return refuse(reading, step, "with the behavior Isolated, or Removed and inverted");
-    const json_t *source = json_object_get(step, "pattern");
     const char *regex = text_at(source, "Regex"), *literal = text_at(source, "String");
     if (!*regex && !*literal)
         return refuse(reading, step, "with a pattern");
@@ -88,14 +81,14 @@ static status read_split(struct reading *reading, const json_t *step)
 
 static status read_digits(struct reading *reading, const json_t *step)
 {
-    bool singly = json_is_true(json_object_get(step, "individual_digits"));
+    bool singly = flag_at(step, "individual_digits");
     return add_step(reading, SPLIT_ISOLATE, singly ? "\\p{N}" : "\\p{N}+");
 }
 
 static status read_byte_level(struct reading *reading, const json_t *step)
 {
     reading->spells_bytes = true;
-    if (json_is_true(json_object_get(step, "add_prefix_space")))
+    if (flag_at(step, "add_prefix_space"))
         TRY(add_step(reading, SPLIT_PREFIX, NULL));
     if (json_is_false(json_object_get(step, "use_regex")))
         return OK;

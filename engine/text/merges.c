@@ -86,7 +86,7 @@ static status list_scored(struct buffer *list, const struct vocabulary *vocabula
         if (!vocabulary_is(vocabulary, token, TOKEN_ORDINARY))
             continue;
         struct span piece = vocabulary_piece(vocabulary, token);
-        struct merge merge = {.joined = token, .rank = rank_of_score(scores[token])};
+        struct merge merge = {.joined = token, .rank = scores ? rank_of_score(scores[token]) : (uint32_t)token};
         for (size_t cut = 1; cut < piece.size; cut++) {
             merge.left = vocabulary_find(vocabulary, span_part(piece, 0, cut));
             merge.right = merge.left == NO_TOKEN ? NO_TOKEN : vocabulary_find(vocabulary, span_from(piece, cut));

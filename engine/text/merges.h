@@ -19,7 +19,8 @@ status merges_add(struct merges *merges, const struct vocabulary *vocabulary, ui
 status merges_add_line(struct merges *merges, const struct vocabulary *vocabulary, uint32_t rank, struct span line,
                        struct error *error);
 
-/* For vocabularies that score their tokens instead: any two join that make a token, the highest score first. */
+/* For vocabularies that score their tokens instead: any two join that make a token, the highest score first.
+ * Without `scores` the lowest id is first, as in tiktoken. */
 status merges_from_scores(struct merges *merges, const struct vocabulary *vocabulary, const double *scores,
                           struct error *error);
 

@@ -1,8 +1,6 @@
 /* What a tokenizer is made of, for the files that load and run one. A new file format needs only another loader. */
 #pragma once
 
-#include <jansson.h>
-
 #include "engine/text/added_tokens.h"
 #include "engine/text/merges.h"
 #include "engine/text/splitter.h"
@@ -22,17 +20,6 @@ struct tokenizer {
     bool fuses_unknown;    /* one such token serves a run */
     struct merges merges;
 };
-
-/* The loaders fill a tokenizer that has no tokens yet. The caller names the model in their messages. */
-status tokenizer_load_gguf(struct tokenizer *tokenizer, const struct checkpoint *checkpoint, struct error *error);
-status tokenizer_load_json(struct tokenizer *tokenizer, const struct checkpoint *checkpoint, struct error *error);
-
-/* Reads the normalizer and the pre-tokenizer of a tokenizer.json, which also tell its alphabet. */
-status tokenizer_load_json_steps(struct tokenizer *tokenizer, const json_t *root, enum alphabet *alphabet,
-                                 struct error *error);
-
-/* Notes that `token` ends an answer. Configurations name ids beyond the vocabulary too, which are passed over. */
-void tokenizer_mark_end(struct tokenizer *tokenizer, double token);
 
 /* Replaces the contents of `out` with the normalized text. */
 status tokenizer_normalize(const struct tokenizer *tokenizer, struct span text, struct buffer *out,

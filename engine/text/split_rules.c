@@ -50,7 +50,7 @@ static const struct split_rule rules[] = {
     {"gpt-4o", {GPT_4O(CONTRACTION "?", THREE_DIGITS)}, RULE_WHOLE_WORDS},
     {"inkling", {GPT_4O(CONTRACTION "?", THREE_DIGITS)}, RULE_WHOLE_WORDS},
     {"joyai-llm", {THREE_DIGITS, HAN_AND_KANA, DEEPSEEK}, 0},
-    {"kimi-k2", {KIMI}, RULE_WHOLE_WORDS},
+    {"kimi-k2", {KIMI}, RULE_WHOLE_WORDS | RULE_RANKED},
     {"llama-bpe", {GPT_4(LETTER, THREE_DIGITS)}, RULE_WHOLE_WORDS | RULE_BOS},
     {"llama-v3", {GPT_4(LETTER, THREE_DIGITS)}, RULE_WHOLE_WORDS | RULE_BOS},
     {"llama3", {GPT_4(LETTER, THREE_DIGITS)}, RULE_WHOLE_WORDS | RULE_BOS},

@@ -10,6 +10,7 @@ struct split_rule {
         RULE_NFC = 1,         /* the text is normalized first */
         RULE_WHOLE_WORDS = 2, /* a piece that is a token needs no merging */
         RULE_BOS = 4,         /* a text starts with BOS, unless the file says otherwise */
+        RULE_RANKED = 8,      /* tokens join as in tiktoken, which the file's list of merges only comes close to */
     } traits;
 };
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "engine/text/parts.h"
+#include "engine/text/loaders.h"
 
 status tokenizer_open(const struct checkpoint *checkpoint, struct tokenizer **tokenizer, struct error *error)
 {
@@ -12,11 +12,12 @@ status tokenizer_open(const struct checkpoint *checkpoint, struct tokenizer **to
         return FAIL_NO_MEMORY(error);
     *opened = (struct tokenizer){.first_token = NO_TOKEN, .unknown_token = NO_TOKEN};
     status result = checkpoint->format == FORMAT_GGUF ? tokenizer_load_gguf(opened, checkpoint, error)
-                                                      : tokenizer_load_json(opened, checkpoint, error);
+                                                      : tokenizer_load_folder(opened, checkpoint, error);
     if (result != OK) {
         tokenizer_close(opened);
         return FAIL(error, "Cannot use the tokenizer of %s. %s", checkpoint->name, error->message);
     }
+    tokenizer_mark_known_ends(opened);
     added_tokens_sort(&opened->raw_added);
     added_tokens_sort(&opened->normalized_added);
     *tokenizer = opened;
@@ -58,10 +59,4 @@ bool tokenizer_is_added(const struct tokenizer *tokenizer, int32_t token)
 bool tokenizer_is_end(const struct tokenizer *tokenizer, int32_t token)
 {
     return (uint32_t)token < tokenizer_size(tokenizer) && tokenizer->vocabulary.tokens[token].ends_answer;
-}
-
-void tokenizer_mark_end(struct tokenizer *tokenizer, double token)
-{
-    if (token >= 0 && token < tokenizer_size(tokenizer))
-        tokenizer->vocabulary.tokens[(uint32_t)token].ends_answer = true;
 }

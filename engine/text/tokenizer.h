@@ -10,7 +10,7 @@ enum encode_flags {
     ENCODE_PARSE_CONTROL = 2, /* spellings of control tokens become those tokens; otherwise they are ordinary text */
 };
 
-/* Reads the GGUF metadata, or the tokenizer.json beside safetensors files. It keeps nothing of the checkpoint. */
+/* Reads the GGUF metadata, or the files beside safetensors. It keeps nothing of the checkpoint. */
 status tokenizer_open(const struct checkpoint *checkpoint, struct tokenizer **tokenizer, struct error *error);
 void tokenizer_close(struct tokenizer *tokenizer);
 

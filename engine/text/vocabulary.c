@@ -80,6 +80,12 @@ status vocabulary_define(struct vocabulary *vocabulary, int32_t token, enum toke
     }
     if (kind == TOKEN_UNREACHABLE || kind == TOKEN_USER || kind == TOKEN_CONTROL)
         piece = spelling;
+    return vocabulary_define_piece(vocabulary, token, kind, piece, error);
+}
+
+status vocabulary_define_piece(struct vocabulary *vocabulary, int32_t token, enum token_kind kind, struct span piece,
+                               struct error *error)
+{
     vocabulary->tokens[token] =
         (struct token){.offset = (uint32_t)vocabulary->pieces.size, .size = (uint16_t)piece.size, .kind = kind};
     return buffer_append(&vocabulary->pieces, piece.bytes, piece.size, error);

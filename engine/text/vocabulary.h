@@ -51,6 +51,9 @@ void vocabulary_destroy(struct vocabulary *vocabulary);
 /* Gives an id below the count its meaning, or a new one. User and control tokens are spelled as plain text. */
 status vocabulary_define(struct vocabulary *vocabulary, int32_t token, enum token_kind kind, struct span spelling,
                          struct error *error);
+/* The same, by the bytes that the token stands for: TOKEN_SIZE_LIMIT at most. */
+status vocabulary_define_piece(struct vocabulary *vocabulary, int32_t token, enum token_kind kind, struct span piece,
+                               struct error *error);
 
 /* Makes the ordinary, user and control tokens findable. Of equals an ordinary token wins, then the highest id. */
 status vocabulary_index(struct vocabulary *vocabulary, struct error *error);

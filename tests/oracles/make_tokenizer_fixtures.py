@@ -1,11 +1,14 @@
-"""Writes tests/engine/text/fixtures/*.json: what Hugging Face's `tokenizers` makes of some awkward texts.
+"""Writes tests/engine/text/fixtures/*.json: what Hugging Face's `tokenizers` and `tiktoken` make of some awkward texts.
 
-splits.json has the pieces under each model's published patterns; encodings.json has the ids under small tokenizers.
+splits.json has the pieces under each model's published patterns; encodings.json has the ids under small tokenizers, and
+ranks.json those under a small tiktoken.model.
 """
 
+import base64
 import json
 from pathlib import Path
 
+import tiktoken
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers, trainers
 
 FIXTURES = Path(__file__).resolve().parents[1] / "engine" / "text" / "fixtures"
@@ -50,6 +53,8 @@ KIMI = (
     + BLANKS
 )
 
+DEEPSEEK_PASSES = [r"\p{N}{1,3}", "[一-龥぀-ゟ゠-ヿ]+", DEEPSEEK]
+
 RULES = {
     "gpt-2 mpt olmo": [GPT_2],
     "refact smollm starcoder": [r"\p{N}", GPT_2],
@@ -59,7 +64,7 @@ RULES = {
     "gpt-4o inkling llama4": [GPT_4O],
     "tekken": [TEKKEN],
     "kimi-k2": [KIMI],
-    "deepseek-v3 joyai-llm": [r"\p{N}{1,3}", "[一-龥぀-ゟ゠-ヿ]+", DEEPSEEK],
+    "deepseek-v3 joyai-llm": DEEPSEEK_PASSES,
 }
 
 
@@ -96,7 +101,7 @@ def byte_model():
 
 def character_model():
     """As converted from SentencePiece: any two tokens merge that make a third, the lowest id first."""
-    tokens, _ = train(pre_tokenizers.Metaspace(split=False), TEXTS[:3] + ["日本 日本"], [])
+    tokens, _ = train(pre_tokenizers.Metaspace(split=False), TEXTS[:3] + ["日本 日本", "\n" * 9, "\n" * 9], [])
     merges = [
         [token[:cut], token[cut:]]
         for token in tokens
@@ -134,13 +139,9 @@ def added(content, *flags):
 
 
 NFC = {"type": "NFC"}
-LEGACY = {
-    "type": "Sequence",
-    "normalizers": [
-        {"type": "Prepend", "prepend": MARK},
-        {"type": "Replace", "pattern": {"String": " "}, "content": MARK},
-    ],
-}
+MARK_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": MARK}
+LEGACY = {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": MARK}, MARK_SPACES]}
+NOTHING = {"type": "Sequence", "normalizers": []}
 UNSPLIT = byte_level(use_regex=False)
 PLAIN = [added("<s>", "special"), added("<think>"), added("<think>>"), added("k>>>")]
 FLAGGED = [added("<s>", "special", "rstrip"), added("<think>", "lstrip"), added("e\u0301!", "normalized")]
@@ -148,21 +149,28 @@ ADDED_TEXTS = [
     "",
     "<s>Hello<s> world \u3000<think>\u00a0 x<think>>>> <s>\n\u2003 <think <s",
     f" a whole wor\x04ld{MARK}x caf\u00e9! cafe\u0301! \u00e9!",
+    "\n" * 11 + " x\n\n\n     <0x0A>\n<s> \n",
 ]
 
 FALLBACK = {"byte_fallback": True}
+WHOLE = {"ignore_merges": True}
 # name: model, its options, normalizer, pre-tokenizer, added tokens, and what a GGUF file calls the same
 CASES = {
     "gpt-2": ("bytes", {}, None, byte_level(), PLAIN, "gpt-2"),
     "olmoe": ("bytes", {}, NFC, byte_level(), PLAIN, "olmo"),
     "smollm": ("bytes", {}, None, steps(digits(True), byte_level()), PLAIN, "smollm"),
     "qwen": ("bytes", {}, NFC, steps(split(QWEN_2), UNSPLIT), PLAIN, "qwen2"),
-    "llama-3": ("bytes", {"ignore_merges": True}, None, steps(split(GPT_4), UNSPLIT), PLAIN, "llama-bpe"),
+    "llama-3": ("bytes", WHOLE, None, steps(split(GPT_4), UNSPLIT), PLAIN, "llama-bpe"),
+    "qwen-3.5": ("bytes", {}, NFC, steps(split(QWEN_35), UNSPLIT), PLAIN, "qwen35"),
+    "gpt-oss": ("bytes", WHOLE, None, steps(split(GPT_4O), UNSPLIT), PLAIN, "gpt-4o"),
+    "glm": ("bytes", WHOLE, None, steps(split(GPT_4), UNSPLIT), PLAIN, "glm4"),
+    "deepseek": ("bytes", {}, NOTHING, steps(*map(split, DEEPSEEK_PASSES), UNSPLIT), PLAIN, "deepseek-v3"),
     "prefixed": ("bytes", {}, NFC, steps(digits(False), byte_level(add_prefix_space=True)), FLAGGED, None),
     "matches only": ("bytes", {"unk_token": "?"}, None, steps(split(r"\S+", "Removed"), UNSPLIT), PLAIN, None),
     "odd cuts": ("bytes", {}, None, steps(split(".", kind="String"), split("(?=l)"), UNSPLIT), PLAIN, None),
     "llama-2": ("characters", FALLBACK, LEGACY, None, PLAIN, "default"),
     "llama-2 flagged": ("characters", FALLBACK, LEGACY, None, FLAGGED, None),
+    "gemma-4": ("characters", FALLBACK, MARK_SPACES, split(" ", "MergedWithPrevious", "String"), PLAIN, "gemma4"),
     "mixtral": ("characters", FALLBACK, None, metaspace("first", False), PLAIN, None),
     "no fallback": ("characters", {}, None, metaspace("always", True), PLAIN, None),
 }
@@ -184,6 +192,28 @@ def encoding_case(name, model_table):
     }
 
 
+def ranks_case(model, texts):
+    """The byte model as a tiktoken.model, and as Kimi's GGUF files have it. No listed merge makes the last tokens."""
+    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+    others = [byte for byte in range(256) if byte not in printable]
+    byte_of = {chr(byte): byte for byte in printable} | {chr(256 + place): byte for place, byte in enumerate(others)}
+    vocab = numbered([*model["vocab"], "\u0104", "qjz", "qj", "jzq", "zq"])
+    ranks = {bytes(map(byte_of.get, spelling)): rank for spelling, rank in vocab.items()}
+    named = [added("<s>", "special"), added("<think>"), added("<|im_end|>", "special")]
+    specials = {f"<|reserved_token_{token}|>": token for token in range(len(ranks) + len(named), len(ranks) + 256)}
+    specials |= {token["content"]: len(ranks) + place for place, token in enumerate(named)}
+    encoding = tiktoken.Encoding("small", pat_str=KIMI, mergeable_ranks=ranks, special_tokens=specials)
+    return {
+        "file": "".join(f"{base64.b64encode(token).decode()} {rank}\n" for token, rank in ranks.items()),
+        "config": {"added_tokens_decoder": {specials[token["content"]]: token for token in named}},
+        "document": {
+            "model": {"vocab": vocab, "merges": model["merges"]},
+            "added_tokens": [token | {"id": specials[token["content"]]} for token in named],
+        },
+        "ids": [joined(encoding.encode(text, allowed_special="all")) for text in texts],
+    }
+
+
 def write(name, cases, **shared):
     """One case to a line, which keeps the file short and its changes readable."""
     head = "".join(f'"{key}": {json.dumps(value)},\n' for key, value in shared.items())
@@ -197,6 +227,8 @@ def main():
     model_table = {"bytes": byte_model(), "characters": character_model()}
     cases = [encoding_case(name, model_table) for name in CASES]
     write("encodings.json", cases, texts=TEXTS + ADDED_TEXTS, models=model_table)
+    texts = [*TEXTS, *ADDED_TEXTS, "qjzz jzqjzq<|im_end|>"]
+    write("ranks.json", [ranks_case(model_table["bytes"], texts)], texts=texts)
 
 
 if __name__ == "__main__":

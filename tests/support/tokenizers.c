@@ -84,9 +84,16 @@ static size_t write_tokens(struct writer *writer, const json_t *document)
 static void write_merges(struct writer *writer, const json_t *merges)
 {
     struct span lines[LIST_LIMIT];
-    for (size_t i = 0; i < json_array_size(merges); i++)
-        lines[i] = span_of(json_string_value(json_array_get(merges, i)));
+    json_t *texts = json_array(), *merge;
+    size_t i;
+    json_array_foreach (merges, i, merge) {
+        const char *left, *right;
+        bool is_pair = json_unpack(merge, "[ss]", &left, &right) == 0;
+        json_array_append_new(texts, is_pair ? json_sprintf("%s %s", left, right) : json_incref(merge));
+        lines[i] = span_of(json_string_value(json_array_get(texts, i)));
+    }
     writer_texts(writer, "tokenizer.ggml.merges", lines, json_array_size(merges));
+    json_decref(texts);
 }
 
 /* Falling, and through zero. */
@@ -101,10 +108,11 @@ static void write_scores(struct writer *writer, size_t count)
 struct writer *gguf_with_tokenizer(const json_t *document, const char *pre)
 {
     struct writer *writer = writer_create(FORMAT_GGUF);
-    bool scored = strcmp(pre, "default") == 0;
+    bool scored = strcmp(pre, "default") == 0, is_gemma = strcmp(pre, "gemma4") == 0;
     writer_text(writer, "general.architecture", "llama");
-    writer_text(writer, "tokenizer.ggml.model", scored ? "llama" : "gpt2");
-    writer_text(writer, "tokenizer.ggml.pre", pre);
+    writer_text(writer, "tokenizer.ggml.model", scored ? "llama" : is_gemma ? pre : "gpt2");
+    if (!is_gemma)
+        writer_text(writer, "tokenizer.ggml.pre", pre);
     writer_number(writer, "tokenizer.ggml.bos_token_id", SETTING_COUNT, added_token_id(document, "<s>"));
     size_t count = write_tokens(writer, document);
     if (scored)

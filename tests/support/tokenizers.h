@@ -14,7 +14,8 @@ json_t *tokenizer_document(const char *case_name);
 /* The id that a document gives to an added token. */
 int32_t added_token_id(const json_t *document, const char *content);
 
-/* A folder or GGUF file, to which a test may add settings. The `pre` "default" makes a SentencePiece vocabulary. */
+/* A folder or GGUF file, to which a test may add settings. The `pre` "default" makes a SentencePiece vocabulary,
+ * and "gemma4" one of that kind. */
 struct writer *folder_with_tokenizer(const json_t *document);
 struct writer *gguf_with_tokenizer(const json_t *document, const char *pre);
 

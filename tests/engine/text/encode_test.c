@@ -124,6 +124,16 @@ Test(encode, any_bytes_come_back_from_their_pieces)
     tokenizer_close(bytes);
 }
 
+Test(encode, gemma_gives_back_spaces_newlines_and_bytes_and_adds_nothing)
+{
+    struct span text = span_of(" a  b\n\n\n🦙 <0x0A>\xff\t");
+    for (int from_gguf = 0; from_gguf < 2; from_gguf++) {
+        struct tokenizer *tokenizer = tokenizer_of("gemma-4", from_gguf ? "gemma4" : NULL);
+        cr_expect(round_trip(tokenizer, text, ENCODE_PARSE_CONTROL, "") == 0);
+        tokenizer_close(tokenizer);
+    }
+}
+
 Test(encode, long_runs_come_back_from_their_pieces)
 {
     struct tokenizer *tokenizer = tokenizer_of("qwen", "qwen2");

@@ -1,4 +1,5 @@
 #include <criterion/criterion.h>
+#include <stdio.h>
 
 #include "engine/text/buffer.h"
 #include "tests/support/tokenizers.h"
@@ -85,18 +86,51 @@ Test(load, tokenizer_json_that_is_unsupported_or_damaged_is_refused_by_name)
         {"{'model': {'merges': ['q q']}}", "Merge 0, of \"q\" and \"q\""},
         {"{'model': {'merges': [['a', 7]]}}", "Merge 0, of \"a\" and \"\""},
         {"{'model': {'merges': [null]}}", "not a pair"},
+        {"{'model': {'merges': [['a', 'b', 'c']]}}", "not a pair"},
+        {"{'model': {'vocab': {'zz': 900.5}}}", "The id of \"zz\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         expect_refusal(changed_folder(cases[i][0]), FORMAT_SAFETENSORS, cases[i][1]);
 }
 
+static struct writer *folder_with_text(struct span text)
+{
+    struct writer *writer = folder_with_tokenizer(NULL);
+    writer_file(writer, "tokenizer.json", text.bytes, text.size);
+    return writer;
+}
+
+static const char small_file[] = "{\"pre_tokenizer\": {\"type\": \"ByteLevel\"}, \"x\": [{\"model\": \"}\\\"\"}],\r\n"
+                                 " \"model\" : {\"merges\": [[\"\\\"\", \"\\u0120\"] , \"Ġ a\"],\r\n\t\"vocab\": "
+                                 "{\"\\\"\": 0, \"Ġ\" : 1 , \"a\":2, \"\\\"Ġ\": 3, \"\\u0120a\": 4}}}";
+
+Test(load, tokenizer_json_that_is_cut_anywhere_says_so)
+{
+    for (size_t size = 1; size < strlen(small_file); size++) {
+        struct error error;
+        struct tokenizer *tokenizer;
+        struct path path = write_tokenizer_model(folder_with_text((struct span){small_file, size}), FORMAT_SAFETENSORS);
+        cr_assert(open_tokenizer_at(path, &tokenizer, &error) == FAILED, "%zu", size);
+        ASSERT_SAYS(error.message, "tokenizer.json breaks off");
+    }
+}
+
+Test(load, damage_within_the_long_lists_is_reported_with_its_line)
+{
+    for (const char *damage = "\xff\x01\""; *damage; damage++) {
+        char text[sizeof small_file];
+        strstr(memcpy(text, small_file, sizeof text), "\"a\":2")[1] = *damage;
+        expect_refusal(folder_with_text(span_of(text)), FORMAT_SAFETENSORS, "on line 3");
+    }
+}
+
 Test(load, missing_tokenizer_json_says_what_is_read_and_what_to_get)
 {
     struct writer *writer = folder_with_tokenizer(NULL);
-    writer_file(writer, "tiktoken.model", "IQ== 0\n", 7);
+    writer_file(writer, "tokenizer.model", "\n\x0e", 2);
     expect_refusal(writer, FORMAT_SAFETENSORS,
-                   "has no tokenizer.json, and its tiktoken.model is not read. sluice reads tokenizers from "
-                   "tokenizer.json and from GGUF files. Put");
+                   "has no tokenizer.json, and its tokenizer.model is not read. sluice reads tokenizers from "
+                   "tokenizer.json, tiktoken.model and GGUF files. Put");
 }
 
 /* Any of `kind` and the counts may be absent or 0. */
@@ -136,6 +170,25 @@ static void expect_ids(struct writer *writer, enum format format, const char *te
     struct id_line line = ids_of(tokenizer, span_of(text), flags);
     cr_expect(strcmp(line.text, ids) == 0, "\"%s\" is not \"%s\"", line.text, ids);
     tokenizer_close(tokenizer);
+}
+
+Test(load, tokenizer_json_may_be_spaced_and_escaped_at_will)
+{
+    expect_ids(folder_with_text(span_of(small_file)), FORMAT_SAFETENSORS, "\" a", 0, "0 4");
+}
+
+Test(load, gemma_starts_with_bos_whatever_its_files_say)
+{
+    json_t *document = tokenizer_document("gemma-4");
+    char bos[16];
+    snprintf(bos, sizeof bos, "%d", added_token_id(document, "<s>"));
+    struct writer *writer = gguf_with_tokenizer(document, "gemma4");
+    writer_number(writer, "tokenizer.ggml.add_bos_token", SETTING_FLAG, false);
+    expect_ids(writer, FORMAT_GGUF, "", ENCODE_ADD_BOS, bos);
+    writer = folder_with_tokenizer(document);
+    add_json(writer, "tokenizer_config.json", "{'tokenizer_class': 'GemmaTokenizer', 'bos_token': '<s>'}");
+    expect_ids(writer, FORMAT_SAFETENSORS, "", ENCODE_ADD_BOS, bos);
+    json_decref(document);
 }
 
 Test(load, gguf_starts_with_bos_by_its_flag_or_else_its_rule)
@@ -206,9 +259,10 @@ Test(load, end_tokens_come_from_all_three_configurations)
 {
     struct writer *writer = changed_folder("{}");
     writer_number(writer, "eos_token_id", SETTING_COUNT, 5);
+    writer_integers(writer, "text_config.eos_token_id", (int32_t[]){6, 7}, 2);
     add_json(writer, "generation_config.json", "{'eos_token_id': [7, 9, -1, 100000]}");
     add_json(writer, "tokenizer_config.json", "{'eos_token': '<s>'}");
-    expect_ends(writer, FORMAT_SAFETENSORS, (int32_t[]){5, 7, 9, BOS_ID}, 4);
+    expect_ends(writer, FORMAT_SAFETENSORS, (int32_t[]){5, 6, 7, 9, BOS_ID}, 5);
 }
 
 #define CONTROL(content) "{'id': 0, 'content': '" content "', 'special': true}"
@@ -223,8 +277,48 @@ Test(load, gguf_end_tokens_come_from_ids_and_known_spellings)
     expect_ends(writer, FORMAT_GGUF, (int32_t[]){5, 7, 9, BOS_ID + 1, BOS_ID + 2}, 5);
 }
 
-Test(load, end_of_a_gpt_oss_message_does_not_end_the_answer)
+/* Adds the tokens of `spellings` to the "gpt-2" case. A * before one says that it ends an answer, a + that it does and
+ * is no control token. Returns the number of ends. */
+static size_t add_tokens(json_t *document, const char *spellings, int32_t *ends)
+{
+    json_t *added = json_array();
+    size_t count = 0;
+    for (int32_t token = BOS_ID; *spellings; token++) {
+        size_t skipped = strspn(spellings, "*+"), size = strcspn(spellings, " ");
+        if (skipped)
+            ends[count++] = token;
+        json_array_append_new(added, json_pack("{si ss% sb}", "id", token, "content", spellings + skipped,
+                                               size - skipped, "special", *spellings != '+'));
+        spellings += size + (spellings[size] == ' ');
+    }
+    json_object_set_new(document, "added_tokens", added);
+    return count;
+}
+
+Test(load, each_chat_format_ends_at_its_own_tokens_in_either_file_format)
+{
+    static const char *const formats[] = {
+        "<s> *<|endoftext|> <|im_start|> *<|im_end|> <tool_response>",
+        "<s> *<|return|> <|start|> <|end|> *<|call|>",
+        "<s> *<eos> <|turn> *<turn|> +<|tool_response> <tool_response|> <tool_call|> </s>",
+        "<s> *<|endoftext|> [gMASK] <|system|> *<|user|> <|assistant|> *<|observation|>",
+        "<s> *[EOS] *<|im_end|> <|im_user|> <|im_middle|> <|tool_calls_section_end|>",
+        "<s> <|user|> <|assistant|> *<|end|> <eos>",
+    };
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        json_t *document = tokenizer_document("gpt-2");
+        int32_t ends[8];
+        size_t count = add_tokens(document, formats[i], ends);
+        expect_ends(gguf_with_tokenizer(document, "gpt-2"), FORMAT_GGUF, ends, count);
+        expect_ends(folder_with_tokenizer(document), FORMAT_SAFETENSORS, ends, count);
+        json_decref(document);
+    }
+}
+
+Test(load, end_of_a_gpt_oss_message_does_not_end_the_answer_even_if_the_file_says_so)
 {
     const char *change = "{'added_tokens': [" CONTROL("<s>") "," CONTROL("<|call|>") "," CONTROL("<|end|>") "]}";
-    expect_ends(changed_gguf(change, "gpt-4o"), FORMAT_GGUF, (int32_t[]){BOS_ID + 1}, 1);
+    struct writer *writer = changed_gguf(change, "gpt-4o");
+    writer_number(writer, "tokenizer.ggml.eot_token_id", SETTING_COUNT, BOS_ID + 2);
+    expect_ends(writer, FORMAT_GGUF, (int32_t[]){BOS_ID + 1}, 1);
 }

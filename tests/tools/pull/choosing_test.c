@@ -66,6 +66,13 @@ Test(choosing, lone_gguf_model_needs_no_name)
     assert_chooses(QUANTIZED, "mmproj-F16.gguf", "mmproj-F16.gguf");
 }
 
+Test(choosing, kimi_comes_with_its_tiktoken_model_and_without_its_programs)
+{
+    assert_chooses("config.json generation_config.json model.safetensors tiktoken.model tokenization_kimi.py "
+                   "tokenizer_config.json",
+                   "", "config.json generation_config.json model.safetensors tiktoken.model tokenizer_config.json");
+}
+
 Test(choosing, safetensors_model_comes_without_its_duplicates)
 {
     static const char paths[] = "README.md chat_template.jinja config.json consolidated.safetensors "

@@ -148,6 +148,11 @@ Test(run, a_lost_tokenizer_comes_with_the_cure)
     struct outcome outcome = SLUICE("plan", folder.text);
     ASSERT_SAYS(outcome.err, "tokenizer.json is absent");
     ASSERT_SAYS(outcome.err, "sluice pull");
+    static const char pointer[] = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 2795286\n";
+    scratch_file("folder/tiktoken.model", pointer, strlen(pointer));
+    outcome = SLUICE("plan", folder.text);
+    ASSERT_SAYS(outcome.err, "tiktoken.model is a Git LFS pointer");
+    cr_assert_null(strstr(outcome.err, "tokenizer.json"));
 }
 
 Test(run, an_unfinished_download_is_listed_whole_with_its_cure)
