@@ -94,6 +94,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
                  size_text(model->blueprint.tower_bytes).text);
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
+    TRY(advice_read(model->checkpoint, sluice_vocabulary_size(model), &model->advice, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
     model->sizes_its_batches = options->batch_rows == 0 && model->backend->device_bytes == 0;
@@ -245,6 +246,7 @@ void sluice_close(sluice_model *model)
     if (backend)
         backend->ops->destroy(backend);
     token_tree_free(model->token_tree);
+    free(model->advice.bans.bytes);
     chat_close(model->chat);
     tokenizer_close(model->tokenizer);
     blueprint_free(&model->blueprint);

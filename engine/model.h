@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "engine/advice.h"
 #include "engine/budget.h"
 #include "engine/pass.h"
 #include "engine/text/tokenizer.h"
@@ -14,6 +15,7 @@ struct sluice_model {
     struct blueprint blueprint;
     struct tokenizer *tokenizer;
     struct chat *chat;
+    struct advice advice;
     _Atomic(struct token_tree *) token_tree; /* NULL until a request has a grammar */
     struct weights weights;
     struct backend *backend;

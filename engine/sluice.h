@@ -204,6 +204,9 @@ typedef struct sluice_sampling {
     uint64_t seed;
 } sluice_sampling;
 
+/* `sampling`, with those settings replaced that the model's own files give. */
+sluice_sampling sluice_advised_sampling(const sluice_model *model, sluice_sampling sampling);
+
 sluice_status sluice_sampler_create(const sluice_model *model, const sluice_sampling *sampling,
                                     sluice_sampler **sampler, sluice_error *error);
 void sluice_sampler_free(sluice_sampler *sampler);

@@ -28,7 +28,7 @@ static void write_flag(FILE *out, const struct flag *flag)
     else
         fprintf(out, "%*s", HELP_COLUMN - column, "");
 
-    const char *fallback = flag->initial ? flag->initial : flag->unset;
+    const char *fallback = flag->unset ? flag->unset : flag->initial;
     char text[512];
     if (fallback)
         snprintf(text, sizeof text, "%s (default: %s)", flag->help, fallback);

@@ -9,6 +9,7 @@
 #include "io/text_file.h"
 #include "io/units.h"
 #include "tools/interrupt.h"
+#include "tools/options.h"
 
 static uint32_t or_default(int64_t value)
 {
@@ -81,6 +82,23 @@ static sluice_sampling sampling_from(const struct arguments *arguments)
         .temperature = (float)arguments->temperature,
         .seed = arguments->seed != UNSET ? (uint64_t)arguments->seed : fresh_seed(),
     };
+}
+
+void follow_advice(const struct arguments *arguments, const sluice_model *model, sluice_sampling *sampling)
+{
+    sluice_sampling advised = sluice_advised_sampling(model, *sampling);
+    if (!flag_was_given(arguments, "temp"))
+        sampling->temperature = advised.temperature;
+    if (!flag_was_given(arguments, "top-k"))
+        sampling->top_k = advised.top_k;
+    if (!flag_was_given(arguments, "top-p"))
+        sampling->top_p = advised.top_p;
+    if (!flag_was_given(arguments, "min-p"))
+        sampling->min_p = advised.min_p;
+    if (!flag_was_given(arguments, "repeat-penalty") && arguments->repeat_last_n != 0)
+        sampling->repeat_penalty = advised.repeat_penalty;
+    if (!flag_was_given(arguments, "repeat-last-n"))
+        sampling->penalty_window = advised.penalty_window;
 }
 
 static bool is_word(const char *given, const char *word)

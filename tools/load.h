@@ -25,6 +25,9 @@ status scheduling_from_arguments(const struct arguments *arguments, sluice_sched
  * --chat-template-kwargs. Without --seed each call gives a fresh one. Its texts point into the arguments. */
 status ask_from_arguments(const struct arguments *arguments, sluice_ask *ask, struct error *error);
 
+/* Gives an ask's sampling the model's own settings in place of those that no flag has set. */
+void follow_advice(const struct arguments *arguments, const sluice_model *model, sluice_sampling *sampling);
+
 /* Below 2^31, so that any client's JSON holds it. */
 uint64_t fresh_seed(void);
 

@@ -75,6 +75,7 @@ enum {
 #define AMOUNT(field) "SIZE|PERCENT", AT(field), VALUE_AMOUNT
 #define RANGE(from, to) .least = (from), .most = (double)(to)
 #define FROM(from) RANGE(from, INT32_MAX)
+#define MODELS_OR(value) .initial = (value), .unset = "the model's, or " value
 
 /* Help lists a command's flags in this order. */
 const struct flag flag_table[] = {
@@ -88,20 +89,20 @@ const struct flag flag_table[] = {
      .unset = "until the model ends or the context is full"},
     {"raw", SWITCH(raw), RUN, .help = "Take the prompt as plain text, with no chat template"},
     {"ignore-eos", SWITCH(ignore_eos), RUN | SERVE, .help = "Go on past the token that ends an answer"},
-    {"temp", REAL(temperature), SPEAKERS, "Temperature; 0 is greedy", RANGE(0, 100), .initial = "0.8"},
-    {"top-k", INTEGER(top_k), SPEAKERS, "Keep the N likeliest tokens; 0 keeps all", FROM(0), .initial = "40"},
+    {"temp", REAL(temperature), SPEAKERS, "Temperature; 0 is greedy", RANGE(0, 100), MODELS_OR("0.8")},
+    {"top-k", INTEGER(top_k), SPEAKERS, "Keep the N likeliest tokens; 0 keeps all", FROM(0), MODELS_OR("40")},
     {"top-p", REAL(top_p), SPEAKERS, "Keep the likeliest tokens up to this total probability; 0 keeps all", RANGE(0, 1),
-     .initial = "0.95"},
+     MODELS_OR("0.95")},
     {"min-p", REAL(min_p), SPEAKERS, "Drop tokens below this share of the best one's probability", RANGE(0, 1),
-     .initial = "0.05"},
+     MODELS_OR("0.05")},
     {"repeat-penalty", REAL(repeat_penalty), SPEAKERS, "Scale recent tokens' logits down by this factor",
-     RANGE(0.01, 100), .initial = "1", .example = "1.1"},
+     RANGE(0.01, 100), MODELS_OR("1"), .example = "1.1"},
     {"presence-penalty", REAL(presence_penalty), SPEAKERS, "Subtract this from a recent token's logit",
      RANGE(-100, 100), .initial = "0", .example = "0.5"},
     {"frequency-penalty", REAL(frequency_penalty), SPEAKERS, "Subtract this for each recent use of a token",
      RANGE(-100, 100), .initial = "0", .example = "0.5"},
     {"repeat-last-n", INTEGER(repeat_last_n), SPEAKERS, "How many tokens count as recent; -1 is all", FROM(-1),
-     .initial = "64"},
+     MODELS_OR("64")},
     {"seed", INTEGER(seed), SPEAKERS, "Seed for sampling", RANGE(0, INT64_MAX), .example = "42",
      .unset = "a fresh one"},
 

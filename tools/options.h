@@ -36,7 +36,7 @@ struct flag {
     uint32_t commands; /* a bit for each command_id that takes it */
     const char *help;
     const char *initial;  /* the default, as it would be typed */
-    const char *unset;    /* without one: what happens when the flag is left out */
+    const char *unset;    /* what happens when the flag is left out, if that does not say it all */
     const char *example;  /* a good value for messages, where `initial` gives none */
     const char *excludes; /* the name of a flag that cannot go with it */
     double least, most;   /* of an integer or a real */
@@ -53,6 +53,9 @@ static inline bool command_takes(enum command_id command, const struct flag *fla
 {
     return flag->commands >> command & 1;
 }
+
+/* Whether a flag was set on the command line or by the environment, and does not just have its default. */
+bool flag_was_given(const struct arguments *arguments, const char *name);
 
 static inline const char *flag_example(const struct flag *flag)
 {

@@ -223,10 +223,10 @@ static status take_operand(const struct command *command, const char *word, cons
     return OK;
 }
 
-static bool was_given(const struct parser *parser, const char *name)
+bool flag_was_given(const struct arguments *arguments, const char *name)
 {
     for (size_t i = 0; i < flag_count; i++)
-        if (parser->given[i] && strcmp(flag_table[i].name, name) == 0)
+        if (arguments->given[i] && strcmp(flag_table[i].name, name) == 0)
             return true;
     return false;
 }
@@ -243,7 +243,7 @@ static status check_complete(const struct parser *parser, struct error *error)
         if (flag->required && !parser->given[i] && command_takes(parser->arguments->command, flag))
             return MISUSE(error, "%s needs --%s %s, such as --%s %s.", command->name, flag->name, flag->value_name,
                           flag->name, flag_example(flag));
-        if (parser->given[i] && flag->excludes && was_given(parser, flag->excludes))
+        if (parser->given[i] && flag->excludes && flag_was_given(parser->arguments, flag->excludes))
             return MISUSE(error, "--%s and --%s cannot go together. Keep one.", flag->name, flag->excludes);
     }
     return OK;

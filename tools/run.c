@@ -66,6 +66,7 @@ static status prepare(struct run *run, struct error *error)
     TRY(ask_from_arguments(arguments, &ask, error));
     run->seed = ask.sampling.seed;
     TRY(open_model(arguments, SLUICE_CENSUS_KEEP, &run->model, error));
+    follow_advice(arguments, run->model, &ask.sampling);
     TRY(pose_question(arguments, run->model, ask, &run->request, error));
     size_t prompt_tokens = sluice_request_progress(run->request).prompt_tokens;
     bool leaves_no_room = prompt_tokens == sluice_context_tokens(run->model);

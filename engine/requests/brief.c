@@ -161,6 +161,7 @@ status brief_read(struct brief *brief, const sluice_model *model, const sluice_a
     uint32_t vocabulary_size = sluice_vocabulary_size(model);
     if (ask->messages && ask->token_count)
         return MISUSE(error, "The ask has both messages and tokens. Give one of them.");
+    TRY(buffer_append(&brief->biases, model->advice.bans.bytes, model->advice.bans.size, error));
     TRY(read_sampling(brief, vocabulary_size, ask, error));
     TRY(read_stops(brief, ask, error));
     TRY(read_tools(brief, ask, error));

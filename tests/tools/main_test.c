@@ -10,7 +10,7 @@ Test(main, help_and_version_go_to_standard_output)
     ASSERT_SAYS(outcome.out, "sluice 0.1.0 (");
     outcome = SLUICE("run", "--help");
     cr_assert_eq(outcome.exit_status, 0);
-    ASSERT_SAYS(outcome.out, "(default: 0.8)");
+    ASSERT_SAYS(outcome.out, "(default: the model's, or 0.8)");
     cr_assert_str_empty(outcome.err);
 }
 

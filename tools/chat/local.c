@@ -52,6 +52,7 @@ static status answer(struct partner *partner, json_t *messages, unsigned attempt
     struct local *local = CONTAINER_OF(partner, struct local, partner);
     sluice_ask ask;
     TRY(ask_from_arguments(local->arguments, &ask, error));
+    follow_advice(local->arguments, local->model, &ask.sampling);
     ask.sampling.seed += attempt;
     char *text = json_dumps(messages, JSON_COMPACT);
     ask.messages = text;

@@ -56,6 +56,8 @@ bool serve_model(struct call *call)
 static json_t *describe_defaults(const struct server *server)
 {
     const sluice_sampling *sampling = &server->defaults.sampling;
+    bool penalises = server->arguments->repeat_last_n != 0;
+    json_int_t window = penalises && sampling->penalty_window == 0 ? -1 : (json_int_t)sampling->penalty_window;
     /* clang-format off */
     return json_pack("{sf sI sf sf sf sI sf sf sI sI}",
         "temperature", sampling->temperature,
@@ -63,7 +65,7 @@ static json_t *describe_defaults(const struct server *server)
         "top_p", sampling->top_p,
         "min_p", sampling->min_p,
         "repeat_penalty", sampling->repeat_penalty,
-        "repeat_last_n", (json_int_t)server->arguments->repeat_last_n,
+        "repeat_last_n", window,
         "presence_penalty", sampling->presence_penalty,
         "frequency_penalty", sampling->frequency_penalty,
         "seed", (json_int_t)server->arguments->seed,
