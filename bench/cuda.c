@@ -107,7 +107,9 @@ static void time_products(struct bench *bench, const char *name, struct load loa
 {
     printf("%-28s", name);
     queue_quantize(bench, load);
-    for (load.type = 0; load.type < COMMON_TYPE_COUNT; load.type++) {
+    for (load.type = 0; load.type < GGUF_TYPE_COUNT; load.type++) {
+        if (!backend_has_type(bench->card, load.type))
+            continue;
         uint64_t weight_count = (uint64_t)load.matrix_count * load.row_count * load.width * (1 + load.gated);
         double work = load.token_count < 8 ? (double)type_bytes(load.type, weight_count) * 1e-9
                                            : 2e-12 * (double)weight_count * load.token_count;
@@ -128,19 +130,20 @@ static void queue_attention(struct bench *bench, struct load load)
     size_t layer_bytes = KV_HEADS * kv_head_bytes(KV_F16, HEAD_SIZE),
            layer_count = POOL_BYTES / BLOCK_LIMIT / layer_bytes;
     bench->used_bytes += 256;
-    struct attention attention = {bench->output,
-                                  values,
-                                  values,
-                                  values,
-                                  bench->places,
-                                  bench->blocks,
-                                  bench->used_bytes / 256 % layer_count * layer_bytes,
-                                  load.token_count,
-                                  HEADS,
-                                  KV_HEADS,
-                                  HEAD_SIZE,
-                                  0.09f,
-                                  KV_F16};
+    struct attention attention = {
+        .output = bench->output,
+        .queries = values,
+        .keys = values,
+        .values = values,
+        .places = bench->places,
+        .blocks = bench->blocks,
+        .layer_offset = bench->used_bytes / 256 % layer_count * layer_bytes,
+        .row_count = load.token_count,
+        .head_count = HEADS,
+        .kv_head_count = KV_HEADS,
+        .head_size = HEAD_SIZE,
+        .score_scale = 0.09f,
+    };
     bench->ops->attend(bench->card, &attention);
 }
 
@@ -179,8 +182,9 @@ static void time_transfer(struct bench *bench, const char *name, call *transfer)
 static void time_all(struct bench *bench)
 {
     printf("%-28s", bench->card->name);
-    for (enum weight_type type = 0; type < COMMON_TYPE_COUNT; type++)
-        printf(" %7s", type_infos[type].name);
+    for (enum weight_type type = 0; type < GGUF_TYPE_COUNT; type++)
+        if (backend_has_type(bench->card, type))
+            printf(" %7s", type_infos[type].name);
     putchar('\n');
     time_products(bench, "8 gates and ups, 1 token", (struct load){0, EXPERTS, HIDDEN_WIDTH, WIDTH, 1, true});
     time_products(bench, "8 downs, 1 token", (struct load){0, EXPERTS, WIDTH, HIDDEN_WIDTH, 1, false});

@@ -104,10 +104,16 @@ static const backend_ops operations = {
     .norm = cuda_norm,
     .quantize = cuda_quantize,
     .multiply = cuda_multiply,
+    .multiply_transposed = cuda_multiply_transposed,
+    .copy_rows = cuda_copy_rows,
     .rotate = cuda_rotate,
     .attend = cuda_attend,
+    .recur = cuda_recur,
     .mix = cuda_mix,
     .add = cuda_add,
+    .activate = cuda_activate,
+    .scale = cuda_scale,
+    .cap = cuda_cap,
 };
 
 static status start(card *card, error *error)
@@ -121,8 +127,10 @@ static status start(card *card, error *error)
 
     keep(card, cudaStreamCreateWithFlags(&card->stream, cudaStreamNonBlocking));
     cuda_load_attention(card);
+    cuda_load_delta(card);
     cuda_load_products(card);
     cuda_load_quantize(card);
+    cuda_load_transposed(card);
     cuda_load_vectors(card);
 
     size_t free_bytes = 0, total_bytes = 0;
@@ -147,7 +155,6 @@ status cuda_backend_open(unsigned number, backend **backend, error *error)
     if (!card)
         return FAIL_NO_MEMORY(error);
     card->backend.ops = &operations;
-    card->backend.types = (1u << COMMON_TYPE_COUNT) - 1;
     card->backend.kv_type_count = KV_F16 + 1;
     card->number = (int)number;
     if (start(card, error) != OK) {

@@ -4,7 +4,7 @@
 #include "kernels/cuda/card.cuh"
 
 /* As many products as fit a kernel's parameters. */
-constexpr unsigned BATCH_JOBS = 20;
+constexpr unsigned BATCH_JOBS = (PARAMETER_BYTES - sizeof(uint32_t)) / (sizeof(product) + sizeof(uint32_t));
 
 template <typename Job> struct batch {
     Job jobs[BATCH_JOBS];

@@ -12,6 +12,9 @@ extern "C" {
 
 constexpr unsigned WARP_LANES = 32, WHOLE_WARP = 0xffffffff;
 
+/* What every card gives a kernel, and each of its thread blocks. */
+constexpr size_t PARAMETER_BYTES = 4096, SHARED_BYTES = 48 * KIB;
+
 struct card {
     struct backend backend;
     int number;
@@ -46,10 +49,22 @@ struct grid {
     size_t shared_bytes;
 };
 
+static inline grid thread_for_each(uint64_t count)
+{
+    constexpr unsigned THREADS = 256;
+    return {divide_up(count, THREADS), THREADS, 0};
+}
+
+/* Which of its grid's threads this is. */
+DEVICE size_t own_index()
+{
+    return (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
 /* Queues a kernel. Each takes one description, by value, so nothing is uploaded for it and the caller's is free. */
 template <typename Work> static void launch(backend *backend, void (*kernel)(Work), grid grid, const Work &work)
 {
-    static_assert(sizeof work <= 4096, "older cards take no more in parameters");
+    static_assert(sizeof work <= PARAMETER_BYTES);
     if (grid.block_count == 0)
         return;
     card *card = enter(backend);
@@ -81,6 +96,20 @@ DEVICE float join_threads(float lane)
     return lane;
 }
 
+/* The sum of squares, for each thread of the whole warp that calls it. STEPS loads are in flight together. */
+template <unsigned STEPS> DEVICE float square_sum(const float *values, uint32_t count)
+{
+    float sum = 0;
+    for (uint32_t start = threadIdx.x % SUM_LANES; start < count; start += STEPS * SUM_LANES) {
+#pragma unroll
+        for (unsigned step = 0; step < STEPS; step++) {
+            float value = start + step * SUM_LANES < count ? values[start + step * SUM_LANES] : 0.0f;
+            sum = fmaf(value, value, sum);
+        }
+    }
+    return join_threads(sum);
+}
+
 /* failures.cu: puts cause and cure into words, and returns FAILED. */
 status cuda_explain(cudaError_t failure, unsigned card, error *error);
 
@@ -88,11 +117,17 @@ status cuda_explain(cudaError_t failure, unsigned card, error *error);
 void cuda_load_attention(card *card);
 void cuda_attend(backend *backend, const attention *attention);
 
-void cuda_load_products(card *card);
+void cuda_load_delta(card *card);
+void cuda_recur(backend *backend, const recurrence *recurrence);
+
+void cuda_load_products(card *card); /* and notes their weight types */
 void cuda_multiply(backend *backend, const product *products, size_t count);
 
 void cuda_load_quantize(card *card);
 void cuda_quantize(backend *backend, const input *inputs, size_t count);
+
+void cuda_load_transposed(card *card);
+void cuda_multiply_transposed(backend *backend, const product *products, size_t count);
 
 void cuda_load_vectors(card *card);
 void cuda_norm(backend *backend, float *output, const float *input, const float *weights, uint32_t row_count,
@@ -100,3 +135,7 @@ void cuda_norm(backend *backend, float *output, const float *input, const float 
 void cuda_rotate(backend *backend, const rotation *rotation);
 void cuda_mix(backend *backend, const mixture *mixture);
 void cuda_add(backend *backend, float *sum, const float *addend, float scale, size_t count);
+void cuda_copy_rows(backend *backend, const row_copy *copy);
+void cuda_activate(backend *backend, activation activation, float *values, const float *gates, size_t count);
+void cuda_scale(backend *backend, float *values, float factor, size_t count);
+void cuda_cap(backend *backend, float *values, float limit, size_t count);

@@ -20,3 +20,10 @@ DEVICE uint8_t *input_row(const input &input, input_form form, uint32_t row)
     size_t row_bytes = form == FORM_F32 ? input.width * sizeof(float) : (input.width + input.width / 2 + 63) / 64 * 64;
     return (uint8_t *)input.rows[form] + row * row_bytes;
 }
+
+/* The input of one of a product's tokens. Those beyond the last repeat it. */
+DEVICE const uint8_t *picked_row(const product &product, input_form form, uint32_t token)
+{
+    token = min(token, product.token_count - 1);
+    return input_row(product.input, form, product.picks ? product.picks[token] : token);
+}

@@ -8,17 +8,27 @@ constexpr uint32_t NARROW_TOKEN_LIMIT = 4;
 
 template <typename Method> DEVICE void multiply_tile(const tile &tile)
 {
-#define FLOAT_CASE(name, ...) \
-    case TYPE_##name:         \
-        return Method::template floats<TYPE_##name>(tile);
-#define QUANTIZED_CASE(name, ...) \
-    case TYPE_##name:             \
-        return Method::template quantized<TYPE_##name>(tile);
-    switch (tile.matrix.type) {
-        FLOAT_TYPES(FLOAT_CASE)
-        COMMON_TYPES(QUANTIZED_CASE)
-    default:
-        __trap();
+    with_reader(tile.matrix.type, [&](auto reader) {
+        using Reader = decltype(reader);
+        if constexpr (Reader::FORM == FORM_F32)
+            Method::template floats<Reader>(tile);
+        else
+            Method::template quantized<Reader>(tile);
+    });
+}
+
+/* Writes those results that lie within the product. If it `activates`, the output holds the gate's. */
+template <typename Method> DEVICE void write_results(const tile &tile, const float *bias, bool activates)
+{
+    const product &product = tile.product;
+#pragma unroll 1
+    for (unsigned i = threadIdx.x; i < Method::TOKENS * Method::ROWS; i += Method::THREADS) {
+        uint32_t row = tile.first_row + i % Method::ROWS, token = tile.first_token + i / Method::ROWS;
+        if (row >= product.weights.row_count || token >= product.token_count)
+            continue;
+        float value = bias ? tile.results[i] + bias[row] : tile.results[i];
+        float *output = product.output + token * product.output_stride + row;
+        *output = activates ? activated(product.activation, *output, value) : value;
     }
 }
 
@@ -27,6 +37,7 @@ template <typename Method> DEVICE void multiply_tile(const tile &tile)
 template <typename Method>
 static __global__ __launch_bounds__(Method::THREADS, Method::RESIDENT_BLOCKS) void multiply(const batch<product> batch)
 {
+    __shared__ float results[Method::TOKENS * Method::ROWS];
     uint32_t block;
     const product &product = own_job(batch, &block);
     uint32_t token_tiles = (product.token_count - 1) / Method::TOKENS + 1;
@@ -34,10 +45,12 @@ static __global__ __launch_bounds__(Method::THREADS, Method::RESIDENT_BLOCKS) vo
     bool gated = product.gate.data != NULL;
 #pragma unroll 1
     for (int remaining = gated; remaining >= 0; remaining--) {
-        matrix matrix = product.weights;
+        tile tile = {product, product.weights, results, Method::ROWS, first_row, first_token};
         if (remaining)
-            matrix = product.gate;
-        multiply_tile<Method>({product, matrix, gated && !remaining, first_row, first_token});
+            tile.matrix = product.gate;
+        multiply_tile<Method>(tile);
+        __syncthreads();
+        write_results<Method>(tile, remaining ? product.gate_bias : product.bias, gated && !remaining);
         if (remaining)
             __syncthreads();
     }
@@ -58,5 +71,7 @@ void cuda_multiply(backend *backend, const product *products, size_t count)
 
 void cuda_load_products(card *card)
 {
+#define AS_BIT(name, ...) | 1u << TYPE_##name
+    card->backend.types = 0 CARD_TYPES(AS_BIT);
     load_kernels(card, multiply<wide>, multiply<narrow>);
 }

@@ -1,17 +1,7 @@
-/* The operations on vectors: norm, rotation, mixture and sum. */
+/* The operations on vectors: norm, rotation, mixture, and those that take each value alone. */
 #include "kernels/cuda/card.cuh"
 
-constexpr unsigned THREADS = 256, NORM_THREAD_LIMIT = 512;
-
-static grid thread_for_each(uint64_t count)
-{
-    return {divide_up(count, THREADS), THREADS, 0};
-}
-
-DEVICE size_t own_index()
-{
-    return (size_t)blockIdx.x * THREADS + threadIdx.x;
-}
+constexpr unsigned NORM_THREAD_LIMIT = 512;
 
 struct norming {
     float *output;
@@ -27,22 +17,13 @@ static __global__ __launch_bounds__(NORM_THREAD_LIMIT) void norm_rows(const norm
     size_t first = (size_t)blockIdx.x * work.width;
     const float *input = work.input + first;
     if (threadIdx.x < WARP_LANES) {
-        constexpr unsigned STEPS = 32; /* whose loads are in flight together */
-        float sum = 0;
-        for (uint32_t start = threadIdx.x % SUM_LANES; start < work.width; start += STEPS * SUM_LANES) {
-#pragma unroll
-            for (unsigned step = 0; step < STEPS; step++) {
-                float value = start + step * SUM_LANES < work.width ? input[start + step * SUM_LANES] : 0.0f;
-                sum = fmaf(value, value, sum);
-            }
-        }
-        sum = join_threads(sum);
+        float sum = square_sum<32>(input, work.width);
         if (threadIdx.x == 0)
             factor = norm_factor(sum, work.width, work.epsilon);
     }
     __syncthreads();
     for (uint32_t i = threadIdx.x; i < work.width; i += blockDim.x)
-        work.output[first + i] = input[i] * factor * work.weights[i];
+        work.output[first + i] = work.weights ? input[i] * factor * work.weights[i] : input[i] * factor;
 }
 
 void cuda_norm(backend *backend, float *output, const float *input, const float *weights, uint32_t row_count,
@@ -89,26 +70,97 @@ void cuda_mix(backend *backend, const mixture *mixture)
     launch(backend, mix_parts, thread_for_each((uint64_t)mixture->row_count * mixture->width), *mixture);
 }
 
-struct addition {
-    float *sum;
-    const float *addend;
-    float scale;
+static __global__ void copy_values(const row_copy work)
+{
+    size_t row = own_index() / work.width, column = own_index() % work.width;
+    if (row < work.row_count)
+        work.to[row * work.to_stride + column] = work.from[row * work.from_stride + column];
+}
+
+void cuda_copy_rows(backend *backend, const row_copy *copy)
+{
+    launch(backend, copy_values, thread_for_each((uint64_t)copy->row_count * copy->width), *copy);
+}
+
+/* values[i] = rule(values[i], i) */
+template <typename Rule> struct change {
+    float *values;
     size_t count;
+    Rule rule;
 };
 
-static __global__ void add_values(const addition work)
+template <typename Rule> static __global__ void change_values(const change<Rule> work)
 {
     size_t i = own_index();
     if (i < work.count)
-        work.sum[i] = fmaf(work.scale, work.addend[i], work.sum[i]);
+        work.values[i] = work.rule(work.values[i], i);
 }
+
+template <typename Rule> static void launch_change(backend *backend, float *values, size_t count, Rule rule)
+{
+    launch(backend, change_values<Rule>, thread_for_each(count), change<Rule>{values, count, rule});
+}
+
+struct adding {
+    const float *addend;
+    float scale;
+
+    __device__ float operator()(float sum, size_t i) const
+    {
+        return fmaf(scale, addend[i], sum);
+    }
+};
 
 void cuda_add(backend *backend, float *sum, const float *addend, float scale, size_t count)
 {
-    launch(backend, add_values, thread_for_each(count), addition{sum, addend, scale, count});
+    launch_change(backend, sum, count, adding{addend, scale});
+}
+
+struct activating {
+    enum activation activation;
+    const float *gates;
+
+    __device__ float operator()(float value, size_t i) const
+    {
+        return activated(activation, gates[i], value);
+    }
+};
+
+void cuda_activate(backend *backend, activation activation, float *values, const float *gates, size_t count)
+{
+    launch_change(backend, values, count, activating{activation, gates});
+}
+
+struct scaling {
+    float factor;
+
+    __device__ float operator()(float value, size_t) const
+    {
+        return value * factor;
+    }
+};
+
+void cuda_scale(backend *backend, float *values, float factor, size_t count)
+{
+    launch_change(backend, values, count, scaling{factor});
+}
+
+struct capping {
+    float limit;
+
+    __device__ float operator()(float value, size_t) const
+    {
+        return capped(value, limit);
+    }
+};
+
+void cuda_cap(backend *backend, float *values, float limit, size_t count)
+{
+    launch_change(backend, values, count, capping{limit});
 }
 
 void cuda_load_vectors(card *card)
 {
-    load_kernels(card, norm_rows, rotate_pairs, mix_parts, add_values);
+    load_kernels(card, norm_rows, rotate_pairs, mix_parts, copy_values, change_values<adding>,
+                 change_values<activating>, change_values<scaling>, change_values<capping>);
 }

@@ -29,12 +29,12 @@ struct wide {
         return stage;
     }
 
-    template <weight_type TYPE> DEVICE void stage_weights(stage &stage, const tile &tile, uint32_t index)
+    template <typename Reader> DEVICE void stage_weights(stage &stage, const tile &tile, uint32_t index)
     {
-#pragma unroll
+#pragma unroll(Reader::UNROLLS ? ROWS / STAGERS : 1)
         for (unsigned round = 0; round < ROWS / STAGERS; round++) {
             unsigned row = round * STAGERS + threadIdx.x / SLICES;
-            slice slice = read_slice<TYPE>(weight_row(tile, row), index);
+            slice slice = Reader::read_slice(tile.matrix, weight_row(tile, row), index);
             stage.d_and_dmin[row][index % SLICES] = make_float2(slice.d, slice.dmin);
             for (unsigned g = 0; g < SLICE_GROUPS; g++) {
                 stage.codes[row][slice.groups[g] % GROUPS] = slice.codes[g];
@@ -43,17 +43,17 @@ struct wide {
         }
     }
 
-    template <weight_type TYPE>
+    template <typename Reader>
     DEVICE void stage_input(stage &stage, const uint8_t *input, uint32_t width, uint32_t index)
     {
         const int16_t *sums = (const int16_t *)(input + input_sums_offset(width));
         const float *scales = (const float *)(input + input_scales_offset(width));
         unsigned token = threadIdx.x / SLICES;
-        stage.input_scales[token][index % SLICES] = __ldg(scales + index * SLICE_WEIGHTS / traits<TYPE>::BLOCK_WEIGHTS);
+        stage.input_scales[token][index % SLICES] = __ldg(scales + index / Reader::BLOCK_SLICES);
         for (unsigned g = 0; g < SLICE_GROUPS; g++) {
             uint32_t group = index * SLICE_GROUPS + g;
             stage.input_codes[token][group % GROUPS] = read_aligned(input + group * GROUP_WEIGHTS);
-            if (HAS_MINIMUMS<TYPE>)
+            if (Reader::HAS_MINIMUMS)
                 stage.input_sums[token][group % GROUPS] = __ldg(sums + group);
         }
     }
@@ -69,21 +69,22 @@ struct wide {
     }
 
     /* Adds the staged block that starts at slice `first` to the totals. */
-    template <weight_type TYPE>
+    template <typename Reader>
     DEVICE void chain_staged(const stage &stage, unsigned first, float (&totals)[THREAD_ROWS][WARP_TOKENS])
     {
-        constexpr unsigned BLOCK_GROUPS = traits<TYPE>::BLOCK_WEIGHTS / GROUP_WEIGHTS;
+        constexpr unsigned BLOCK_GROUPS = Reader::BLOCK_SLICES * SLICE_GROUPS;
         int sums[THREAD_ROWS][WARP_TOKENS] = {}, min_sums[THREAD_ROWS][WARP_TOKENS] = {};
 #pragma unroll 4
         for (unsigned g = 0; g < BLOCK_GROUPS; g++) {
             unsigned group = first * SLICE_GROUPS + g;
             for (unsigned r = 0; r < THREAD_ROWS; r++) {
                 group_bytes codes = stage.codes[own_row(r)][group];
-                short2 scale_and_min =
-                    BLOCK_GROUPS > SLICE_GROUPS ? stage.scales_and_mins[own_row(r)][group] : make_short2(1, 0);
+                short2 scale_and_min = BLOCK_GROUPS > SLICE_GROUPS || Reader::HAS_MINIMUMS
+                                           ? stage.scales_and_mins[own_row(r)][group]
+                                           : make_short2(1, 0);
                 for (unsigned t = 0; t < WARP_TOKENS; t++) {
                     sums[r][t] += scale_and_min.x * dot_codes(codes, stage.input_codes[own_token(t)][group]);
-                    if (HAS_MINIMUMS<TYPE>)
+                    if (Reader::HAS_MINIMUMS)
                         min_sums[r][t] += scale_and_min.y * stage.input_sums[own_token(t)][group];
                 }
             }
@@ -92,45 +93,46 @@ struct wide {
             float2 scales = stage.d_and_dmin[own_row(r)][first];
             for (unsigned t = 0; t < WARP_TOKENS; t++)
                 totals[r][t] = fmaf(stage.input_scales[own_token(t)][first],
-                                    block_term<TYPE>(scales.x, sums[r][t], scales.y, min_sums[r][t]), totals[r][t]);
+                                    block_term<Reader>(scales.x, sums[r][t], scales.y, min_sums[r][t]), totals[r][t]);
         }
     }
 
-    template <weight_type TYPE> DEVICE void quantized(const tile &tile)
+    template <typename Reader> DEVICE void quantized(const tile &tile)
     {
         stage &stage = shared_stage();
-        const uint8_t *input = token_row(tile, traits<TYPE>::FORM, threadIdx.x / SLICES);
+        const uint8_t *input = token_row(tile, Reader::FORM, threadIdx.x / SLICES);
         uint32_t slice_count = tile.matrix.width / SLICE_WEIGHTS;
         float totals[THREAD_ROWS][WARP_TOKENS] = {};
 #pragma unroll 1
         for (uint32_t first = 0; first < slice_count; first += SLICES) {
             uint32_t index = first + threadIdx.x % SLICES;
             if (index < slice_count) {
-                stage_weights<TYPE>(stage, tile, index);
-                stage_input<TYPE>(stage, input, tile.matrix.width, index);
+                stage_weights<Reader>(stage, tile, index);
+                stage_input<Reader>(stage, input, tile.matrix.width, index);
             }
             __syncthreads();
             unsigned staged = has_token(tile, own_token(0)) ? min(slice_count - first, SLICES) : 0;
 #pragma unroll 1
-            for (unsigned s = 0; s < staged; s += traits<TYPE>::BLOCK_WEIGHTS / SLICE_WEIGHTS)
-                chain_staged<TYPE>(stage, s, totals);
+            for (unsigned s = 0; s < staged; s += Reader::BLOCK_SLICES)
+                chain_staged<Reader>(stage, s, totals);
             __syncthreads();
         }
 #pragma unroll
         for (unsigned r = 0; r < THREAD_ROWS; r++)
 #pragma unroll
             for (unsigned t = 0; t < WARP_TOKENS; t++)
-                write_result(tile, own_row(r), own_token(t), totals[r][t]);
+                put_result(tile, own_row(r), own_token(t), totals[r][t]);
     }
 
     /* Floats need no unpacking, so the first-level cache serves as their stage. */
-    template <weight_type TYPE> DEVICE void floats(const tile &tile)
+    template <typename Reader> DEVICE void floats(const tile &tile)
     {
-        constexpr unsigned TEAM_ROWS = 8, WARP_ROWS = TEAM_ROWS * WARP_LANES / SUM_LANES;
+        constexpr unsigned TEAM_ROWS = Reader::UNROLLS ? 8 : 2, WARP_ROWS = TEAM_ROWS * WARP_LANES / SUM_LANES;
         unsigned team_row = threadIdx.x % WARP_LANES / SUM_LANES * TEAM_ROWS;
         unsigned row_count = has_token(tile, own_token(0)) ? min(tile.matrix.row_count - tile.first_row, ROWS) : 0;
 #pragma unroll 1
         for (unsigned row = 0; row < row_count; row += WARP_ROWS)
-            multiply_floats<TYPE, TEAM_ROWS, WARP_TOKENS, 4>(tile, row + team_row, own_token(0));
+            multiply_floats<Reader, TEAM_ROWS, WARP_TOKENS, Reader::UNROLLS ? 4 : 1>(tile, row + team_row,
+                                                                                     own_token(0));
     }
 };

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "engine/model.h"
+#include "engine/models/family.h"
 #include "tests/support/engine.h"
 #include "tests/support/models.h"
 
@@ -31,21 +32,40 @@ static struct logits converse(const char *path, sluice_options options, struct b
     return logits;
 }
 
+static void compare_with_cpu(const char *family, const char *type, const char *extension)
+{
+    char name[100];
+    snprintf(name, sizeof name, "%s-%s%s", family, type, extension);
+    struct path path = synth_model(family, type, name, 1);
+    struct budget budget;
+    struct logits expected = converse(path.text, (sluice_options){0}, &budget);
+    for (uint32_t percent = 1; percent <= 100; percent *= 10) {
+        sluice_options options = {
+            .gpu = "0", .cache_limit = SLUICE_CACHE_SHARE, .cache_share = percent / 100.0, .batch_rows = percent};
+        ASSERT_SAME_LOGITS(converse(path.text, options, &budget), expected);
+        cr_assert_gt(budget.vram.pinned_bytes, 0);
+    }
+}
+
 Test(gpu, every_family_gives_the_cpus_bits_at_any_cache_size)
 {
-    static const char *const families[] = {"qwen3moe", "granitemoe", "olmoe", "mixtral", "llama"};
-    for (size_t f = 0; f < COUNT_OF(families); f++) {
-        struct path path = synth_model(families[f], "mixed", f % 2 ? "odd.gguf" : "even.gguf", 1);
-        struct budget budget;
-        struct logits expected = converse(path.text, (sluice_options){0}, &budget);
-        for (uint32_t percent = 1; percent <= 100; percent *= 10) {
-            sluice_options options = {
-                .gpu = "0", .cache_limit = SLUICE_CACHE_SHARE, .cache_share = percent / 100.0, .batch_rows = percent};
-            ASSERT_SAME_LOGITS(converse(path.text, options, &budget), expected);
-            cr_assert_gt(budget.vram.pinned_bytes, 0);
-        }
-        cr_assert(remove(path.text) == 0);
-    }
+    for (const struct family *const *family = families; *family; family++)
+        compare_with_cpu((*family)->name, "mixed", ".gguf");
+}
+
+Test(gpu, scales_that_lie_apart_give_the_cpus_bits)
+{
+    for (enum weight_type type = GGUF_TYPE_COUNT; type < TYPE_COUNT; type++)
+        compare_with_cpu("qwen3moe", type_infos[type].name, "");
+}
+
+Test(gpu, a_weight_type_that_the_card_lacks_is_named)
+{
+    struct path path = synth_model("llama", "IQ2_S", "model.gguf", 1);
+    sluice_model *model;
+    sluice_error error;
+    cr_assert_eq(sluice_open(path.text, &(sluice_options){.gpu = "0"}, &model, &error), SLUICE_FAILED);
+    ASSERT_SAYS(error.message, "IQ2_S weights");
 }
 
 Test(gpu, a_kv_type_that_the_card_lacks_is_refused_or_left_to_the_cpu)

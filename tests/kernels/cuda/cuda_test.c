@@ -47,6 +47,13 @@ Test(cuda, card_beyond_the_last_is_refused)
     ASSERT_SAYS(error.message, "There is no GPU");
 }
 
+Test(cuda, has_every_weight_type_but_those_from_codebooks)
+{
+    open_card();
+    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
+        cr_assert_eq(backend_has_type(card, type), type < TYPE_IQ3_S || type > TYPE_IQ1_S, "%s", type_infos[type].name);
+}
+
 Test(cuda, products_equal_the_reference)
 {
     open_card();
@@ -57,9 +64,10 @@ Test(cuda, attention_equals_the_reference)
 {
     open_card();
     check_backend_attention(card);
+    check_backend_deep_attention(card);
 }
 
-Test(cuda, vectors_equal_the_reference)
+Test(cuda, all_other_operations_equal_the_reference)
 {
     open_card();
     check_backend_vectors(card);
@@ -78,6 +86,12 @@ static struct matrix put_weights(struct trial *trial, enum weight_type type, uin
     struct matrix matrix = {trial_put(trial, host, row_count * row_bytes), type, row_count, width,
                             .row_bytes = row_bytes};
     free(host);
+    if (type_has_scales_apart(type)) {
+        size_t bytes;
+        host = random_scales(trial->seed++, &matrix, &bytes);
+        move_scales(&matrix, trial_put(trial, host, bytes));
+        free(host);
+    }
     return matrix;
 }
 
@@ -121,7 +135,15 @@ Test(cuda, whole_experts_of_real_size_equal_the_reference)
 
 struct context_case {
     uint32_t head_count, kv_head_count, head_size, past, row_count;
+    uint32_t latent_size, window;
+    bool sinks;
 };
+
+static uint8_t *put_blocks(struct trial *trial, const struct context_case *shape, uint32_t block_count)
+{
+    size_t head_bytes = (shape->latent_size ? kv_latent_bytes : kv_head_bytes)(KV_F16, shape->head_size);
+    return (uint8_t *)put_weights(trial, TYPE_F16, block_count * shape->kv_head_count, head_bytes / 2).data;
+}
 
 /* Blocks start full of random halves, which stand for the past. */
 static void play_context(struct trial *trial, const void *parameters)
@@ -132,9 +154,7 @@ static void play_context(struct trial *trial, const void *parameters)
     uint32_t block_count = divide_up(shape->past + shape->row_count, KV_BLOCK_POSITIONS);
     cr_assert(block_count <= COUNT_OF(blocks) && shape->row_count <= COUNT_OF(places));
     for (uint32_t b = 0; b < block_count; b++)
-        blocks[b] =
-            (uint8_t *)put_weights(trial, TYPE_F16, shape->kv_head_count, kv_head_bytes(KV_F16, shape->head_size) / 2)
-                .data;
+        blocks[b] = put_blocks(trial, shape, 1);
     for (uint32_t r = 0; r < shape->row_count; r++)
         places[r] = (struct row_place){shape->past + r, 0};
 
@@ -143,7 +163,13 @@ static void play_context(struct trial *trial, const void *parameters)
                                   .head_count = shape->head_count,
                                   .kv_head_count = shape->kv_head_count,
                                   .head_size = shape->head_size,
-                                  .score_scale = 0.1f};
+                                  .score_scale = 0.1f,
+                                  .latent_size = shape->latent_size,
+                                  .window = shape->window};
+    if (shape->window)
+        attention.ring = put_blocks(trial, shape, kv_ring_blocks(shape->window));
+    if (shape->sinks)
+        attention.sinks = trial_floats(trial, shape->head_count, 6);
     attention.output = trial_poison(trial, count * sizeof(float));
     attention.queries = trial_floats(trial, count, 8);
     attention.keys = trial_floats(trial, head_floats * shape->kv_head_count, 1);
@@ -159,11 +185,14 @@ Test(cuda, long_contexts_equal_the_reference)
 {
     open_card();
     static const struct context_case cases[] = {
-        {32, 4, 128, 5000, 1},
-        {32, 4, 128, 500, 70},
-        {16, 8, 64, 1000, 130},
-        {9, 3, 64, 200, 240},
-        {14, 2, HEAD_SIZE_LIMIT, 170, 160},
+        {32, 4, 128, .past = 5000, .row_count = 1},
+        {32, 4, 128, .past = 500, .row_count = 70},
+        {16, 8, 64, .past = 1000, .row_count = 130},
+        {9, 3, 64, .past = 200, .row_count = 240, .sinks = true},
+        {14, 2, HEAD_SIZE_LIMIT, .past = 170, .row_count = 160},
+        {64, 8, 64, .past = 645, .row_count = 50, .window = 128, .sinks = true},
+        {20, 10, 32, .past = 1280, .row_count = 64, .window = 1024},
+        {22, 1, HEAD_SIZE_LIMIT, .past = 270, .row_count = 50, .latent_size = 512},
     };
     for (const struct context_case *shape = cases; shape < cases + COUNT_OF(cases); shape++)
         trial_compare(card, play_context, shape, "%u heads, %u rows after %u positions", shape->head_count,
