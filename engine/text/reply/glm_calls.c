@@ -14,7 +14,7 @@
 /* A value may hold any of the tags, so one ends it only if what follows fits. */
 static bool expect_value(struct call_reading *reading, struct span *value)
 {
-    value->bytes = reading->text.bytes;
+    *value = span_part(reading->text, 0, 0);
     for (struct span part; skip_through(&reading->text, VALUE_END, &part);) {
         struct span next = skip_blanks(reading->text);
         value->size = (size_t)(part.bytes + part.size - value->bytes);
