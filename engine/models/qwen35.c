@@ -16,6 +16,7 @@ static const struct setting dense_settings[] = {MIXER_SETTINGS, {.type = FIELD_N
 
 static const struct setting moe_settings[] = {
     MIXER_SETTINGS,
+    {{NULL, "num_experts"}, FIELD(expert_count), .limit = EXPERT_LIMIT},
     {{"expert_feed_forward_length", "moe_intermediate_size"}, FIELD(ffn_width), .limit = WIDTH_LIMIT},
     {{"expert_shared_feed_forward_length", "shared_expert_intermediate_size"},
      FIELD(shared_width),

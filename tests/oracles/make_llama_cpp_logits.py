@@ -87,5 +87,6 @@ if __name__ == "__main__":
     cases = [(*shape, "F32") for shape in seeded.SHAPES]
     cases += [("qwen3moe", "tiny", "F16"), ("mixtral", "tiny", "BF16"), ("granitemoe", "tiny", "Q8_0")]
     cases += [("llama", "tiny", "Q4_0"), ("olmoe", "tiny", "Q5_0"), ("qwen3moe", "tiny", "Q4_K")]
-    cases += [("olmoe", "tiny", "Q5_K"), ("llama", "tiny", "Q6_K")]
+    cases += [("olmoe", "tiny", "Q5_K"), ("llama", "tiny", "Q6_K"), ("gpt-oss", "tiny", "MXFP4")]
+    cases += [("qwen35moe", "tiny", "Q4_K"), ("gemma4", "tiny", "Q8_0"), ("deepseek2", "tiny", "Q4_K")]
     seeded.record("llama_cpp.json", "llama.cpp b9222", "model.gguf", cases, lambda path: logits_of(llama, path))

@@ -12,6 +12,7 @@ from make_transformers_logits import logits_of
 
 CASES = [("qwen3moe", "tiny", name) for name in ("FP8", "INT4_PACKED", "MXFP4_PACKED", "NVFP4_PACKED")]
 CASES += [("granitemoe", "tiny", "FP8"), ("granitemoe", "tiny", "NVFP4_PACKED"), ("llama", "tiny", "INT4_PACKED")]
+CASES += [("deepseek2", "tiny", "FP8"), ("deepseek2", "tiny", "INT4_PACKED"), ("qwen35", "tiny", "FP8")]
 
 
 def widened(parts, config):
@@ -26,14 +27,15 @@ def widened(parts, config):
 def logits_of_widened(path):
     config = json.loads((path / "config.json").read_text())
     quantization = config.pop("quantization_config")
-    modules = {}
+    modules, floats = {}, {}
     for name, tensor in safetensors.torch.load((path / "model.safetensors").read_bytes()).items():
         module, part = name.rsplit(".", 1)
-        modules.setdefault(module, {})[part] = tensor
-    floats = {
-        f"{module}.weight": widened(parts, quantization) if len(parts) > 1 else parts["weight"]
-        for module, parts in modules.items()
-    }
+        if part.startswith("weight"):
+            modules.setdefault(module, {})[part] = tensor
+        else:
+            floats[name] = tensor
+    for module, parts in modules.items():
+        floats[f"{module}.weight"] = widened(parts, quantization) if len(parts) > 1 else parts["weight"]
     safetensors.torch.save_file(floats, path / "model.safetensors", {"format": "pt"})
     (path / "config.json").write_text(json.dumps(config))
     return logits_of(path)

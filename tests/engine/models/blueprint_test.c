@@ -4,74 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/text_file.h"
-#include "tests/support/models.h"
-#include "tools/synth/synth.h"
-
-static struct recipe small_recipe(const char *family, const char *type)
-{
-    struct recipe recipe = recipe_of(family, "tiny", type);
-    recipe.preset.shape.layer_count = 2;
-    recipe.preset.shape.expert_count = MIN(recipe.preset.shape.expert_count, 4);
-    return recipe;
-}
-
-static struct path small_model(const char *family, const char *type, const char *name)
-{
-    struct recipe recipe = small_recipe(family, type);
-    return synth_recipe(&recipe, name, 1);
-}
-
-static status read_shape(const char *path, struct shape *shape, struct error *error)
-{
-    struct checkpoint *checkpoint = NULL;
-    struct blueprint blueprint;
-    cr_assert(checkpoint_open(path, &checkpoint, error) == OK, "%s", error->message);
-    status result = blueprint_read(checkpoint, &blueprint, error);
-    *shape = blueprint.shape;
-    blueprint_free(&blueprint);
-    checkpoint_close(checkpoint);
-    return result;
-}
-
-/* Reads the folder "model" with `changes`, a JSON object, laid over its config. */
-static status read_edited(const char *changes, struct shape *shape, struct error *error)
-{
-    struct path path = scratch_path("model/config.json");
-    json_t *original = json_load_file(path.text, 0, NULL), *edited = json_loads(changes, 0, NULL);
-    cr_assert(json_object_update_missing(edited, original) == 0 && json_dump_file(edited, path.text, 0) == 0, "%s",
-              changes);
-    status result = read_shape(scratch_path("model").text, shape, error);
-    cr_assert(json_dump_file(original, path.text, 0) == 0);
-    json_decref(original);
-    json_decref(edited);
-    return result;
-}
-
-#define JSON(...) "{" #__VA_ARGS__ "}"
-
-static struct shape edited_shape(const char *changes)
-{
-    struct error error;
-    struct shape shape;
-    ASSERT_OK(read_edited(changes, &shape, &error));
-    return shape;
-}
-
-/* Overwrites the bytes that lie `distance` after the start of some text in "model.gguf". */
-static void patch_gguf(const char *text, size_t distance, const char *bytes)
-{
-    struct error error;
-    char *file = NULL;
-    size_t size = 0;
-    ASSERT_OK(file_read_all(scratch_path("model.gguf").text, GIB, &file, &size, &error));
-    char *place = memmem(file, size, text, strlen(text));
-    cr_assert(place, "%s", text);
-    for (size_t i = 0; place && bytes[i]; i++)
-        place[distance + i] = bytes[i];
-    scratch_file("model.gguf", file, size);
-    free(file);
-}
+#include "tests/engine/models/editing.h"
 
 static void retype_matrix(const char *name, char type_id)
 {
@@ -117,9 +50,9 @@ Test(blueprint, every_way_to_store_experts_gives_the_same_matrices)
         {0},
     };
     static const struct tensor_name apart[] = {
-        {NAME(ROLE_EXPERT_GATE, ALONE, "blk.#.ffn_gate.#.weight")},
-        {NAME(ROLE_EXPERT_UP, ALONE, "blk.#.ffn_up.#.weight")},
-        {NAME(ROLE_EXPERT_DOWN, ALONE, "blk.#.ffn_down.#.weight")},
+        {NAME(ROLE_EXPERT_GATE, ALONE, "blk.#.ffn_gate.#.weight", NULL)},
+        {NAME(ROLE_EXPERT_UP, ALONE, "blk.#.ffn_up.#.weight", NULL)},
+        {NAME(ROLE_EXPERT_DOWN, ALONE, "blk.#.ffn_down.#.weight", NULL)},
         {0},
     };
     struct recipe recipe = small_recipe("mixtral", "F32");
@@ -147,14 +80,17 @@ Test(blueprint, any_type_serves_in_any_role)
     recipe.preset.shape.layer_count = GGUF_TYPE_COUNT;
     ASSERT_OK(checkpoint_open(synth_recipe(&recipe, "model.gguf", 1).text, &checkpoint, &error));
     ASSERT_OK(blueprint_read(checkpoint, &blueprint, &error));
+    unsigned used_count = 0;
     for (enum role role = FIRST_LAYER_ROLE; role < ROLE_COUNT; role++) {
         unsigned types = 0;
         for (uint32_t layer = 0; layer < GGUF_TYPE_COUNT; layer++) {
             const struct stored_matrix *matrix = blueprint_matrix(&blueprint, role, layer, 0);
             types |= matrix->row_count ? 1u << matrix->type : 0;
         }
-        cr_expect_eq(types, role >= ROLE_GATE && role <= ROLE_DOWN ? 0 : (1u << GGUF_TYPE_COUNT) - 1, "role %d", role);
+        cr_expect_eq(types, types ? (1u << GGUF_TYPE_COUNT) - 1 : 0, "role %d", role);
+        used_count += types != 0;
     }
+    cr_expect_eq(used_count, 12);
     blueprint_free(&blueprint);
     checkpoint_close(checkpoint);
 }
@@ -248,8 +184,8 @@ Test(blueprint, each_bad_setting_is_named)
               : {"rope_type" : "llama3", "factor" : 8}),
          "low_freq_factor is missing"},
         {JSON("rope_scaling"
-              : {"rope_type" : "yarn", "factor" : 8, "truncate" : false}),
-         "unrounded"},
+              : {"rope_type" : "yarn", "factor" : 8, "mscale_all_dim" : 1}),
+         "scaled scores"},
         {JSON("quantization_config"
               : {"bits" : 4}),
          "quant_method is missing"},

@@ -95,6 +95,7 @@ static void expect_agreement(const char *fixture_name, bool oracle_rounds)
         struct distances found = distances_of(synth_recipe(&recipe, name, 1).text, fixture, example);
         enum weight_type type = type_named(recipe.type);
         bool rounded = oracle_rounds ? type > TYPE_F16 : type < TYPE_COUNT && type_infos[type].form != FORM_F32;
+        rounded |= !oracle_rounds && recipe.family == &gpt_oss_family; /* its folders always have MXFP4 experts */
         cr_log_info("%s: median %.5f, worst %.5f", name, found.median, found.worst);
         cr_expect(rounded ? found.median < rounded_tolerance : found.worst < exact_tolerance, "%s is off by up to %.5f",
                   name, found.worst);
@@ -121,9 +122,10 @@ Test(oracles, every_family_and_type_agrees_with_llama_cpp)
 
 typedef void mistake(struct shape *shape);
 
-static void expect_caught(const char *family_name, const char *preset, const char *name, mistake *make)
+static void expect_beyond(double tolerance, const char *fixture_name, const char *family_name, const char *preset,
+                          const char *name, mistake *make)
 {
-    json_t *fixture = oracle_fixture("llama_cpp.json"), *example = NULL;
+    json_t *fixture = oracle_fixture(fixture_name), *example = NULL;
     size_t index = 0;
     json_array_foreach (json_object_get(fixture, "cases"), index, example) {
         if (strcmp(text_of(example, "family"), family_name) == 0 && strcmp(text_of(example, "preset"), preset) == 0)
@@ -135,8 +137,13 @@ static void expect_caught(const char *family_name, const char *preset, const cha
         make(&recipe.preset.shape);
     struct distances found = distances_of(synth_recipe(&recipe, name, 1).text, fixture, example);
     cr_log_info("%s: median %.5f, worst %.5f", name, found.median, found.worst);
-    cr_expect(found.median > rounded_tolerance, "%s is off by only %.5f", name, found.median);
+    cr_expect(found.median > tolerance, "%s is off by only %.5f", name, found.median);
     json_decref(fixture);
+}
+
+static void expect_caught(const char *family_name, const char *preset, const char *name, mistake *make)
+{
+    expect_beyond(rounded_tolerance, "llama_cpp.json", family_name, preset, name, make);
 }
 
 static void flip_renormalizing(struct shape *shape)
@@ -168,6 +175,45 @@ Test(oracles, mistakes_exceed_the_tolerance)
     expect_caught("qwen3moe", "tiny-yarn", "magnitude.gguf", drop_yarn_magnitude);
     expect_caught("llama", "tiny-llama3", "unscaled.gguf", drop_rope_scaling);
     expect_caught("granitemoe", "tiny", "fewer.gguf", pick_one_expert_fewer);
+}
+
+static void widen_window(struct shape *shape)
+{
+    shape->window.span++;
+}
+
+static void round_yarn_bounds(struct shape *shape)
+{
+    shape->rope.unrounded = false;
+}
+
+static void turn_whole_heads(struct shape *shape)
+{
+    shape->rope.head_share = shape->rope.moving_share = 1;
+}
+
+static void drop_logit_cap(struct shape *shape)
+{
+    shape->logit_cap = 0;
+}
+
+static void ignore_groups(struct shape *shape)
+{
+    shape->top_groups = shape->group_count;
+}
+
+Test(oracles, mistakes_in_mixers_and_routers_exceed_the_tolerance)
+{
+    expect_beyond(exact_tolerance, "llama_cpp.json", "gpt-oss", "tiny", "window.gguf", widen_window);
+    expect_beyond(exact_tolerance, "transformers.json", "gemma4", "tiny", "window", widen_window);
+    expect_beyond(rounded_tolerance, "transformers.json", "gpt-oss", "tiny", "bounds", round_yarn_bounds);
+    expect_beyond(exact_tolerance, "transformers.json", "gemma4", "tiny", "proportion", turn_whole_heads);
+    expect_beyond(exact_tolerance, "transformers.json", "gemma4", "tiny", "uncapped", drop_logit_cap);
+    expect_beyond(exact_tolerance, "transformers.json", "qwen35", "tiny", "partial", turn_whole_heads);
+    expect_beyond(exact_tolerance, "llama_cpp.json", "qwen35moe", "tiny-yarn", "unscaled.gguf", drop_rope_scaling);
+    expect_beyond(exact_tolerance, "transformers.json", "deepseek2", "tiny", "ungrouped", ignore_groups);
+    /* The same weights in the other format give each value head another key head. */
+    expect_beyond(exact_tolerance, "llama_cpp.json", "qwen35", "tiny", "heads", NULL);
 }
 
 static unsigned hex_byte(const char *hex)
