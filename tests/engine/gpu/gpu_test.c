@@ -53,10 +53,13 @@ Test(gpu, every_family_gives_the_cpus_bits_at_any_cache_size)
         compare_with_cpu((*family)->name, "mixed", ".gguf");
 }
 
-Test(gpu, scales_that_lie_apart_give_the_cpus_bits)
+/* These also interleave gate and up, and keep a latent head's two matrices as one. */
+Test(gpu, quantized_safetensors_give_the_cpus_bits)
 {
-    for (enum weight_type type = GGUF_TYPE_COUNT; type < TYPE_COUNT; type++)
-        compare_with_cpu("qwen3moe", type_infos[type].name, "");
+    compare_with_cpu("gpt-oss", "BF16", ""); /* its experts are MXFP4_PACKED */
+    compare_with_cpu("deepseek2", "FP8", "");
+    compare_with_cpu("deepseek2", "INT4_PACKED", "");
+    compare_with_cpu("qwen3moe", "NVFP4_PACKED", "");
 }
 
 Test(gpu, a_weight_type_that_the_card_lacks_is_named)
