@@ -2,9 +2,10 @@
 
 import statistics
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from engines import Model, Peer, Report, Setup, column, ratios, spread, traffic, write_peer_tokens
+from engines import QWEN3, Model, Peer, Report, Setup, column, ratios, spread, traffic, write_peer_tokens
 
 # Of one layer of Qwen3-30B-A3B, with its trunk in Q4_K.
 EXPERT_TYPE_LAYER_BYTES = {"Q4_K": 351.5e6, "Q2_K": 210e6, "IQ2_XXS": 167.5e6, "MXFP4": 332.6e6}
@@ -70,13 +71,14 @@ def in_ram(setup: Setup, model: Model) -> None:
 
 def by_expert_type(setup: Setup, folder: Path, types: Sequence[str], parts: Sequence[str], layers: int | None) -> None:
     for expert_type in types:
+        shape = replace(QWEN3, expert_type=expert_type)
         if "short" in parts:
             fitting = round(5.6e9 / EXPERT_TYPE_LAYER_BYTES[expert_type])
-            with setup.sluice.model(folder, layers or fitting, expert_type=expert_type) as model:
+            with setup.sluice.model(folder, layers or fitting, shape=shape) as model:
                 print(setup.sluice.describe(model))
                 in_ram(setup, model)
         if "long" in parts or "deep" in parts:
-            with setup.sluice.model(folder, LONG_CONTEXT_LAYERS, expert_type=expert_type) as model:
+            with setup.sluice.model(folder, LONG_CONTEXT_LAYERS, shape=shape) as model:
                 print(setup.sluice.describe(model))
                 if "long" in parts:
                     compare_prefill(setup, model, 4096)

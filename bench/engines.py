@@ -15,10 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-# Qwen3-30B-A3B in Q4_K.
-FULL_LAYERS = 48
-FULL_VOCABULARY = 151936
-LAYER_BYTES = 351_500_000
+LAYER_BYTES = 351_500_000  # of Qwen3-30B-A3B in Q4_K
 
 Report = dict[str, Any]
 
@@ -32,11 +29,26 @@ def output_of(command: Sequence[object]) -> str:
 
 
 @dataclass(frozen=True)
+class Shape:
+    """A preset of `synth`, and its types."""
+
+    family: str
+    preset: str
+    full_layers: int
+    full_vocabulary: int
+    trunk_type: str = "Q4_K"
+    expert_type: str | None = "Q4_K"
+
+
+QWEN3 = Shape("qwen3moe", "qwen3-30b-a3b", 48, 151936)
+
+
+@dataclass(frozen=True)
 class Model:
     path: Path
+    shape: Shape
     layers: int
     vocabulary: int
-    expert_type: str
 
     @property
     def state(self) -> Path:
@@ -44,8 +56,9 @@ class Model:
 
     def __str__(self) -> str:
         size = self.path.stat().st_size / 1e9
-        shape = f"{self.layers} layers, {self.vocabulary} tokens, {size:.1f} GB"
-        return f"synthetic Qwen3-30B-A3B in Q4_K with {self.expert_type} experts, {shape}"
+        experts = f" with {self.shape.expert_type} experts" if self.shape.expert_type else ""
+        sizes = f"{self.layers} layers, {self.vocabulary} tokens, {size:.1f} GB"
+        return f"synthetic {self.shape.preset} in {self.shape.trunk_type}{experts}, {sizes}"
 
 
 @dataclass(frozen=True)
@@ -61,16 +74,16 @@ class Sluice:
         return replace(self, launcher=["prlimit", f"--memlock={limit_bytes}", *demotion])
 
     @contextmanager
-    def model(self, folder: Path, layers: int, shard_count: int = 1, expert_type: str = "Q4_K") -> Iterator[Model]:
+    def model(self, folder: Path, layers: int, shard_count: int = 1, shape: Shape = QWEN3) -> Iterator[Model]:
         """Writes a model at the true width, with its vocabulary cut in proportion, and deletes it after."""
-        vocabulary = FULL_VOCABULARY * min(layers, FULL_LAYERS) // FULL_LAYERS // 32 * 32
+        vocabulary = shape.full_vocabulary * min(layers, shape.full_layers) // shape.full_layers // 32 * 32
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder) as scratch:
             path = Path(scratch) / "model.gguf"
-            shape = ["--preset", "qwen3-30b-a3b", "--layers", layers, "--vocab", vocabulary, "--type", "Q4_K"]
-            shape += ["--expert-type", expert_type]
-            output_of([self.program, "synth", "qwen3moe", *shape, "--shards", shard_count, "--out", path])
-            yield Model(min(path.parent.glob("*.gguf")), layers, vocabulary, expert_type)
+            flags = ["--preset", shape.preset, "--layers", layers, "--vocab", vocabulary, "--type", shape.trunk_type]
+            flags += ["--expert-type", shape.expert_type] if shape.expert_type else []
+            output_of([self.program, "synth", shape.family, *flags, "--shards", shard_count, "--out", path])
+            yield Model(min(path.parent.glob("*.gguf")), shape, layers, vocabulary)
 
     def report(self, command: str, model: Model, *flags: object) -> Report:
         words = [

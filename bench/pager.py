@@ -22,10 +22,11 @@ STEADY_RATE = "1500M"  # a cap for margins that the real drive's noise would hid
 class Rig:
     setup: Setup
     model: Model
-    trace: Path
+    trace: Path | None  # without one, the model routes and guesses for itself
 
     def decode(self, steps: int, *flags: object, warm: bool = True, prefill: int = 0) -> Report:
-        workload = ["--routing", self.trace, "--warmup", steps if warm else 0, "-n", steps, "--prefill", prefill]
+        routing = ["--routing", self.trace] if self.trace else []
+        workload = [*routing, "--warmup", steps if warm else 0, "-n", steps, "--prefill", prefill]
         return self.setup.sluice.report("bench", self.model, *workload, *flags)
 
     def alternate(self, steps: int, *sides: Flags) -> list[list[Report]]:
@@ -126,10 +127,11 @@ def prefill(rig: Rig) -> None:
         return rig.decode(0, *flags, prefill=2048)
 
     needed_bytes = run("--cache", "10%", "--prefetch", "off")["prefill_read_bytes"]
+    predictor = PREDICTOR if rig.trace else []
     speed, share, read = [], [], []
     for _ in range(rig.setup.rounds):
         alone = run("--cache", "100%")["prefill_tok_s"]
-        both = run("--cache", "10%", *PREDICTOR, *rig.copies(f"{needed_bytes * alone / 2048 / 2**20:.0f}M"))
+        both = run("--cache", "10%", *predictor, *rig.copies(f"{needed_bytes * alone / 2048 / 2**20:.0f}M"))
         speed.append(alone)
         share.append(both["prefill_tok_s"] / alone)
         read.append(both["prefill_read_bytes"] / needed_bytes)

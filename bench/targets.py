@@ -4,6 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
+import families
 import pager
 from comparisons import EXPERT_TYPE_LAYER_BYTES, PARTS, by_expert_type, compare_decode, in_ram
 from engines import LAYER_BYTES, Model, Peer, Setup, Sluice, column, fio, ratios, spread, traffic
@@ -34,11 +35,12 @@ def first_token(setup: Setup, model: Model) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["standard", "streaming", "pager", "types"])
+    parser.add_argument("suite", choices=["standard", "streaming", "pager", "types", "families"])
     parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager suite")
     parser.add_argument("--only", choices=pager.SUITES, action="append", help="a part of the pager suite")
     parser.add_argument("--type", choices=EXPERT_TYPE_LAYER_BYTES, action="append", help="for the types suite")
-    parser.add_argument("--part", choices=PARTS, action="append", help="of the types suite")
+    parser.add_argument("--part", choices=PARTS + families.PARTS, action="append", help="of types or families")
+    parser.add_argument("--preset", choices=families.SHAPES, action="append", help="for the families suite")
     parser.add_argument("--layers", type=int, help="for the types suite; by default as many as fit 6 GB")
     parser.add_argument("--isa", default="auto", help="sluice's instruction set; build the peers for the same")
     parser.add_argument("--sluice", type=Path, required=True)
@@ -63,6 +65,10 @@ def main() -> None:
     if options.suite == "types":
         types = options.type or list(EXPERT_TYPE_LAYER_BYTES)
         by_expert_type(setup, options.folder, types, options.part or PARTS, options.layers)
+        return
+    if options.suite == "families":
+        presets = options.preset or list(families.SHAPES)
+        families.by_family(setup, options.folder, presets, options.part or families.PARTS)
         return
     ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     model_bytes = 1.7 * ram_bytes if options.suite == "streaming" else 5.6e9

@@ -122,6 +122,7 @@ static void expect_wrapping_changes_nothing(const char *family, const char *towe
     struct recipe recipe = small_recipe(family, NULL);
     struct path plain = synth_recipe(&recipe, "plain", 1);
     recipe.preset.wrapped = true;
+    recipe.preset.shape.draft_layer_count = 1;
     struct path wrapped = synth_recipe(&recipe, "model", 1);
     add_tensor(tower, "I64", 1);
     add_tensor(draft, "F32", 2);
