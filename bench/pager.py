@@ -141,9 +141,11 @@ def prefill(rig: Rig) -> None:
 
 def census(rig: Rig) -> None:
     """A benchmark starts once the cache is stocked, as a program does that has been idle for a while."""
+    assert rig.trace
     heading, requests = traces.requests_of(rig.trace)
     history, later = requests[:HISTORY_REQUESTS], requests[HISTORY_REQUESTS:]
-    one = replace(rig, trace=rig.model.path.with_name("request.trace"))
+    request_trace = rig.model.path.with_name("request.trace")
+    one = replace(rig, trace=request_trace)
 
     def topic(request: list[str]) -> str:
         return request[0].rpartition("-")[0]
@@ -155,7 +157,7 @@ def census(rig: Rig) -> None:
         found: dict[str, list[float]] = {"no census": [], "a census of mixed topics": [], "one of the same topic": []}
         cold, mixed, alike = found.values()
         for request in later[:6]:
-            one.trace.write_text(heading + "".join(request))
+            request_trace.write_text(heading + "".join(request))
             cold.append(misses(size, "cold"))
             for past, results in ((history, mixed), ([r for r in history if topic(r) == topic(request)], alike)):
                 traces.import_census(rig.setup.sluice, rig.model, past, expert_count=128, top_k=8)
