@@ -65,6 +65,13 @@ void pager_repay(struct pager *pager, struct loan *loan)
     repay(pager, pager->top, loan);
 }
 
+bool pager_sink(struct pager *pager, struct loan *loan)
+{
+    bool sinks = slots_sink(tier_slots(pager->top), loan);
+    pager->may_have_room |= sinks;
+    return sinks;
+}
+
 uint64_t pager_lendable_bytes(struct pager *pager)
 {
     return slots_lendable_bytes(tier_slots(pager->top));

@@ -113,17 +113,34 @@ void slots_swap_with_below(struct loan *loan)
     loan->data += below->bytes;
 }
 
-void slots_repay(struct slots *slots, struct loan *loan)
+static void collect_repaid(struct slots *slots, struct lender *lender)
 {
-    struct lender *lender = loan->lender;
-    loan->is_repaid = true;
-    if (lender->top != loan)
+    if (!lender->top->is_repaid)
         return;
-    for (; (loan = lender->top) && loan->is_repaid; loan->lender = NULL) {
+    for (struct loan *loan; (loan = lender->top) && loan->is_repaid; loan->lender = NULL) {
         lender->unlent_bytes += loan->bytes;
         lender->top = loan->below;
     }
     settle(slots, lender);
+}
+
+void slots_repay(struct slots *slots, struct loan *loan)
+{
+    loan->is_repaid = true;
+    collect_repaid(slots, loan->lender);
+}
+
+bool slots_sink(struct slots *slots, struct loan *loan)
+{
+    uint64_t gap_bytes = 0;
+    for (const struct loan *below = loan->below; below && below->is_repaid; below = below->below)
+        gap_bytes += below->bytes;
+    if (gap_bytes <= loan->bytes)
+        return false;
+    while (loan->below && loan->below->is_repaid)
+        slots_swap_with_below(loan);
+    collect_repaid(slots, loan->lender);
+    return true;
 }
 
 uint8_t *slots_lend_front(struct slots *slots, uint64_t bytes)

@@ -83,6 +83,7 @@ status pager_visit(struct pager *pager, const struct extent *extents, uint32_t c
 /* Lends memory of the fastest tier, outside any request. See slots_lend(). */
 bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes);
 void pager_repay(struct pager *pager, struct loan *loan);
+bool pager_sink(struct pager *pager, struct loan *loan);
 uint64_t pager_lendable_bytes(struct pager *pager);
 uint8_t *pager_lend_front(struct pager *pager, uint64_t bytes);
 void pager_repay_front(struct pager *pager);

@@ -117,6 +117,10 @@ void slots_swap_with_below(struct loan *loan);
  * again for the same size. */
 void slots_repay(struct slots *slots, struct loan *loan);
 
+/* Moves a loan past the repaid ones just before it, if they are larger, so that those can return. The caller copies
+ * its contents to the new `data` at once. */
+bool slots_sink(struct slots *slots, struct loan *loan);
+
 /* One loan at a time may come from the other end, where no later loan can keep it from returning. `bytes` is at most
  * slots_lendable_bytes(); the rest is as for slots_lend(). */
 uint8_t *slots_lend_front(struct slots *slots, uint64_t bytes);

@@ -13,10 +13,11 @@ static uint64_t workspace_bytes(const sluice_model *model, uint32_t row_count, s
     return align_up(size.backend_bytes + size.host_bytes, BLOCK_BYTES);
 }
 
-/* A quarter of the cache stays, to read ahead into. */
+/* A quarter of the cache stays, to read ahead into, and room for the states that the pass may take. */
 static uint32_t borrowable_rows(sluice_model *model, uint32_t length, uint32_t token_count)
 {
-    uint64_t room_bytes = pager_lendable_bytes(model->pager) / 4 * 3;
+    uint64_t all_bytes = pager_lendable_bytes(model->pager);
+    uint64_t room_bytes = left_after(all_bytes, MAX(all_bytes / 4, local_store_pass_bytes(&model->kv.locals)));
     uint32_t fitting = 0, too_many = token_count + 1;
     while (too_many - fitting > 1) {
         struct workspace_limits limits;
@@ -95,5 +96,7 @@ status batch_run(sluice_model *model, const struct segment *segments, uint32_t s
     batch_repay(model, model->pass.work);
     model->pass.work = &model->work;
     pager_end_pass(model->pager);
+    for (uint32_t s = 0; s < segment_count; s++)
+        (result == OK ? trail_arrive : trail_abandon)(&segments[s].table->trail);
     return result;
 }

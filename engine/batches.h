@@ -23,6 +23,6 @@ struct headway {
     uint64_t done, total;
 };
 
-/* A whole pass in such a workspace, which the watcher may cancel between layers. */
+/* A whole pass in such a workspace, which the watcher may cancel between layers. It closes the segments' trails. */
 status batch_run(sluice_model *model, const struct segment *segments, uint32_t segment_count, struct headway headway,
                  struct error *error);

@@ -21,6 +21,8 @@ enum {
     ROWS_PER_SCORED_ROW = 8, /* a row of logits takes as much memory as several rows of all other buffers */
     PARALLEL_LIMIT = 256,
     MODEST_CONTEXT_TOKENS = 4096,
+    FEWEST_SPARE_STATES = 3, /* the one that a pass starts from, and two snapshots within it */
+    SPARE_STATE_LIMIT = 64,
     ANSWER_TOKENS = 512, /* that a suggested context leaves */
 };
 
@@ -133,6 +135,21 @@ static uint64_t request_bytes(const struct shape *shape, const sluice_options *o
            (uint64_t)most_context_tokens(shape, options) * BOOKKEEPING_BYTES_PER_TOKEN;
 }
 
+/* Snapshots get an eighth of what is left beside the whole trunk; the chunks of a scored text, a quarter. */
+static uint32_t choose_state_count(const struct weights *weights, const sluice_options *options,
+                                   const struct budget *budget, const struct claim *claim)
+{
+    if (budget->state_bytes == 0)
+        return 0;
+    struct tier_limits limits = claim->limits;
+    limits.kv_block_count = kv_blocks_for(options->context_tokens ? options->context_tokens : MODEST_CONTEXT_TOKENS);
+    limits.state_count = budget->parallel + FEWEST_SPARE_STATES;
+    uint64_t room_bytes =
+        left_after(claim->bytes, claim->fixed_bytes + tier_needs(&weights->pages.sizes, &limits).trunk_bytes);
+    uint64_t more_count = room_bytes / (budget->scores_text ? 4 : 8) / budget->state_bytes;
+    return limits.state_count + (uint32_t)MIN(more_count, SPARE_STATE_LIMIT - FEWEST_SPARE_STATES);
+}
+
 /* As much of the model's context as fits beside the whole trunk. If that is little, a modest one matters more than the
  * trunk's last pages, within half of the room. */
 static uint32_t choose_context(const struct weights *weights, const struct claim *claim)
@@ -158,14 +175,18 @@ static status refuse_too_little(const struct claim *claim, const struct budget *
 {
     uint64_t least_bytes = needs.least_bytes;
     uint64_t context_bytes = claim->limits.kv_block_count * claim->limits.kv_block_bytes;
+    uint64_t states_bytes = claim->limits.state_count * claim->limits.state_bytes;
     uint64_t total = claim->fixed_bytes + least_bytes;
     error_set(
         error,
         "%s of %s is too little: the model needs at least %s (%s for the program and its buffers, %s to read into",
         size_text(claim->bytes).text, claim->noun, size_text(total).text, size_text(claim->fixed_bytes).text,
-        size_text(least_bytes - context_bytes).text);
+        size_text(least_bytes - context_bytes - states_bytes).text);
     if (context_bytes)
         error_append(error, ", %s for a context of %u tokens", size_text(context_bytes).text, budget->context_tokens);
+    if (states_bytes)
+        error_append(error, ", %s for %u states of its local layers", size_text(states_bytes).text,
+                     budget->state_count);
     bool for_cache = options->cache_limit != SLUICE_CACHE_AUTO && needs.cache_bytes > 0 && claim->is_ram;
     error_append(error, "). Use %s %s or more%s%s%s%s%s.", claim->flag,
                  enough(for_cache ? claim->fixed_bytes + needs.full_bytes : total).text,
@@ -226,7 +247,8 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
     const struct shape *shape = &weights->blueprint->shape;
     *budget = (struct budget){.parallel = MAX(options->parallel, 1),
                               .scores_text = means->scores_text,
-                              .kv_block_bytes = kv_block_bytes(shape, kv_type)};
+                              .kv_block_bytes = kv_block_bytes(shape, kv_type),
+                              .state_bytes = local_state_bytes(shape, kv_type)};
     if (options->parallel > PARALLEL_LIMIT)
         return MISUSE(error, "sluice runs up to %d requests at once. Lower --parallel.", PARALLEL_LIMIT);
     if (options->context_tokens > shape->context_length)
@@ -254,6 +276,8 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
     ram.limits.has_guests = !options->prefetch || strcmp(options->prefetch, "off") != 0;
     struct claim *top = on_card ? &vram : &ram;
     top->fixed_bytes += budget->work_size.backend_bytes;
+    top->limits.state_bytes = budget->state_bytes;
+    top->limits.state_count = budget->state_count = choose_state_count(weights, options, budget, top);
     budget->context_tokens = options->context_tokens ? options->context_tokens : choose_context(weights, top);
     top->limits.kv_block_count = kv_blocks_for(budget->context_tokens);
 

@@ -25,6 +25,8 @@ struct budget {
     double pin_share;
     uint32_t context_tokens;
     uint64_t kv_block_bytes;
+    uint64_t state_bytes;        /* of all local layers, for one sequence at one length; 0 if there are none */
+    uint32_t state_count;        /* one for each request, and the rest for passes and snapshots */
     uint64_t context_room_bytes; /* how much larger a context could have been planned */
     uint32_t parallel;
     bool scores_text;

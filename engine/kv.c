@@ -19,6 +19,7 @@ status kv_store_create(struct kv_store *store, uint64_t block_bytes, uint32_t bl
 void kv_store_free(struct kv_store *store)
 {
     free(store->blocks);
+    local_store_free(&store->locals);
     *store = (struct kv_store){0};
 }
 
@@ -109,17 +110,15 @@ struct kv_block *kv_block_sink(struct kv_store *store, struct kv_block *straggle
 
 status kv_table_create(struct kv_table *table, struct kv_store *store, struct error *error)
 {
-    *table = (struct kv_table){store, calloc(store->block_limit, sizeof(struct kv_block *)), 0, NULL};
-    if (store->state_bytes)
-        table->state = store->backend->ops->allocate(store->backend, store->state_bytes);
-    return table->blocks && (table->state || !store->state_bytes) ? OK : FAIL_NO_MEMORY(error);
+    *table =
+        (struct kv_table){store, calloc(store->block_limit, sizeof(struct kv_block *)), 0, {.store = &store->locals}};
+    return table->blocks ? OK : FAIL_NO_MEMORY(error);
 }
 
 void kv_table_free(struct kv_table *table)
 {
-    kv_table_truncate(table, 0);
-    if (table->state)
-        table->store->backend->ops->release(table->store->backend, table->state);
+    if (table->blocks)
+        kv_table_truncate(table, 0);
     free(table->blocks);
     table->blocks = NULL;
 }
@@ -149,6 +148,7 @@ void kv_table_share(struct kv_table *table, const struct kv_table *original)
     assert(table->length == 0);
     for (uint32_t b = 0; b < kv_blocks_for(original->length); b++)
         kv_table_append(table, original->blocks[b], MIN(original->length - table->length, KV_BLOCK_POSITIONS));
+    trail_stand(&table->trail, original->trail.now);
 }
 
 bool kv_table_extend(struct kv_table *table, uint32_t count)
@@ -171,6 +171,7 @@ bool kv_table_extend(struct kv_table *table, uint32_t count)
 
 void kv_table_truncate(struct kv_table *table, uint32_t length)
 {
+    trail_cut(&table->trail, length);
     if (length >= table->length)
         return;
     count_tail(table, -1);

@@ -205,7 +205,8 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     TRY(create_pager(model, error));
     TRY(kv_store_create(&model->kv, model->budget.kv_block_bytes, kv_blocks_for(model->budget.context_tokens),
                         model->pager, model->backend, error));
-    model->kv.state_bytes = local_state_bytes(shape, model->kv_type);
+    TRY(local_store_create(&model->kv.locals, model->budget.state_bytes, model->budget.state_count, model->pager,
+                           model->backend, error));
     TRY(vectors_load(&model->weights, model->pager, model->backend, error));
     TRY(load_frequencies(model, error));
     TRY(pager_load(model->pager, watcher.progress, watcher.context, error));

@@ -1,5 +1,7 @@
 #include "engine/pass.h"
 
+#include <assert.h>
+
 #include "engine/blocks/blocks.h"
 #include "io/clock.h"
 #include "kernels/formulas.h"
@@ -12,6 +14,20 @@ static const struct stored_matrix *embedding_of(const struct pass *pass)
     return blueprint_matrix(pass->weights->blueprint, ROLE_EMBEDDING, 0, 0);
 }
 
+/* From each state to the next, starting at the pass's next row. */
+static void describe_stretches(struct pass *pass, const struct trail *trail)
+{
+    struct stop from = trail->now;
+    for (const struct stop *to = trail->stops; to < trail->stops + trail->stop_count && to->state; from = *to++)
+        pass->work->host.stretches[pass->stretch_count++] = (struct stretch){
+            .first_row = pass->row_count + from.length - trail->now.length,
+            .row_count = to->length - from.length,
+            .position = from.length,
+            .from = from.state ? from.state->loan.data : NULL,
+            .to = to->state->loan.data,
+        };
+}
+
 /* Notes each row's token, position and blocks. Returns the length of the block table. */
 static uint32_t describe_rows(struct pass *pass)
 {
@@ -19,8 +35,12 @@ static uint32_t describe_rows(struct pass *pass)
     struct workspace *work = pass->work;
     uint32_t block_count = 0;
     for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
+        const struct trail *trail = &segment->table->trail;
+        assert(trail->stop_count > 0 &&
+               trail->stops[trail->stop_count - 1].length == trail->now.length + segment->token_count);
+        describe_stretches(pass, trail);
         for (uint32_t t = 0; t < segment->token_count; t++) {
-            uint32_t row = pass->row_count++, position = segment->table->length - segment->token_count + t;
+            uint32_t row = pass->row_count++, position = trail->now.length + t;
             work->host.embedding_extents[row] = rows_extent(embedding_of(pass), (uint32_t)segment->tokens[t], 1);
             work->host.places[row] = (struct row_place){position, block_count};
             work->host.head_picks[row] = row * shape->head_count;
@@ -28,10 +48,6 @@ static uint32_t describe_rows(struct pass *pass)
                 rope_turns(&pass->frequencies[r], position,
                            work->host.turns[r] + (size_t)row * 2 * pass->frequencies[r].pair_count);
         }
-        uint32_t start = segment->table->length - segment->token_count;
-        work->host.stretches[pass->stretch_count++] =
-            (struct stretch){pass->row_count - segment->token_count, segment->token_count, start,
-                             start ? segment->table->state : NULL, segment->table->state};
         for (uint32_t b = 0; b < kv_blocks_for(segment->table->length); b++)
             work->host.blocks[block_count++] = segment->table->blocks[b]->loan.data;
     }

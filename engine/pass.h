@@ -9,9 +9,9 @@
 #include "engine/weights.h"
 #include "engine/workspace.h"
 
-/* Consecutive tokens of one sequence, whose table has been extended to end with them. */
+/* Consecutive tokens of one sequence, whose table has room for them and whose trail is open to their end. */
 struct segment {
-    const struct kv_table *table;
+    struct kv_table *table;
     const int32_t *tokens;
     uint32_t token_count;
     float *logits;          /* receives those after its last token; NULL if they are not wanted */
@@ -70,11 +70,13 @@ static inline bool pass_has_layers_left(const struct pass *pass)
 
 status pass_run_layer(struct pass *pass, struct error *error);
 
-/* Between layers, forgets the last `count` rows. The caller has cut its last segment and that one's table by as many.
- */
+/* Between layers, forgets the last `count` rows. The caller has cut its last segment and that one's table by as many,
+ * to a stop of its trail if the model has local layers. */
 static inline void pass_shorten(struct pass *pass, uint32_t count)
 {
     pass->row_count -= count;
+    while (pass->stretch_count > 0 && pass->stretches[pass->stretch_count - 1].first_row >= pass->row_count)
+        pass->stretch_count--;
 }
 
 /* Delivers the logits. */

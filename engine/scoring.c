@@ -31,12 +31,14 @@ static uint32_t fed_tokens(const struct scoring *scoring)
     return scoring->chunk_tokens - 1;
 }
 
-/* Chunks are counted in whole blocks of keys and values, which they do not share. */
+/* Chunks are counted in whole blocks of keys and values, which they do not share, and each has a local state. */
 static uint32_t choose_chunk_count(sluice_model *model, const struct scoring *scoring, uint32_t left_count)
 {
     uint32_t rows = kv_blocks_for(fed_tokens(scoring)) * KV_BLOCK_POSITIONS;
     uint32_t most_rows = MIN(model->budget.context_tokens, GROUP_ROW_LIMIT);
     uint32_t count = MIN(left_count, most_rows / rows);
+    if (model->budget.state_count > 0)
+        count = local_store_reserve(&model->kv.locals, count);
     return count > 1 ? MAX(batch_size(model, 0, (size_t)count * rows) / rows, 1) : 1;
 }
 
@@ -50,7 +52,7 @@ static status run_rows(sluice_model *model, const struct scoring *scoring, struc
     for (uint32_t c = 0; c < group->chunk_count; c++) {
         const int32_t *tokens = scoring->tokens + (size_t)(group->first_chunk + c) * scoring->chunk_tokens + length;
         TRY(sequence_check_tokens(model, length, tokens, rows, error));
-        if (!kv_table_extend(&group->tables[c], rows))
+        if (!kv_table_extend(&group->tables[c], rows) || !trail_open(&group->tables[c].trail, length + rows, true))
             return FAIL(error, "There is no room for the keys and values of a chunk. Raise --ram, or lower --ctx.");
         segments[c] =
             (struct segment){&group->tables[c], tokens, rows, wanted ? group->logits : NULL, wanted ? wanted - 1 : 0};

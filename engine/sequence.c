@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "engine/batches.h"
-#include "kernels/cpu/kernels.h"
 
 static status create(sluice_model *model, sluice_sequence **result, struct error *error)
 {
@@ -73,35 +72,59 @@ status sequence_check_tokens(const sluice_model *model, size_t length, const int
     return check_length(model, length + count, error);
 }
 
-status sequence_extend(sluice_sequence *sequence, uint32_t count, struct error *error)
+status sequence_lacks_blocks(const sluice_model *model, struct error *error)
 {
-    if (kv_table_extend(&sequence->table, count))
-        return OK;
     return FAIL(error, "The context of %u tokens is taken by other sequences. Free one, or raise --ctx.",
-                sequence->model->budget.context_tokens);
+                model->budget.context_tokens);
+}
+
+status sequence_lacks_states(const sluice_model *model, struct error *error)
+{
+    return FAIL(error,
+                "The %u planned states of local layers are taken by other sequences. Free one, or raise --parallel.",
+                model->budget.state_count);
+}
+
+/* Rows that the table has already are computed again for the state's sake, and get the keys and values that they had.
+ */
+static status run_rows(sluice_sequence *sequence, uint32_t rows, float *logits, struct headway headway,
+                       struct error *error)
+{
+    struct kv_table *table = &sequence->table;
+    uint32_t length = table->length, start = table->trail.now.length, end = start + rows;
+    if (end > length && !kv_table_extend(table, end - length))
+        return sequence_lacks_blocks(sequence->model, error);
+    struct segment segment = {table, sequence->tokens + start, rows, logits, 0};
+    status result = trail_open(&table->trail, end, headway.total == 1)
+                        ? batch_run(sequence->model, &segment, 1, headway, error)
+                        : sequence_lacks_states(sequence->model, error);
+    if (result != OK)
+        kv_table_truncate(table, length);
+    return result;
 }
 
 static status feed(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits,
                    const sluice_watcher *watcher, struct error *error)
 {
     sluice_model *model = sequence->model;
-    if (count == 0 && logits)
-        return MISUSE(error, "Logits were asked for without a token. Feed at least one.");
+    struct trail *trail = &sequence->table.trail;
+    if (count == 0)
+        return logits ? MISUSE(error, "Logits were asked for without a token. Feed at least one.") : OK;
     TRY(sequence_check_tokens(model, sequence->table.length, tokens, count, error));
+    memmove(sequence->tokens + sequence->table.length, tokens, count * sizeof *tokens);
 
-    for (size_t done = 0; done < count;) {
+    uint32_t start = trail->now.length, end = sequence->table.length + (uint32_t)count;
+    bool is_step = end - start == 1;
+    if (!is_step)
+        trail_keep(trail);
+    for (uint32_t at = start; at < end; at = trail->now.length) {
         batch_mind_memory(model);
-        uint32_t length = sequence->table.length, rows = batch_size(model, length, count - done);
-        struct segment segment = {&sequence->table, tokens + done, rows, done + rows == count ? logits : NULL, 0};
-        TRY(sequence_extend(sequence, rows, error));
-        status result = batch_run(model, &segment, 1, (struct headway){watcher, done, count}, error);
-        if (result != OK) {
-            kv_table_truncate(&sequence->table, length);
-            return result;
-        }
-        memcpy(sequence->tokens + length, tokens + done, rows * sizeof *tokens);
-        done += rows;
+        uint32_t rows = batch_size(model, at, end - at);
+        TRY(run_rows(sequence, rows, at + rows == end ? logits : NULL,
+                     (struct headway){watcher, at - start, end - start}, error));
     }
+    if (!is_step)
+        trail_keep(trail);
     return OK;
 }
 
@@ -109,38 +132,4 @@ sluice_status sluice_sequence_feed(sluice_sequence *sequence, const int32_t *tok
                                    const sluice_watcher *watcher, sluice_error *error)
 {
     return (sluice_status)feed(sequence, tokens, count, logits, watcher, inner_error(error));
-}
-
-/* One KV head's part of a block. */
-static void feign_head(enum kv_type type, uint32_t head_size, void *head)
-{
-    for (uint32_t slot = 0; slot < KV_BLOCK_POSITIONS; slot++) {
-        float key_and_value[2 * HEAD_SIZE_LIMIT];
-        for (size_t i = 0; i < COUNT_OF(key_and_value); i++)
-            key_and_value[i] = (float)(scramble(slot * COUNT_OF(key_and_value) + i) % 2001) / 1000 - 1;
-        ref_vectors.store(type, head, slot, key_and_value, key_and_value + head_size, head_size);
-    }
-}
-
-status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *error)
-{
-    assert(sequence->table.length == 0);
-    TRY(check_length(sequence->model, length, error));
-    TRY(sequence_extend(sequence, length, error));
-    memset(sequence->tokens, 0, length * sizeof(int32_t));
-
-    const sluice_model *model = sequence->model;
-    const struct shape *shape = &model->blueprint.shape;
-    size_t head_bytes = kv_head_bytes(model->kv_type, shape->head_size);
-    void *head = malloc(head_bytes);
-    if (!head)
-        return FAIL_NO_MEMORY(error);
-    feign_head(model->kv_type, shape->head_size, head);
-    struct backend *backend = model->backend;
-    for (uint32_t b = 0; b < kv_blocks_for(length); b++)
-        for (size_t h = 0; h < model->kv.block_bytes / head_bytes; h++)
-            backend->ops->upload(backend, sequence->table.blocks[b]->loan.data + h * head_bytes, head, head_bytes);
-    status result = backend->ops->wait(backend, error);
-    free(head);
-    return result;
 }

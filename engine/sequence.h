@@ -13,8 +13,10 @@ struct sluice_sequence {
 status sequence_check_tokens(const sluice_model *model, size_t length, const int32_t *tokens, size_t count,
                              struct error *error);
 
-/* Adds positions for a pass to write, or says why there is no room. */
-status sequence_extend(sluice_sequence *sequence, uint32_t count, struct error *error);
+/* Each says why a pass finds no room, and returns FAILED. */
+status sequence_lacks_blocks(const sluice_model *model, struct error *error);
+status sequence_lacks_states(const sluice_model *model, struct error *error);
 
-/* Makes an empty sequence `length` tokens long with made-up keys and values, to time work deep in a context. */
+/* Makes an empty sequence `length` tokens long with made-up keys, values and state, to time work deep in a context. It
+ * can be truncated to that length at no cost. */
 status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *error);

@@ -77,7 +77,7 @@ typedef struct sluice_options {
     const char *state_folder;
     sluice_census_use census;
     const char *chat_template_file;
-    uint32_t parallel;       /* requests that a scheduler may run at once; by default 1 */
+    uint32_t parallel;       /* requests that a scheduler may run at once, or sequences in use; by default 1 */
     uint64_t reserved_bytes; /* of `ram_bytes`, for what the caller has yet to allocate */
 } sluice_options;
 
@@ -183,11 +183,13 @@ sluice_status sluice_sequence_fork(const sluice_sequence *original, sluice_seque
 void sluice_sequence_free(sluice_sequence *sequence);
 size_t sluice_sequence_length(const sluice_sequence *sequence);
 
-/* Drops all tokens from `length` on. */
+/* Drops all tokens from `length` on. The state of windowed and recurrent layers cannot be cut: it goes back to where
+ * the last feed of several tokens ended or began, or else to the start, and the next feed computes the rest again. */
 void sluice_sequence_truncate(sluice_sequence *sequence, size_t length);
 
 /* Appends tokens. Unless `logits` is NULL, it receives the scores of the token that follows them. Progress is in
- * tokens. After a failure or cancellation the sequence holds the tokens that were finished, and stays usable. */
+ * tokens. After a failure or cancellation the sequence holds the tokens that were finished, and stays usable;
+ * if a single token was fed, windowed and recurrent layers go back as after truncating. */
 sluice_status sluice_sequence_feed(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits,
                                    const sluice_watcher *watcher, sluice_error *error);
 

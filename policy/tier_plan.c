@@ -57,13 +57,14 @@ static uint64_t our_trunk_bytes(const struct page_sizes *sizes, const struct tie
     return bytes;
 }
 
-/* The context borrows whole blocks from each cache and from the spare room, so each may leave one unused. */
+/* The context borrows whole blocks and states from each cache and from the spare room, so each may leave one unused. */
 static uint64_t context_bytes(const struct page_sizes *sizes, const struct tier_limits *limits)
 {
-    uint64_t block_count = limits->kv_block_count;
+    uint64_t bytes = tier_context_bytes(limits);
+    uint64_t loan_bytes = largest((uint64_t[]){limits->kv_block_bytes, limits->state_bytes}, 2);
     for (uint32_t layer = 0; layer < sizes->layer_count && limits->kv_block_count; layer++)
-        block_count += layers_led_by(sizes, layer) > 0;
-    return block_count * limits->kv_block_bytes;
+        bytes += layers_led_by(sizes, layer) > 0 ? loan_bytes : 0;
+    return bytes;
 }
 
 /* Gives each kind of staging its fewest slots, then more out of `extra_bytes`. Returns the total. */
@@ -170,7 +171,7 @@ bool tier_plan_make(const struct page_sizes *sizes, const struct tier_limits *li
     pin_trunk(sizes, limits, room_bytes - context_bytes(sizes, limits), plan);
     room_bytes -= plan->pinned_bytes;
     size_caches(sizes, limits->cache_share, room_bytes, plan);
-    plan->spare_bytes = lesser(room_bytes - plan->cache_bytes, limits->kv_block_count * limits->kv_block_bytes);
+    plan->spare_bytes = lesser(room_bytes - plan->cache_bytes, tier_context_bytes(limits));
     plan->total_bytes = plan->staging_bytes + plan->pinned_bytes + plan->cache_bytes + plan->spare_bytes;
     assert(plan->total_bytes <= limits->bytes);
     return true;

@@ -19,7 +19,9 @@ struct tier_limits {
     uint64_t bytes;
     double cache_share; /* the most of the experts to keep, 0 to 1 */
     uint64_t kv_block_bytes;
-    uint32_t kv_block_count;  /* 0 in a tier that holds no context */
+    uint32_t kv_block_count; /* 0 in a tier that holds no context */
+    uint64_t state_bytes;    /* of the local layers; these are part of the context */
+    uint32_t state_count;
     bool has_guests;          /* experts are read into it on a guess */
     const bool *pinned_above; /* the dense pages that a faster tier holds; NULL if there is none */
 };
@@ -59,6 +61,12 @@ struct tier_needs {
 
 /* How many experts of so many layers make up that share. */
 uint32_t slots_for_share(const struct page_sizes *sizes, uint32_t layer_count, double share);
+
+/* The context's blocks and states, when all are in use. */
+static inline uint64_t tier_context_bytes(const struct tier_limits *limits)
+{
+    return limits->kv_block_count * limits->kv_block_bytes + limits->state_count * limits->state_bytes;
+}
 
 struct tier_needs tier_needs(const struct page_sizes *sizes, const struct tier_limits *limits);
 

@@ -165,9 +165,15 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
     if (shape->expert_count)
         printf("Policy    %s\n", model->keeping.policy);
     const struct tier_plan *top = model->backend->device_bytes ? &budget->vram : &budget->ram;
+    uint64_t states_bytes = budget->state_count * budget->state_bytes;
+    bool is_lent = top->spare_bytes < context_bytes(model) + states_bytes;
     printf("Context   %u tokens, of the model's %u: %s of %s when full%s\n", budget->context_tokens,
            shape->context_length, size_text(context_bytes(model)).text, kv_type_infos[model->kv_type].name,
-           top->spare_bytes < context_bytes(model) ? ", taken from the expert cache as it grows" : "");
+           is_lent ? ", taken from the expert cache as it grows" : "");
+    if (budget->state_count)
+        printf("States    %u of %s for the local layers, %u of them for snapshots: %s when all are used%s\n",
+               budget->state_count, size_text(budget->state_bytes).text, budget->state_count - budget->parallel,
+               size_text(states_bytes).text, is_lent ? ", taken likewise" : "");
 
     if (model->backend->device_bytes)
         print_tier(model, "VRAM", budget->vram_bytes, &budget->vram);
@@ -215,7 +221,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
         json_array_append_new(speeds, describe_speed(&forecast->typical[d]));
     /* clang-format off */
-    return json_pack("{so ss si si si si sI sI sI ss ss si si sI ss so so? ss so sb s{sf sI so so?}}",
+    return json_pack("{so ss si si si si sI sI sI ss ss si si sI si sI ss so so? ss so sb s{sf sI so so?}}",
         "model", json_lenient_string(model->checkpoint->name, strlen(model->checkpoint->name)),
         "family", model->blueprint.family,
         "layers", shape->layer_count,
@@ -230,6 +236,8 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
         "batch", budget->work_limits.row_count,
         "context_tokens", budget->context_tokens,
         "context_bytes", (json_int_t)context_bytes(model),
+        "states", budget->state_count,
+        "state_bytes", (json_int_t)budget->state_bytes,
         "kv", kv_type_infos[model->kv_type].name,
         "ram", describe_tier(model, budget->ram_bytes, &budget->ram),
         "vram", model->backend->device_bytes ? describe_tier(model, budget->vram_bytes, &budget->vram) : NULL,

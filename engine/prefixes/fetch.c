@@ -6,11 +6,16 @@
 
 enum { READER_LIMIT = 4 };
 
+struct order {
+    struct key parent, key;
+    uint8_t *to;
+};
+
 struct fetch {
     struct shelf *shelf;
     struct ferry *ferry;
-    struct kv_block *const *blocks;
-    const struct key *keys; /* block b has keys[b + 1], and the parent keys[b] */
+    enum content content;
+    const struct order *orders;
     _Atomic uint32_t next, end;
     _Atomic uint64_t finished_count;
 };
@@ -25,16 +30,20 @@ static void *read_blocks(void *argument)
 {
     struct fetch *fetch = argument;
     struct passage passage = {fetch->ferry, aligned_alloc(BLOCK_BYTES, RECORD_BUFFER_BYTES)};
-    for (uint32_t b; passage.buffer && (b = fetch->next++) < fetch->end;)
-        if (!shelf_read(fetch->shelf, fetch->keys[b], fetch->keys[b + 1], fetch->blocks[b]->loan.data, passage))
+    for (uint32_t b; passage.buffer && (b = fetch->next++) < fetch->end;) {
+        const struct order *order = &fetch->orders[b];
+        if (!shelf_read(fetch->shelf, fetch->content, order->parent, order->key, order->to, passage))
             end_at(fetch, b);
+    }
     free(passage.buffer);
     ferry_count(fetch->ferry, &fetch->finished_count);
     return NULL;
 }
 
-static void run_readers(struct fetch *fetch, uint32_t wanted_count)
+/* Returns the first order that was not done. */
+static uint32_t run_readers(struct fetch *fetch)
 {
+    uint32_t wanted_count = MIN(fetch->end - fetch->next, READER_LIMIT);
     pthread_t threads[READER_LIMIT];
     struct error error;
     uint32_t count = 0;
@@ -43,21 +52,28 @@ static void run_readers(struct fetch *fetch, uint32_t wanted_count)
     ferry_serve(fetch->ferry, &fetch->finished_count, count);
     for (uint32_t t = 0; t < count; t++)
         pthread_join(threads[t], NULL);
+    return MIN(fetch->next, fetch->end);
 }
 
 void fetch_blocks(struct shelf *shelf, struct ferry *ferry, const int32_t *tokens, struct key last, uint32_t first,
                   struct kv_table *table)
 {
     uint32_t count = kv_blocks_for(table->length);
-    struct key *keys = malloc((count + 1) * sizeof *keys);
-    struct fetch fetch = {shelf, ferry, table->blocks, keys, first, count, 0};
-    if (keys) {
-        keys[count] = last;
-        keys[0] = shelf->tree.root;
-        for (uint32_t b = 0; b < table->length / KV_BLOCK_POSITIONS; b++)
-            keys[b + 1] = key_after(keys[b], tokens + (size_t)b * KV_BLOCK_POSITIONS, KV_BLOCK_POSITIONS);
-        run_readers(&fetch, MIN(count - first, READER_LIMIT));
+    struct order *orders = malloc((count + 1) * sizeof *orders);
+    struct key parent = shelf->tree.root;
+    for (uint32_t b = 0; orders && b < count; parent = orders[b++].key) {
+        bool is_whole = b < table->length / KV_BLOCK_POSITIONS;
+        struct key key =
+            is_whole ? key_after(parent, tokens + (size_t)b * KV_BLOCK_POSITIONS, KV_BLOCK_POSITIONS) : last;
+        orders[b] = (struct order){parent, key, table->blocks[b]->loan.data};
     }
-    free(keys);
-    kv_table_truncate(table, MIN(fetch.next, fetch.end) * KV_BLOCK_POSITIONS);
+    uint32_t end = orders ? run_readers(&(struct fetch){shelf, ferry, CONTENT_BLOCK, orders, first, count, 0}) : first;
+    free(orders);
+    kv_table_truncate(table, end * KV_BLOCK_POSITIONS);
+}
+
+bool fetch_snapshot(struct shelf *shelf, struct ferry *ferry, struct snapshot_name name, struct local_state *state)
+{
+    struct order order = {name.parent, name.key, state->loan.data};
+    return run_readers(&(struct fetch){shelf, ferry, CONTENT_SNAPSHOT, &order, 0, 1, 0}) == 1;
 }

@@ -8,3 +8,6 @@
  * from the leader. */
 void fetch_blocks(struct shelf *shelf, struct ferry *ferry, const int32_t *tokens, struct key last, uint32_t first,
                   struct kv_table *table);
+
+/* Returns whether the state now has that snapshot. Call from the leader. */
+bool fetch_snapshot(struct shelf *shelf, struct ferry *ferry, struct snapshot_name name, struct local_state *state);

@@ -6,6 +6,7 @@
 #include "engine/prefixes/fetch.h"
 #include "engine/prefixes/residents.h"
 #include "engine/prefixes/saver.h"
+#include "engine/prefixes/snapshots.h"
 #include "io/clock.h"
 #include "io/log.h"
 #include "io/units.h"
@@ -13,11 +14,14 @@
 #define DISK_RESERVE_BYTES (2 * GIB)
 /* Copied in one call, which so takes a few milliseconds at most. */
 #define COMPACTION_BYTES (16 * MIB)
+/* A milestone starts as if it had been unused for so long, and so makes way for other snapshots. */
+#define MILESTONE_AGE_NS (UINT64_C(3600) * 1000000000)
 
 struct prefixes {
     sluice_model *model;
-    uint64_t ram_block_limit;
+    uint64_t ram_bytes;
     struct residents residents;
+    struct snapshots snapshots;
     struct saver *saver; /* NULL if nothing is kept on disk; the rest is then unused */
     struct shelf shelf;
     struct ferry ferry;
@@ -38,14 +42,19 @@ static status open_shelf(struct prefixes *prefixes, const struct prefixes_setup 
         log_line("Prefixes are not saved, as there is no folder for stored state. Name one with --prefix-dir.");
         return OK;
     }
-    if (setup->disk_bytes < RECORD_HEADER_BYTES + series.block_bytes) {
+    struct series snapshots = {series.provenance, model->budget.state_bytes, series.kv_type, CONTENT_SNAPSHOT};
+    uint64_t least_bytes = RECORD_HEADER_BYTES + series.block_bytes +
+                           (snapshots.block_bytes ? RECORD_HEADER_BYTES + snapshots.block_bytes : 0);
+    if (setup->disk_bytes < least_bytes) {
         log_line("Prefixes are not saved, as the least of them takes %s. Raise --prefix-disk.",
-                 size_text(RECORD_HEADER_BYTES + series.block_bytes).text);
+                 size_text(least_bytes).text);
         return OK;
     }
     prefixes->ferry = FERRY_FOR(model->backend);
-    prefixes->shelf = (struct shelf){
-        .folder = folder, .series = series, .limit_bytes = setup->disk_bytes, .reserve_bytes = DISK_RESERVE_BYTES};
+    prefixes->shelf = (struct shelf){.folder = folder,
+                                     .series = {series, snapshots},
+                                     .limit_bytes = setup->disk_bytes,
+                                     .reserve_bytes = DISK_RESERVE_BYTES};
     shelf_open(&prefixes->shelf);
     status result = saver_start(&prefixes->shelf, &prefixes->ferry, &model->kv, &prefixes->saver, error);
     if (result != OK)
@@ -59,10 +68,11 @@ status prefixes_open(sluice_model *model, const struct prefixes_setup *setup, st
     struct prefixes *made = *prefixes = calloc(1, sizeof *made);
     if (!made)
         return FAIL_NO_MEMORY(error);
-    struct series series = {provenance_of(model), model->budget.kv_block_bytes, model->kv_type};
+    struct series series = {provenance_of(model), model->budget.kv_block_bytes, model->kv_type, CONTENT_BLOCK};
     made->model = model;
-    made->ram_block_limit = setup->ram_bytes / series.block_bytes;
+    made->ram_bytes = setup->ram_bytes;
     residents_open(&made->residents, &model->kv, series_root(&series));
+    snapshots_open(&made->snapshots, &model->kv.locals, series_root(&series));
     status result = setup->disk_bytes > 0 ? open_shelf(made, setup, series, error) : OK;
     if (result != OK) {
         prefixes_close(made);
@@ -80,6 +90,7 @@ void prefixes_close(struct prefixes *prefixes)
         shelf_close(&prefixes->shelf);
     }
     residents_close(&prefixes->residents);
+    snapshots_close(&prefixes->snapshots);
     free(prefixes);
 }
 
@@ -96,10 +107,30 @@ static struct found use(struct prefixes *prefixes, const int32_t *tokens, size_t
     return found;
 }
 
+static bool needs_snapshots(const struct prefixes *prefixes)
+{
+    return prefixes->model->budget.state_bytes > 0;
+}
+
+/* The last within the tokens, in RAM or on disk. */
+static struct snapshot_name use_snapshot(struct prefixes *prefixes, const int32_t *tokens, size_t count,
+                                         uint64_t used_ns)
+{
+    struct snapshot_name ram = snapshots_use(&prefixes->snapshots, tokens, count, used_ns);
+    struct snapshot_name disk = prefixes->saver ? shelf_use_snapshot(&prefixes->shelf, tokens, count, used_ns) : ram;
+    return disk.length > ram.length ? disk : ram;
+}
+
+static size_t usable_count(struct prefixes *prefixes, const int32_t *tokens, struct found found, uint64_t used_ns)
+{
+    size_t count = MAX(found.ram.length, found.disk.length);
+    return needs_snapshots(prefixes) ? use_snapshot(prefixes, tokens, count, used_ns).length : count;
+}
+
 size_t prefixes_match(struct prefixes *prefixes, const int32_t *tokens, size_t count)
 {
-    struct found found = use(prefixes, tokens, count, now_ns() + CLAIM_NS);
-    return MAX(found.ram.length, found.disk.length);
+    uint64_t used_ns = now_ns() + CLAIM_NS;
+    return usable_count(prefixes, tokens, use(prefixes, tokens, count, used_ns), used_ns);
 }
 
 static void save_unless_saved(struct prefixes *prefixes, struct resident *resident, size_t position, uint64_t used_ns)
@@ -108,7 +139,7 @@ static void save_unless_saved(struct prefixes *prefixes, struct resident *reside
         shelf_has(&prefixes->shelf, resident->node.parent, resident->node.key))
         return;
     struct record record = {resident->node.parent, (uint32_t)position, resident->stretch};
-    resident->save_number = saver_add(prefixes->saver, &record, resident->block, used_ns);
+    resident->save_number = saver_add(prefixes->saver, &record, (struct payload){.block = resident->block}, used_ns);
 }
 
 void prefixes_keep(struct prefixes *prefixes, const sluice_sequence *sequence, size_t length)
@@ -131,6 +162,45 @@ void prefixes_keep(struct prefixes *prefixes, const sluice_sequence *sequence, s
     residents_use(&prefixes->residents, sequence->tokens, length, used_ns);
 }
 
+void prefixes_keep_snapshot(struct prefixes *prefixes, const sluice_sequence *sequence, struct stop stop,
+                            bool is_milestone)
+{
+    if (!stop.state)
+        return;
+    uint64_t used_ns = now_ns() - (is_milestone ? MILESTONE_AGE_NS : 0);
+    struct snapshot_name name = snapshot_after(prefixes->snapshots.tree.root, sequence->tokens, stop.length);
+    struct snapshot *snapshot = snapshots_add(&prefixes->snapshots, name, stop.state, used_ns);
+    if (!snapshot || !prefixes->saver || !saver_is_done(prefixes->saver, snapshot->save_number) ||
+        shelf_has(&prefixes->shelf, name.parent, name.key))
+        return;
+    uint32_t position = (uint32_t)align_down(stop.length - 1, KV_BLOCK_POSITIONS);
+    struct record record = {name.parent, position, stretch_of(sequence->tokens + position, stop.length - position)};
+    snapshot->save_number = saver_add(prefixes->saver, &record, (struct payload){.state = snapshot->state}, used_ns);
+}
+
+/* A state that has been dropped is free once it is saved. */
+bool prefixes_free_state(struct prefixes *prefixes)
+{
+    struct local_store *store = &prefixes->model->kv.locals;
+    while (local_store_reserve(store, 1) == 0) {
+        bool awaits_saving = local_store_idle_count(store) > snapshots_trim(&prefixes->snapshots, UINT64_MAX);
+        if (!(awaits_saving ? saver_await(prefixes->saver) : snapshots_drop_idlest(&prefixes->snapshots)))
+            return false;
+    }
+    return true;
+}
+
+bool prefixes_unshare_state(struct prefixes *prefixes, const sluice_sequence *sequence)
+{
+    const struct local_state *state = sequence->table.trail.now.state;
+    if (!state || state->hold_count == 0 || state->trail_count > 1)
+        return false;
+    snapshots_drop_state(&prefixes->snapshots, state);
+    while (state->hold_count > 0 && saver_await(prefixes->saver))
+        continue;
+    return true;
+}
+
 /* The table ends with a whole block. */
 static void fetch_rest(struct prefixes *prefixes, const int32_t *tokens, struct shelved shelved, struct kv_table *table)
 {
@@ -142,11 +212,9 @@ static void fetch_rest(struct prefixes *prefixes, const int32_t *tokens, struct 
     fetch_blocks(&prefixes->shelf, &prefixes->ferry, tokens, shelved.last, first, table);
 }
 
-void prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence)
+static void restore_blocks(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence)
 {
     struct kv_table *table = &sequence->table;
-    assert(table->length == 0);
-    count = MIN(count, prefixes->model->budget.context_tokens);
     /* Claimed again, as making room may have others saved. */
     struct found found = use(prefixes, tokens, count, now_ns() + CLAIM_NS);
     bool fetches = found.disk.length > found.ram.length;
@@ -164,11 +232,65 @@ void prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t c
         sequence->tokens[i] = tokens[i];
     if (fetches) /* for other requests to share */
         prefixes_keep(prefixes, sequence, align_down(table->length, KV_BLOCK_POSITIONS));
+}
 
-    bool disk_tells_more =
-        fetches || (found.disk.length == found.ram.length && found.disk.sequel.count > found.ram.sequel.count);
-    divergence_log(prefixes->model->tokenizer, tokens, count, MAX(found.ram.length, found.disk.length),
+static bool restore_snapshot(struct prefixes *prefixes, struct snapshot_name name, sluice_sequence *sequence)
+{
+    struct trail *trail = &sequence->table.trail;
+    const struct snapshot *snapshot = snapshots_find(&prefixes->snapshots, name);
+    if (snapshot) {
+        trail_stand(trail, (struct stop){snapshot->state, name.length});
+        return true;
+    }
+    if (!prefixes_free_state(prefixes) || !trail_open(trail, name.length, true))
+        return false;
+    if (!fetch_snapshot(&prefixes->shelf, &prefixes->ferry, name, trail->stops[0].state)) {
+        trail_abandon(trail);
+        return false;
+    }
+    trail_arrive(trail);
+    prefixes_keep_snapshot(prefixes, sequence, trail->now, false);
+    return true;
+}
+
+/* Cuts the sequence to the last snapshot that can be had. */
+static void restore_state(struct prefixes *prefixes, sluice_sequence *sequence)
+{
+    struct snapshot_name name = use_snapshot(prefixes, sequence->tokens, sequence->table.length, now_ns());
+    while (name.length > 0 && !restore_snapshot(prefixes, name, sequence))
+        name = use_snapshot(prefixes, sequence->tokens, name.length - 1, now_ns());
+    kv_table_truncate(&sequence->table, name.length);
+}
+
+/* A long conversation must not push out the snapshots that the next one starts from. */
+static void use_opening(struct prefixes *prefixes, const int32_t *tokens, size_t count)
+{
+    uint32_t lengths[OPENING_MESSAGE_COUNT];
+    marks_of_opening(prefixes->model->tokenizer, tokens, (uint32_t)count, lengths);
+    for (size_t i = OPENING_MESSAGE_COUNT; i-- > 0;)
+        if (lengths[i] > 0)
+            use_snapshot(prefixes, tokens, lengths[i], now_ns());
+}
+
+size_t prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence)
+{
+    assert(sequence->table.length == 0);
+    count = MIN(count, prefixes->model->budget.context_tokens);
+    struct found found = use(prefixes, tokens, count, now_ns());
+    restore_blocks(prefixes, tokens, usable_count(prefixes, tokens, found, now_ns()), sequence);
+    if (needs_snapshots(prefixes)) {
+        restore_state(prefixes, sequence);
+        use_opening(prefixes, tokens, count);
+    } else {
+        trail_stand(&sequence->table.trail, (struct stop){NULL, sequence->table.length});
+    }
+
+    size_t shared_count = MAX(found.ram.length, found.disk.length);
+    bool disk_tells_more = found.disk.length > found.ram.length ||
+                           (found.disk.length == found.ram.length && found.disk.sequel.count > found.ram.sequel.count);
+    divergence_log(prefixes->model->tokenizer, tokens, count, shared_count,
                    disk_tells_more ? &found.disk.sequel : &found.ram.sequel);
+    return shared_count;
 }
 
 /* A block that the tree has let go of is free once it is saved. */
@@ -185,18 +307,32 @@ bool prefixes_make_room(struct prefixes *prefixes)
     return has_yielded || has_waited;
 }
 
+/* Neither is of use without the other, so snapshots get half of the room, or one of them, or all that blocks leave. */
+static void trim(struct prefixes *prefixes)
+{
+    const struct kv_store *store = &prefixes->model->kv;
+    uint64_t room_bytes = prefixes->ram_bytes, state_bytes = store->locals.bytes;
+    if (state_bytes > 0) {
+        uint64_t half_bytes = MIN(MAX(room_bytes / 2, state_bytes), room_bytes);
+        uint64_t share_bytes = MAX(half_bytes, left_after(room_bytes, store->idle_count * store->block_bytes));
+        room_bytes -= snapshots_trim(&prefixes->snapshots, share_bytes / state_bytes) * state_bytes;
+    }
+    residents_trim(&prefixes->residents, room_bytes / store->block_bytes);
+}
+
 bool prefixes_tend(struct prefixes *prefixes)
 {
-    residents_trim(&prefixes->residents, prefixes->ram_block_limit);
+    trim(prefixes);
     bool is_saving = prefixes->saver && saver_tend(prefixes->saver);
     for (uint64_t bytes = 0; bytes < COMPACTION_BYTES; bytes += prefixes->model->kv.block_bytes)
         if (!residents_compact(&prefixes->residents))
-            return is_saving;
+            return snapshots_compact(&prefixes->snapshots) || is_saving;
     return true;
 }
 
 struct prefixes_usage prefixes_usage(struct prefixes *prefixes)
 {
     const struct kv_store *store = &prefixes->model->kv;
-    return (struct prefixes_usage){store->idle_count * store->block_bytes, prefixes->shelf.bytes};
+    uint64_t snapshot_bytes = local_store_idle_count(&store->locals) * store->locals.bytes;
+    return (struct prefixes_usage){store->idle_count * store->block_bytes + snapshot_bytes, prefixes->shelf.bytes};
 }

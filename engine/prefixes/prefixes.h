@@ -4,12 +4,13 @@
  * their own. */
 #pragma once
 
+#include "engine/prefixes/marks.h"
 #include "engine/sequence.h"
 
 struct prefixes;
 
 struct prefixes_setup {
-    uint64_t ram_bytes;  /* of keys and values that no running sequence holds */
+    uint64_t ram_bytes;  /* of blocks and snapshots that no running sequence holds */
     uint64_t disk_bytes; /* 0 keeps none there */
     const char *folder;  /* NULL for the model's state folder */
 };
@@ -25,13 +26,25 @@ void prefixes_close(struct prefixes *prefixes);
  * to be dropped. Any thread may ask; it may read a few headers from the disk. */
 size_t prefixes_match(struct prefixes *prefixes, const int32_t *tokens, size_t count);
 
-/* Makes an empty sequence hold as many of the first tokens as are kept, and as there is room for. Where the tokens
- * leave a longer prefix, it logs the text on both sides. */
-void prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence);
+/* Makes an empty sequence hold as many of the first tokens as are kept, and as there is room for. With local layers
+ * that is up to a snapshot. Returns after how many the tokens leave all that is kept; where they leave a longer prefix,
+ * it logs the text on both sides. */
+size_t prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence);
 
 /* Remembers the first `length` tokens of a sequence, which may go on or be freed. It shares their memory, and saves
  * them in the background. */
 void prefixes_keep(struct prefixes *prefixes, const sluice_sequence *sequence, size_t length);
+
+/* The same for the state at a stop of the sequence's trail, once the tokens up to there are kept. */
+void prefixes_keep_snapshot(struct prefixes *prefixes, const sluice_sequence *sequence, struct stop stop,
+                            bool is_milestone);
+
+/* Frees a state of the local layers unless one is, at the cost of the snapshot used longest ago, saving it first.
+ * Returns false if it cannot. */
+bool prefixes_free_state(struct prefixes *prefixes);
+
+/* Gives up the snapshot that a sequence stands on, so that it may work in place. Returns whether there was one. */
+bool prefixes_unshare_state(struct prefixes *prefixes, const sluice_sequence *sequence);
 
 /* Gives the context back a block that only prefixes hold, the one used longest ago, saving it first. Failing that, it
  * spares a sequence the copy of a last block that it shares with them. Returns false if it can do neither. */

@@ -9,7 +9,7 @@
 
 #define MAGIC "prefix\0"
 
-enum { FORMAT_VERSION = 1, CONTENT_BLOCK = 1 };
+enum { FORMAT_VERSION = 1 };
 
 static const uint32_t encodings[KV_TYPE_COUNT] = {[KV_F16] = 1, [KV_Q8] = 2, [KV_Q4] = 3};
 
@@ -36,7 +36,7 @@ static void encode_series(const struct series *series, uint8_t *header)
     little_store(header + AT_VERSION, 8, FORMAT_VERSION);
     for (size_t i = 0; i < COUNT_OF(hashes); i++)
         little_store(header + AT_PROVENANCE + 8 * i, 8, hashes[i]);
-    little_store(header + AT_CONTENT, 4, CONTENT_BLOCK);
+    little_store(header + AT_CONTENT, 4, 1 + series->content);
     little_store(header + AT_ENCODING, 4, encodings[series->kv_type]);
     little_store(header + AT_PAYLOAD_BYTES, 8, series->block_bytes);
 }

@@ -1,4 +1,5 @@
-/* The file that holds one node's keys and values; docs/state.md has its layout. They pass by the page cache. */
+/* The file that holds one node's keys and values, or its snapshot; docs/state.md has its layout. They pass by the page
+ * cache. */
 #pragma once
 
 #include "engine/prefixes/ferry.h"
@@ -7,11 +8,14 @@
 
 enum { RECORD_HEADER_BYTES = 4096, RECORD_BUFFER_BYTES = 1 << 20 };
 
-/* What all records of one model and build have in common. */
+enum content { CONTENT_BLOCK, CONTENT_SNAPSHOT, CONTENT_COUNT };
+
+/* What all records of one model, build and content have in common. */
 struct series {
     struct provenance provenance;
-    uint64_t block_bytes; /* a multiple of BLOCK_BYTES */
+    uint64_t block_bytes; /* of the payload; a multiple of BLOCK_BYTES */
     enum kv_type kv_type;
+    enum content content;
 };
 
 struct record {
@@ -52,5 +56,5 @@ int record_write(int fd, const struct series *series, const struct record *recor
 /* Reads just the header of the file that should have that key. */
 struct trouble record_peek(int fd, const struct series *series, struct key key, struct record *record);
 
-/* Reads its keys and values. After trouble, `block` may hold anything. */
+/* Reads its payload. After trouble, `block` may hold anything. */
 struct trouble record_read(int fd, const struct series *series, struct key key, uint8_t *block, struct passage passage);

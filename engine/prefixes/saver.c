@@ -6,7 +6,7 @@
 
 struct save {
     struct record record;
-    struct kv_block *block;
+    struct payload payload;
     uint64_t used_ns;
     struct save *next;
 };
@@ -19,7 +19,7 @@ struct saver {
     _Atomic uint64_t done_count;
 
     /* The leader's. */
-    struct save *first, *last; /* that hold their blocks */
+    struct save *first, *last; /* that hold their payloads */
     uint64_t added_count, released_count;
 
     pthread_mutex_t lock;
@@ -44,7 +44,9 @@ static void *run(void *argument)
     struct saver *saver = argument;
     shelf_tidy(saver->shelf);
     for (const struct save *save; (save = await_save(saver));) {
-        shelf_save(saver->shelf, &save->record, save->block->loan.data, save->used_ns, saver->passage);
+        const struct local_state *state = save->payload.state;
+        shelf_save(saver->shelf, state ? CONTENT_SNAPSHOT : CONTENT_BLOCK, &save->record,
+                   state ? state->loan.data : save->payload.block->loan.data, save->used_ns, saver->passage);
         pthread_mutex_lock(&saver->lock);
         saver->next = save->next;
         bool was_last = !saver->next;
@@ -93,13 +95,16 @@ void saver_stop(struct saver *saver)
     free(saver);
 }
 
-uint64_t saver_add(struct saver *saver, const struct record *record, struct kv_block *block, uint64_t used_ns)
+uint64_t saver_add(struct saver *saver, const struct record *record, struct payload payload, uint64_t used_ns)
 {
     struct save *save = malloc(sizeof *save);
     if (!save)
         return 0;
-    *save = (struct save){*record, block, used_ns, NULL};
-    kv_block_hold(saver->store, block);
+    *save = (struct save){*record, payload, used_ns, NULL};
+    if (payload.state)
+        local_state_hold(payload.state);
+    else
+        kv_block_hold(saver->store, payload.block);
     pthread_mutex_lock(&saver->lock);
     *(saver->first ? &saver->last->next : &saver->first) = save;
     saver->last = save;
@@ -121,7 +126,10 @@ static void release_until(struct saver *saver, uint64_t wanted_count)
     for (; saver->first && saver->released_count < saver->done_count; saver->released_count++) {
         struct save *save = saver->first;
         saver->first = save->next;
-        kv_block_release(saver->store, save->block);
+        if (save->payload.state)
+            local_state_release(&saver->store->locals, save->payload.state);
+        else
+            kv_block_release(saver->store, save->payload.block);
         free(save);
     }
 }

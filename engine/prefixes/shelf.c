@@ -16,9 +16,10 @@
 /* Differs from any folder's time. */
 #define OUTDATED UINT64_MAX
 
-static struct filed filed_as(const struct shelf *shelf, struct key parent, struct key key)
+static struct filed filed_as(const struct shelf *shelf, enum content content, struct key parent, struct key key)
 {
-    return (struct filed){{parent, key, 0}, shelf->tree.root.high, RECORD_HEADER_BYTES + shelf->series.block_bytes};
+    return (struct filed){
+        {parent, key, 0}, shelf->tree.root.high, RECORD_HEADER_BYTES + shelf->series[content].block_bytes};
 }
 
 static struct state_path path_of(const struct shelf *shelf, const struct node *node)
@@ -74,7 +75,7 @@ static bool read_stretch(struct tree *tree, struct node *node, struct token_run 
     struct record record = {0};
     int fd = open_record(path.text);
     struct trouble trouble =
-        fd < 0 ? (struct trouble){errno, NULL} : record_peek(fd, &shelf->series, node->key, &record);
+        fd < 0 ? (struct trouble){errno, NULL} : record_peek(fd, &shelf->series[CONTENT_BLOCK], node->key, &record);
     if (fd >= 0)
         close(fd);
     if (is_trouble(trouble)) {
@@ -88,7 +89,7 @@ static bool read_stretch(struct tree *tree, struct node *node, struct token_run 
 void shelf_open(struct shelf *shelf)
 {
     pthread_mutex_init(&shelf->lock, NULL);
-    shelf->tree = (struct tree){.root = series_root(&shelf->series), .read = read_stretch};
+    shelf->tree = (struct tree){.root = series_root(&shelf->series[CONTENT_BLOCK]), .read = read_stretch};
     lock_afresh(shelf);
     pthread_mutex_unlock(&shelf->lock);
 }
@@ -105,6 +106,14 @@ static bool is_fresh_claim(uint64_t noted_ns, uint64_t used_ns)
     return noted_ns <= used_ns && noted_ns > clock_read_ns(CLOCK_REALTIME) + CLAIM_NS / 2;
 }
 
+static void note_use(const struct shelf *shelf, struct node *node, uint64_t used_ns)
+{
+    if (!node || is_fresh_claim(node->used_ns, used_ns))
+        return;
+    node->used_ns = used_ns;
+    folder_note_use(path_of(shelf, node).text, used_ns);
+}
+
 struct shelved shelf_use(struct shelf *shelf, const int32_t *tokens, size_t count, uint64_t used_ns)
 {
     lock_afresh(shelf);
@@ -112,12 +121,18 @@ struct shelved shelf_use(struct shelf *shelf, const int32_t *tokens, size_t coun
     struct shelved shelved = {.length = match.length, .sequel = match.sequel};
     if (match.last)
         shelved.last = match.last->key;
-    if (match.last && !is_fresh_claim(match.last->used_ns, used_ns)) {
-        match.last->used_ns = used_ns;
-        folder_note_use(path_of(shelf, match.last).text, used_ns);
-    }
+    note_use(shelf, match.last, used_ns);
     pthread_mutex_unlock(&shelf->lock);
     return shelved;
+}
+
+struct snapshot_name shelf_use_snapshot(struct shelf *shelf, const int32_t *tokens, size_t count, uint64_t used_ns)
+{
+    lock_afresh(shelf);
+    struct snapshot_name name = tree_last_snapshot(&shelf->tree, tokens, count);
+    note_use(shelf, tree_find(&shelf->tree, name.parent, name.key), used_ns);
+    pthread_mutex_unlock(&shelf->lock);
+    return name;
 }
 
 bool shelf_has(struct shelf *shelf, struct key parent, struct key key)
@@ -128,13 +143,14 @@ bool shelf_has(struct shelf *shelf, struct key parent, struct key key)
     return has;
 }
 
-bool shelf_read(struct shelf *shelf, struct key parent, struct key key, uint8_t *block, struct passage passage)
+bool shelf_read(struct shelf *shelf, enum content content, struct key parent, struct key key, uint8_t *block,
+                struct passage passage)
 {
-    struct filed filed = filed_as(shelf, parent, key);
+    struct filed filed = filed_as(shelf, content, parent, key);
     struct state_path path = path_of(shelf, &filed.node);
     int fd = open_record(path.text);
     struct trouble trouble =
-        fd < 0 ? (struct trouble){errno, NULL} : record_read(fd, &shelf->series, key, block, passage);
+        fd < 0 ? (struct trouble){errno, NULL} : record_read(fd, &shelf->series[content], key, block, passage);
     if (fd >= 0)
         close(fd);
     if (!is_trouble(trouble))
@@ -218,19 +234,20 @@ void shelf_tidy(struct shelf *shelf)
 
 /* ---- Saving ---- */
 
-static bool is_wanted(struct shelf *shelf, const struct record *record)
+static bool is_wanted(struct shelf *shelf, enum content content, const struct record *record)
 {
+    struct key parent = content == CONTENT_SNAPSHOT ? key_twin(record->parent) : record->parent;
     bool has_parent = record->position == 0;
     for (size_t i = 0; i < tree_count(&shelf->tree) && !has_parent; i++)
-        has_parent = key_equals(tree_nodes(&shelf->tree)[i]->key, record->parent);
-    if (record->stretch.count == KV_BLOCK_POSITIONS)
+        has_parent = key_equals(tree_nodes(&shelf->tree)[i]->key, parent);
+    if (content == CONTENT_SNAPSHOT || record->stretch.count == KV_BLOCK_POSITIONS)
         return has_parent && !tree_find(&shelf->tree, record->parent, record_key(record));
     return has_parent &&
            tree_closest_child(&shelf->tree, record->parent, &record->stretch).shared_count < record->stretch.count;
 }
 
-static int write_record(struct shelf *shelf, const struct filed *filed, const struct record *record,
-                        const uint8_t *block, struct passage passage)
+static int write_record(struct shelf *shelf, enum content content, const struct filed *filed,
+                        const struct record *record, const uint8_t *block, struct passage passage)
 {
     struct state_path temporary;
     int fd = folder_begin_file(shelf->folder.text, &temporary);
@@ -239,7 +256,7 @@ static int write_record(struct shelf *shelf, const struct filed *filed, const st
     pthread_mutex_lock(&shelf->lock);
     note_change(shelf);
     pthread_mutex_unlock(&shelf->lock);
-    int cause = record_write(fd, &shelf->series, record, block, passage);
+    int cause = record_write(fd, &shelf->series[content], record, block, passage);
     folder_note_use(temporary.text, filed->node.used_ns);
     if (!cause && rename(temporary.text, path_of(shelf, &filed->node).text) != 0)
         cause = errno;
@@ -249,7 +266,7 @@ static int write_record(struct shelf *shelf, const struct filed *filed, const st
     return cause;
 }
 
-static void enter(struct shelf *shelf, const struct filed *filed, const struct token_run *stretch)
+static void enter(struct shelf *shelf, const struct filed *filed)
 {
     struct filed *copy = tree_find(&shelf->tree, filed->node.parent, filed->node.key) ? NULL : malloc(sizeof *copy);
     if (copy) {
@@ -257,7 +274,11 @@ static void enter(struct shelf *shelf, const struct filed *filed, const struct t
         shelf->bytes += tree_add(&shelf->tree, &copy->node) ? filed->bytes : 0;
     }
     note_change(shelf);
-    for (struct node *shorter; (shorter = tree_find_shorter(&shelf->tree, filed->node.parent, stretch));)
+}
+
+static void evict_shorter(struct shelf *shelf, const struct record *record)
+{
+    for (struct node *shorter; (shorter = tree_find_shorter(&shelf->tree, record->parent, &record->stretch));)
         if (evict(shelf, shorter) != 0)
             return;
 }
@@ -272,19 +293,21 @@ static void report(struct shelf *shelf, int cause)
     shelf->logged_cause = cause;
 }
 
-void shelf_save(struct shelf *shelf, const struct record *record, const uint8_t *block, uint64_t used_ns,
-                struct passage passage)
+void shelf_save(struct shelf *shelf, enum content content, const struct record *record, const uint8_t *block,
+                uint64_t used_ns, struct passage passage)
 {
-    struct filed filed = filed_as(shelf, record->parent, record_key(record));
+    struct filed filed = filed_as(shelf, content, record->parent, record_key(record));
     filed.node.used_ns = used_ns;
     lock_afresh(shelf);
-    int cause = is_wanted(shelf, record) ? make_room(shelf, &filed) : ECANCELED;
+    int cause = is_wanted(shelf, content, record) ? make_room(shelf, &filed) : ECANCELED;
     pthread_mutex_unlock(&shelf->lock);
     if (!cause)
-        cause = write_record(shelf, &filed, record, block, passage);
+        cause = write_record(shelf, content, &filed, record, block, passage);
     if (!cause) {
         pthread_mutex_lock(&shelf->lock);
-        enter(shelf, &filed, &record->stretch);
+        enter(shelf, &filed);
+        if (content == CONTENT_BLOCK)
+            evict_shorter(shelf, record);
         pthread_mutex_unlock(&shelf->lock);
     }
     report(shelf, cause);

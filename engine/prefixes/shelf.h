@@ -11,7 +11,7 @@
 /* Starts zeroed, but for the first four fields. */
 struct shelf {
     struct state_path folder;
-    struct series series;
+    struct series series[CONTENT_COUNT];
     uint64_t limit_bytes;
     uint64_t reserve_bytes; /* of the disk stay free, or a twentieth of it if that is less */
 
@@ -34,14 +34,18 @@ struct shelved {
 /* Finds the longest start of the tokens that is there, and notes it as used at that time. */
 struct shelved shelf_use(struct shelf *shelf, const int32_t *tokens, size_t count, uint64_t used_ns);
 
+/* The same for the last snapshot within the tokens. */
+struct snapshot_name shelf_use_snapshot(struct shelf *shelf, const int32_t *tokens, size_t count, uint64_t used_ns);
+
 bool shelf_has(struct shelf *shelf, struct key parent, struct key key);
 
 /* Drops the record if it is damaged. After a failure, `block` may hold anything. */
-bool shelf_read(struct shelf *shelf, struct key parent, struct key key, uint8_t *block, struct passage passage);
-
-/* Saves a block whose parent is there, if need be in place of prefixes that were used before `used_ns`. */
-void shelf_save(struct shelf *shelf, const struct record *record, const uint8_t *block, uint64_t used_ns,
+bool shelf_read(struct shelf *shelf, enum content content, struct key parent, struct key key, uint8_t *block,
                 struct passage passage);
+
+/* Saves a record whose parent is there, if need be in place of prefixes that were used before `used_ns`. */
+void shelf_save(struct shelf *shelf, enum content content, const struct record *record, const uint8_t *block,
+                uint64_t used_ns, struct passage passage);
 
 /* Makes the saves durable, and brings the folder under its limit with all that other processes have added. */
 void shelf_tidy(struct shelf *shelf);

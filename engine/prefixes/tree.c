@@ -163,6 +163,33 @@ struct match tree_match(struct tree *tree, const int32_t *tokens, size_t count)
     return match;
 }
 
+struct snapshot_name snapshot_after(struct key root, const int32_t *tokens, size_t count)
+{
+    struct key parent = root;
+    size_t at = 0;
+    for (; count - at > KV_BLOCK_POSITIONS; at += KV_BLOCK_POSITIONS)
+        parent = key_after(parent, tokens + at, KV_BLOCK_POSITIONS);
+    parent = key_twin(parent);
+    return (struct snapshot_name){parent, key_after(parent, tokens + at, count - at), (uint32_t)count};
+}
+
+struct snapshot_name tree_last_snapshot(const struct tree *tree, const int32_t *tokens, size_t count)
+{
+    struct snapshot_name last = {0};
+    struct key parent = tree->root;
+    for (size_t at = 0; at < count; at += KV_BLOCK_POSITIONS) {
+        struct key twin = key_twin(parent);
+        size_t own_count = MIN(count - at, KV_BLOCK_POSITIONS);
+        for (size_t n = tree_latest_child(tree, twin) ? own_count : 0; n > 0 && last.length <= at; n--) {
+            struct key key = key_after(twin, tokens + at, n);
+            if (tree_find(tree, twin, key))
+                last = (struct snapshot_name){twin, key, (uint32_t)(at + n)};
+        }
+        parent = key_after(parent, tokens + at, own_count);
+    }
+    return last;
+}
+
 struct node *tree_lowest_leaf(const struct tree *tree, uint64_t (*rank)(const struct node *node, const void *context),
                               const void *context, uint64_t limit)
 {

@@ -76,6 +76,24 @@ struct match {
 
 struct match tree_match(struct tree *tree, const int32_t *tokens, size_t count);
 
+/* A snapshot of the local layers' state is a node too, with the tokens of the block in which it lies. Its parent is
+ * this twin of that block's, so it is nobody's child. A twin's twin is the key itself. */
+static inline struct key key_twin(struct key key)
+{
+    return (struct key){~key.high, key.low};
+}
+
+struct snapshot_name {
+    struct key parent, key;
+    uint32_t length;
+};
+
+/* Of the snapshot after `count` tokens, one or more. */
+struct snapshot_name snapshot_after(struct key root, const int32_t *tokens, size_t count);
+
+/* The last snapshot within the tokens. Its length is 0 if there is none. */
+struct snapshot_name tree_last_snapshot(const struct tree *tree, const int32_t *tokens, size_t count);
+
 /* The childless node of the lowest rank below `limit`, or NULL. */
 struct node *tree_lowest_leaf(const struct tree *tree, uint64_t (*rank)(const struct node *node, const void *context),
                               const void *context, uint64_t limit);

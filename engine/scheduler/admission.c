@@ -62,6 +62,7 @@ void ticket_retire(sluice_scheduler *scheduler, struct ticket *ticket)
         return;
     if (ticket->done_count > 0)
         prefixes_keep(scheduler->prefixes, ticket->sequence, ticket->done_count);
+    keep_present_state(scheduler, ticket);
     sluice_sequence_free(ticket->sequence);
     set_sequence(scheduler, ticket, NULL);
 }
@@ -77,6 +78,14 @@ static bool widen(sluice_scheduler *scheduler, struct ticket *ticket)
     struct error error;
     ticket_end(scheduler, ticket, FAIL_NO_MEMORY(&error), &error);
     return false;
+}
+
+/* The prompt has left all earlier ones after `shared_count` tokens. */
+static void choose_marks(const sluice_scheduler *scheduler, struct ticket *ticket, size_t shared_count)
+{
+    if (has_states(scheduler))
+        ticket->marks = marks_choose(scheduler->model->tokenizer, ticket->tokens, ticket->prompt_count,
+                                     ticket->done_count, (uint32_t)shared_count);
 }
 
 static void note_start(sluice_scheduler *scheduler, struct ticket *ticket)
@@ -95,7 +104,8 @@ static uint32_t inheritable_rows(sluice_scheduler *scheduler, const struct ticke
 {
     const struct lane *lane = ticket->lane;
     uint32_t all = segment_of(ticket)->token_count;
-    uint32_t rows = (uint32_t)MIN(all, left_after(common_count(ticket, heir), ticket->done_count));
+    uint32_t rows = cuttable_rows(scheduler, ticket,
+                                  (uint32_t)MIN(all, left_after(common_count(ticket, heir), ticket->done_count)));
     bool is_last = lane->tickets[lane->ticket_count - 1] == ticket;
     if (rows < (is_last ? all - all / 4 : all))
         return 0;
@@ -110,6 +120,8 @@ static void find_heir(sluice_scheduler *scheduler, struct ticket *ticket)
         if (rows == 0 || !widen(scheduler, heir))
             continue;
         heir->done_count = ticket->done_count;
+        heir->shareable_count = ticket->shareable_count;
+        choose_marks(scheduler, heir, 0);
         set_sequence(scheduler, heir, ticket->sequence);
         set_sequence(scheduler, ticket, NULL);
         lane_hand_over(scheduler, ticket, heir, rows);
@@ -121,17 +133,24 @@ static void find_heir(sluice_scheduler *scheduler, struct ticket *ticket)
     }
 }
 
+/* How many of the ticket's tokens a running job will have made reusable; 0 if it has little to add to that. */
+static uint32_t coming_count(const sluice_scheduler *scheduler, struct ticket *leader, const struct ticket *ticket)
+{
+    if (leader->progress.phase == SLUICE_DECODING && tokens_left(leader) < FEWEST_SHARED_TOKENS)
+        return 0;
+    uint32_t common = common_count(leader, ticket);
+    if (has_states(scheduler))
+        return await_snapshot(leader, MIN(common, reusable_count(ticket)));
+    return common < leader->done_count + FEWEST_SHARED_TOKENS ? 0 : common;
+}
+
 /* Whether a running job is about to compute so much of this prompt that it is better to wait for that. A short prompt
  * does not wait for the whole of a long one. */
 static bool should_follow(sluice_scheduler *scheduler, const struct ticket *ticket)
 {
     EACH_TICKET (scheduler, leader) {
-        if (!runs(leader) || tokens_left(leader) < FEWEST_SHARED_TOKENS)
-            continue;
-        uint32_t common = common_count(leader, ticket);
-        if (common < leader->done_count + FEWEST_SHARED_TOKENS)
-            continue;
-        uint64_t gain = left_after(common, cached_count(scheduler, ticket));
+        uint32_t coming = runs(leader) ? coming_count(scheduler, leader, ticket) : 0;
+        uint64_t gain = coming ? left_after(coming, cached_count(scheduler, ticket)) : 0;
         if (gain >= FEWEST_SHARED_TOKENS && (4 * gain >= tokens_left(leader) || gain > short_prompt_tokens(scheduler)))
             return true;
     }
@@ -146,7 +165,7 @@ static uint32_t own_blocks(const sluice_scheduler *scheduler, const struct ticke
         uint32_t common = has_place(other) ? common_count(other, ticket) : 0;
         shared_count = MAX(shared_count, MIN(common, other->done_count));
     }
-    return kv_blocks_for(ticket->count) - shared_count / KV_BLOCK_POSITIONS + 1;
+    return kv_blocks_for(ticket->count) - MIN(shared_count, ticket->shareable_count) / KV_BLOCK_POSITIONS + 1;
 }
 
 /* Prefixes do not count, as they make way. */
@@ -168,8 +187,9 @@ static void start(sluice_scheduler *scheduler, struct ticket *ticket)
     if (result == OK) {
         ticket->done_count = 0;
         set_sequence(scheduler, ticket, sequence);
-        prefixes_restore(scheduler->prefixes, ticket->tokens, reusable_count(ticket), sequence);
+        size_t shared_count = prefixes_restore(scheduler->prefixes, ticket->tokens, reusable_count(ticket), sequence);
         ticket->done_count = sequence->table.length;
+        choose_marks(scheduler, ticket, shared_count);
         note_start(scheduler, ticket);
     }
     if (result != OK || tokens_left(ticket) == 0)
@@ -189,6 +209,7 @@ void admit_jobs(sluice_scheduler *scheduler)
             return;
         if (should_follow(scheduler, ticket))
             continue;
+        ticket->shareable_count = has_states(scheduler) ? cached_count(scheduler, ticket) : UINT32_MAX;
         if (!has_room(scheduler, ticket))
             return;
         start(scheduler, ticket);
@@ -220,14 +241,26 @@ static bool set_back_last_job(sluice_scheduler *scheduler, const struct ticket *
     return true;
 }
 
-bool claim_context(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row_count)
+/* Takes both blocks and states, or neither, at the cost of prefixes. */
+static status claim(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row_count, bool is_step,
+                    struct error *error)
+{
+    while (!kv_table_extend(&ticket->sequence->table, row_count))
+        if (!prefixes_make_room(scheduler->prefixes))
+            return sequence_lacks_blocks(scheduler->model, error);
+    if (open_trail(scheduler, ticket, row_count, is_step))
+        return OK;
+    sluice_sequence_truncate(ticket->sequence, ticket->done_count);
+    return sequence_lacks_states(scheduler->model, error);
+}
+
+bool claim_context(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row_count, bool is_step)
 {
     struct error error;
     do {
-        if (sequence_extend(ticket->sequence, row_count, &error) == OK)
+        if (claim(scheduler, ticket, row_count, is_step, &error) == OK)
             return true;
-    } while (prefixes_make_room(scheduler->prefixes) || drop_parked_pass(scheduler) ||
-             set_back_last_job(scheduler, ticket));
+    } while (drop_parked_pass(scheduler) || set_back_last_job(scheduler, ticket));
 
     EACH_TICKET (scheduler, other)
         if (other != ticket && other->is_running)

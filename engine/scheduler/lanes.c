@@ -64,9 +64,9 @@ static void put(sluice_scheduler *scheduler, struct lane *lane, uint32_t seat, s
     ticket->lane = lane;
 }
 
-bool lane_seat(sluice_scheduler *scheduler, struct lane *lane, struct ticket *ticket, uint32_t row_count)
+bool lane_seat(sluice_scheduler *scheduler, struct lane *lane, struct ticket *ticket, uint32_t row_count, bool is_step)
 {
-    if (!claim_context(scheduler, ticket, row_count))
+    if (!claim_context(scheduler, ticket, row_count, is_step))
         return false;
     put(scheduler, lane, lane->ticket_count++, ticket, row_count);
     lane->row_count += row_count;
@@ -127,7 +127,7 @@ void lane_give_up(sluice_scheduler *scheduler, struct lane *lane)
         struct ticket *ticket = lane->tickets[seat];
         sluice_sequence_truncate(ticket->sequence, ticket->done_count);
         outlook_note(scheduler, ticket, false);
-        if (ticket->is_withdrawn)
+        if (ticket->is_withdrawn || ticket->sequence->table.trail.now.length < ticket->done_count)
             ticket_retire(scheduler, ticket);
     }
 }
@@ -150,6 +150,8 @@ void lanes_park_deserted(sluice_scheduler *scheduler)
     for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + LANE_COUNT; lane++) {
         if (!is_deserted(lane))
             continue;
+        for (uint32_t seat = 0; !lane->parked_ns && seat < lane->ticket_count; seat++)
+            keep_present_state(scheduler, lane->tickets[seat]);
         lane->parked_ns = lane->parked_ns ? lane->parked_ns : clock_ns();
         bool has_lapsed = clock_ns() - lane->parked_ns > MAX(lane->busy_ns, LEAST_PARKING_NS);
         if (lane->is_step || !lane->has_begun || (has_lapsed && count_tickets(scheduler, runs) > 0))
@@ -173,9 +175,13 @@ static void take_in(sluice_scheduler *scheduler, struct ticket *ticket, const st
     memcpy(ticket->sequence->tokens + ticket->done_count, segment->tokens, segment->token_count * sizeof(int32_t));
     ticket->done_count += segment->token_count;
     ticket->is_suspect = false;
+    if (!is_step) {
+        prefixes_keep(scheduler->prefixes, ticket->sequence, ticket->done_count);
+        keep_marked_stops(scheduler, ticket);
+    }
+    trail_arrive(&ticket->sequence->table.trail);
     if (is_step)
         return;
-    prefixes_keep(scheduler->prefixes, ticket->sequence, ticket->done_count);
     outlook_note(scheduler, ticket, false);
     ticket->turn_ended_ns = clock_ns();
     pthread_mutex_lock(&scheduler->mutex);

@@ -3,6 +3,7 @@
  *     desk.c       where other threads meet the scheduler's: jobs come and go, and are called
  *     outlook.c    progress, time left and the status
  *     admission.c  who runs, and who gets the context
+ *     states.c     who gets the states of local layers, and where they are kept
  *     seating.c    who goes into which pass
  *     lanes.c      a pass, from its first layer to its end
  *     scheduler.c  the thread, which shares its time between the lanes
@@ -46,6 +47,8 @@ struct ticket {
     int32_t *tokens;            /* the prompt, and what the job has added */
     uint32_t count, done_count; /* of those; finished passes have computed the first `done_count` */
     sluice_sequence *sequence;  /* while it runs */
+    struct marks marks;         /* where its prompt is to leave snapshots */
+    uint32_t shareable_count;   /* of its tokens, those whose blocks it can have in common with earlier jobs */
     struct lane *lane;          /* while it is in a pass */
     bool is_suspect;            /* a pass that it shared has failed, so it has the next to itself */
     uint64_t turn_ended_ns;
@@ -195,12 +198,35 @@ void *outlook_report(void *context);
 /* Lets waiting jobs run, as far as there are places and room for them. */
 void admit_jobs(sluice_scheduler *scheduler);
 
-/* Extends the ticket's sequence, at the cost of prefixes, parked passes and later jobs. Returns false if it has to
- * wait, or has been ended as there is nothing to wait for. */
-bool claim_context(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row_count);
+/* Extends the ticket's sequence and opens its trail, at the cost of prefixes, parked passes and later jobs. Returns
+ * false if it has to wait, or has been ended as there is nothing to wait for. */
+bool claim_context(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row_count, bool is_step);
 
 /* Keeps what is computed as a prefix, and stops the ticket from running. It is in no pass. */
 void ticket_retire(sluice_scheduler *scheduler, struct ticket *ticket);
+
+/* ---- states.c ---- */
+
+static inline bool has_states(const sluice_scheduler *scheduler)
+{
+    return scheduler->model->budget.state_count > 0;
+}
+
+/* Opens the ticket's trail for so many rows, at the cost of snapshots. Those of a prompt stop at its marks, as far as
+ * states can be spared. */
+bool open_trail(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row_count, bool is_step);
+
+/* After a prompt's pass, whose blocks have been kept. */
+void keep_marked_stops(sluice_scheduler *scheduler, const struct ticket *ticket);
+
+/* That after the finished passes, unless an open one is overwriting it. */
+void keep_present_state(sluice_scheduler *scheduler, const struct ticket *ticket);
+
+/* The most rows, up to `row_count`, that the ticket's open pass can be cut to. */
+uint32_t cuttable_rows(const sluice_scheduler *scheduler, const struct ticket *ticket, uint32_t row_count);
+
+/* Asks a running ticket for a snapshot at `length`. Returns the last up to there that it is yet to leave, or 0. */
+uint32_t await_snapshot(struct ticket *leader, uint32_t length);
 
 /* ---- seating.c ---- */
 
@@ -213,7 +239,7 @@ status lanes_create(sluice_scheduler *scheduler, struct error *error);
 void lanes_free(sluice_scheduler *scheduler);
 
 /* Adds rows to a free lane, if claim_context() allows. The second call then makes them a pass, if there are any. */
-bool lane_seat(sluice_scheduler *scheduler, struct lane *lane, struct ticket *ticket, uint32_t row_count);
+bool lane_seat(sluice_scheduler *scheduler, struct lane *lane, struct ticket *ticket, uint32_t row_count, bool is_step);
 void lane_open(sluice_scheduler *scheduler, struct lane *lane, bool is_step);
 
 /* Parks or gives up the passes that nobody waits for. */
@@ -225,7 +251,8 @@ void lane_run(sluice_scheduler *scheduler, struct lane *lane);
 /* Tells the pager that no pass is running. */
 void lanes_pause(sluice_scheduler *scheduler);
 
-/* Forgets the lane's pass. Its tickets go on from where they were before it. */
+/* Forgets the lane's pass. Its tickets go on from where they were before it; those whose state it has overwritten are
+ * set back. */
 void lane_give_up(sluice_scheduler *scheduler, struct lane *lane);
 
 /* Whether the lane's pass is parked, and has waited long enough for a retry to make way for other work. */

@@ -82,7 +82,8 @@ static void fill(sluice_scheduler *scheduler, struct lane *lane, enum need need,
     for (uint32_t i = 0; i < count; i++) {
         struct ticket *ticket = scheduler->line[i];
         uint32_t rows = ticket->is_running ? rows_for(scheduler, lane, ticket, need) : 0; /* else just set back */
-        if (rows > 0 && lane_seat(scheduler, lane, ticket, rows) && (goes_alone || ticket->is_suspect))
+        if (rows > 0 && lane_seat(scheduler, lane, ticket, rows, need == NEED_STEP) &&
+            (goes_alone || ticket->is_suspect))
             break;
     }
     lane_open(scheduler, lane, need == NEED_STEP);

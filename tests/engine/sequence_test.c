@@ -5,13 +5,14 @@
 #include "tests/support/models.h"
 
 static sluice_error error;
+static const char *family = "qwen3moe";
 static struct path path;
 static sluice_model *model;
 static sluice_sequence *first, *second;
 
 static void start(sluice_options options)
 {
-    path = synth_model("qwen3moe", "Q4_K", "model.gguf", 1);
+    path = synth_model(family, "Q4_K", "model.gguf", 1);
     model = loaded_model(path.text, options);
     first = new_sequence(model);
 }
@@ -93,6 +94,7 @@ Test(sequence, sequences_in_one_pass_get_the_logits_that_they_get_alone)
     int32_t tokens[] = {7, 8, 9, 10, 11};
     struct logits together[2], alone;
     cr_assert(kv_table_extend(&first->table, 3) && kv_table_extend(&second->table, 2));
+    cr_assert(trail_open(&first->table.trail, 73, true) && trail_open(&second->table.trail, 11, false));
     struct segment segments[] = {{&first->table, tokens, 3, together[0].values, 0},
                                  {&second->table, tokens + 3, 2, together[1].values, 0}};
     ASSERT_OK(pass_begin(&model->pass, segments, 2, inner_error(&error)));
@@ -158,7 +160,7 @@ static void ignore_free(const volatile void *memory)
     (void)memory;
 }
 
-Test(sequence, decoding_allocates_nothing)
+static void check_allocations(void)
 {
     start((sluice_options){.cache_limit = SLUICE_CACHE_SHARE, .cache_share = 0.1, .thread_count = 2});
     sluice_sampler *sampler;
@@ -172,6 +174,17 @@ Test(sequence, decoding_allocates_nothing)
     second = new_sequence(model);
     sluice_sampler_free(sampler);
     cr_assert(while_decoding == 0 && allocation_count > 0);
+}
+
+Test(sequence, decoding_allocates_nothing)
+{
+    check_allocations();
+}
+
+Test(sequence, decoding_with_local_layers_allocates_nothing)
+{
+    family = "qwen35moe";
+    check_allocations();
 }
 #else
 Test(sequence, decoding_allocates_nothing)

@@ -47,6 +47,23 @@ Test(tier_plan, every_budget_is_kept_and_can_lend_the_whole_context)
     }
 }
 
+Test(tier_plan, states_can_be_lent_too_though_blocks_leave_gaps_in_every_cache)
+{
+    struct tier_limits limits = limits_of(0, 1);
+    limits.state_bytes = 900;
+    limits.state_count = 4;
+    struct tier_needs needs = tier_needs(&sizes, &limits);
+    for (limits.bytes = needs.least_bytes; limits.bytes < needs.full_bytes + 6000; limits.bytes += 7) {
+        make(limits);
+        uint64_t wanted_bytes = 9 * 170 + 4 * 900, gap_bytes = plan.cache_count * 900;
+        bool sound =
+            plan.total_bytes <= limits.bytes &&
+            (plan.spare_bytes == wanted_bytes || plan.spare_bytes + plan.cache_bytes >= wanted_bytes + gap_bytes);
+        if (!sound)
+            cr_assert_fail("%lu bytes", (unsigned long)limits.bytes);
+    }
+}
+
 Test(tier_plan, each_size_of_expert_gets_the_same_share_without_waste)
 {
     make(limits_of(1000000, 0.1));

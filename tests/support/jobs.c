@@ -6,7 +6,6 @@
 #include <xxhash.h>
 
 #include "tests/support/engine.h"
-#include "tests/support/models.h"
 
 enum { JOB_LIMIT = 64, NAP_US = 500, NAP_LIMIT = 200000 };
 
@@ -76,15 +75,24 @@ unsigned layers_with_rows(uint32_t row_count)
     return found;
 }
 
+void stage_cast(const char *family)
+{
+    if (*stage.path.text)
+        unlink(stage.path.text);
+    stage.path = synth_model(family, "Q4_K", "model.gguf", 1);
+}
+
 void stage_open(sluice_options options)
 {
     if (!*stage.path.text)
-        stage.path = synth_model("qwen3moe", "Q4_K", "model.gguf", 1);
+        stage_cast("qwen3moe");
     options.gpu = "off";
     options.census = SLUICE_CENSUS_IGNORE;
     options.thread_count = 1;
     options.context_tokens = options.context_tokens ? options.context_tokens : 2048;
     cr_assert_eq(sluice_open(stage.path.text, &options, &stage.model, &error), SLUICE_OK, "%s", error.message);
+    if (stage.state_count)
+        stage.model->budget.state_count = stage.state_count;
 }
 
 void stage_start(sluice_options options, sluice_scheduling scheduling)
@@ -129,7 +137,7 @@ static size_t advance(struct job *job, const sluice_sequence *sequence, float *l
     size_t count = 1 + (self->step_count % 3 == 2 ? self->script.forced_count : 0);
     *tokens = self->tokens + self->token_count;
     for (size_t i = 0; i < count; i++)
-        self->tokens[self->token_count++] = token_from(self->hash + i);
+        self->tokens[self->token_count++] = self->yields_zero ? 0 : token_from(self->hash + i);
     self->step_count++;
     return count;
 }

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "engine/scheduler/job.h"
-#include "tests/support/scratch.h"
+#include "tests/support/models.h"
 
 enum { STAGE_LAYERS = 4, STAGE_LOG_LIMIT = 1 << 16 };
 
@@ -13,6 +13,7 @@ extern struct job_stage {
     struct path path;
     sluice_model *model;
     sluice_scheduler *scheduler;
+    uint32_t state_count; /* of local layers, if fewer than the plan's are wanted */
 
     /* The rows of each layer that has run, in order. */
     uint32_t rows[STAGE_LOG_LIMIT];
@@ -23,6 +24,8 @@ extern struct job_stage {
     atomic_bool naps;
 } stage;
 
+/* Writes a model of that family, to be opened from now on. */
+void stage_cast(const char *family);
 /* Writes the model, unless that is done, and opens it; the context defaults to 2,048 tokens. */
 void stage_open(sluice_options options);
 /* Loads it too, and starts the scheduler. */
@@ -61,6 +64,7 @@ struct trial_job {
     int32_t tokens[4096]; /* the prompt, and then the answer */
     uint32_t token_count;
     uint64_t hash;
+    atomic_bool yields_zero; /* the token that is otherwise left out */
     atomic_uint step_count;
     atomic_uint end_rank; /* 1 for the job that ended first; 0 until it has */
     status result;

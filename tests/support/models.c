@@ -7,6 +7,8 @@
 #include "engine/format/json.h"
 #include "tools/synth/assemble.h"
 
+const char *const local_families[] = {"qwen35moe", "gpt-oss", "gemma4", NULL};
+
 struct recipe recipe_of(const char *family, const char *preset, const char *type)
 {
     struct recipe recipe = {.family = family_named(family), .type = type, .seed = 1};

@@ -11,6 +11,9 @@
  * any other a safetensors folder. `type` is as for `synth --type`, or NULL. A mixture takes 15 MB in Q4_K. */
 struct path synth_model(const char *family, const char *type, const char *name, uint32_t shard_count);
 
+/* A mixture with recurrent layers and two with windows, and then NULL. */
+extern const char *const local_families[];
+
 struct recipe;
 
 /* The same for a recipe of tools/synth/synth.h. */

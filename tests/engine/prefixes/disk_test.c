@@ -216,7 +216,7 @@ Test(disk, old_files_of_other_models_count_and_go_first)
 static struct path middle_file(void)
 {
     serve_prompt(PROMPT(1, 150));
-    struct series series = {provenance_of(keeper.model), keeper.block_bytes, KV_F16};
+    struct series series = {provenance_of(keeper.model), keeper.block_bytes, KV_F16, CONTENT_BLOCK};
     struct prompt prompt = PROMPT(1, 150);
     struct key root = series_root(&series), first = key_after(root, prompt.tokens, BLOCK);
     struct filed filed = {{first, key_after(first, prompt.tokens + BLOCK, BLOCK), 0}, root.high, 0};
@@ -287,9 +287,9 @@ Test(disk, the_last_of_the_free_space_is_left)
     /* A block that would fit in what is free, but for the reserve. */
     uint64_t bytes = align_down(left_after(disk.f_bavail, disk.f_blocks / 40) * disk.f_frsize, BLOCK_BYTES);
     struct shelf shelf = {
-        state_folder(keeper.folder.text), {.block_bytes = bytes}, UINT64_MAX, .reserve_bytes = UINT64_MAX};
+        state_folder(keeper.folder.text), {{.block_bytes = bytes}}, UINT64_MAX, .reserve_bytes = UINT64_MAX};
     shelf_open(&shelf);
-    shelf_save(&shelf, &(struct record){shelf.tree.root, 0, {.count = 1}}, NULL, 1, (struct passage){0});
+    shelf_save(&shelf, CONTENT_BLOCK, &(struct record){shelf.tree.root, 0, {.count = 1}}, NULL, 1, (struct passage){0});
     shelf_close(&shelf);
     cr_assert(logged("No space left") == 1 && list_files() == 0);
 }

@@ -7,7 +7,8 @@
 #include "engine/prefixes/record.h"
 #include "tests/support/prefixes.h"
 
-static const struct series series = {{.model = 1, .files = 2, .settings = 3, .arithmetic = 4}, BLOCK_BYTES, KV_F16};
+static const struct series series = {
+    {.model = 1, .files = 2, .settings = 3, .arithmetic = 4}, BLOCK_BYTES, KV_F16, CONTENT_BLOCK};
 static struct backend host;
 static alignas(BLOCK_BYTES) uint8_t buffer[RECORD_BUFFER_BYTES];
 

@@ -160,9 +160,9 @@ Test(figures, a_digest_of_a_large_vocabulary_is_small_and_loses_little)
     cr_assert(isfinite(forecast_divergence(&other, &digest)));
 }
 
-Test(figures, batches_and_the_cache_change_nothing)
+static void check_batches_and_cache(const char *family)
 {
-    struct path model = synth_model("qwen3moe", "Q4_K", "m.gguf", 1), text = write_digits("t.txt", 3 * 70, 1);
+    struct path model = synth_model(family, "Q4_K", "m.gguf", 1), text = write_digits("t.txt", 3 * 70, 1);
     struct path saved = scratch_path("m.logits");
     cr_assert_eq(SCORE(model, text, "-c", "70", "--save", saved.text).exit_status, 0);
     static const char *const flags[] = {"--batch=17", "--batch=256", "--cache=10%"};
@@ -173,6 +173,21 @@ Test(figures, batches_and_the_cache_change_nothing)
                   json_field(outcome, "against.top1_agreement") == 1);
     }
     cr_assert_neq(access(scratch_path("state/census").text, F_OK), 0);
+}
+
+Test(figures, batches_and_the_cache_change_nothing)
+{
+    check_batches_and_cache("qwen3moe");
+}
+
+Test(figures, each_chunk_has_its_own_recurrent_state)
+{
+    check_batches_and_cache("qwen35moe");
+}
+
+Test(figures, each_chunk_has_its_own_windows)
+{
+    check_batches_and_cache("gemma4");
 }
 
 Test(figures, several_chunks_read_a_streamed_model_once)

@@ -100,6 +100,47 @@ Test(bits, a_dense_model)
     check_settings();
 }
 
+/* The prompt goes round the ring of a tiny model's window, and leaves a snapshot. */
+#define RUN_LONG(...) RUN(model.text, "--gpu", "off", "-p", DIGITS DIGITS DIGITS, __VA_ARGS__)
+#define DIGITS "31415926535897932384626433832795028841971693993751"
+
+static void check_family(const char *family)
+{
+    model = synth_model(family, NULL, "model.gguf", 1);
+    static const char *const types[] = {"f16", "q8"};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        expected = logits_hash(RUN_LONG("--kv", types[i], "-t", "1"));
+        ASSERT_SAME_HASH(RUN_LONG("--kv", types[i], "-t", "1", "--batch", i ? "7" : "1"));
+        ASSERT_SAME_HASH(RUN_LONG("--kv", types[i], "-t", "3", "--batch", "65", "--cache", "10%", "--io", "threads"));
+    }
+    ASSERT_SAME_HASH(RUN_LONG("--kv", "q8", "--isa", "ref", "--cache", "0"));
+}
+
+Test(bits, a_dense_model_with_recurrent_layers)
+{
+    check_family("qwen35");
+}
+
+Test(bits, a_mixture_with_recurrent_layers)
+{
+    check_family("qwen35moe");
+}
+
+Test(bits, windows_with_sinks)
+{
+    check_family("gpt-oss");
+}
+
+Test(bits, windows_with_heads_of_their_own_size)
+{
+    check_family("gemma4");
+}
+
+Test(bits, latent_attention)
+{
+    check_family("deepseek2");
+}
+
 Test(bits, the_hash_tells_models_apart)
 {
     start("olmoe", "Q4_K", "a.gguf", 1);

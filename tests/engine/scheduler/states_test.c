@@ -1,0 +1,170 @@
+/* Whatever the scheduler does to a job with windowed or recurrent layers, it gets the bits that it gets alone. */
+#include <criterion/criterion.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "tests/support/jobs.h"
+#include "tests/support/stored.h"
+
+TestSuite(states, .fini = stage_stop);
+
+static void start(const char *family, sluice_options options, uint32_t state_count)
+{
+    stage_stop();
+    stage_cast(family);
+    stage.state_count = state_count;
+    stage_start(options, (sluice_scheduling){.logs_progress = true});
+    listen_to_log();
+}
+
+static uint32_t cached_tokens(struct trial_job *job)
+{
+    assert_as_alone(job);
+    return job_progress(job).cached_tokens;
+}
+
+static void check_crowd(const char *family, uint32_t state_count)
+{
+    start(family, (sluice_options){.parallel = 3, .context_tokens = 448, .batch_rows = 32}, state_count);
+    struct trial_job *jobs[4];
+    stage.naps = true;
+    hold_at(0, 1);
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        jobs[i] = job_start((struct script){i + 1, 50, .shared_count = 40, .step_count = 60, .forced_count = 6});
+    await_hold();
+    release_hold();
+    AWAIT(logged("waits, as the context is full") > 0);
+    stage.naps = false;
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        assert_as_alone(jobs[i]);
+}
+
+Test(states, jobs_share_passes_and_are_set_back)
+{
+    check_crowd("qwen35moe", 0);
+    check_crowd("gemma4", 6);
+}
+
+Test(states, a_state_for_each_place_is_enough)
+{
+    check_crowd("qwen35moe", 3);
+}
+
+Test(states, a_raw_prompt_is_reused_at_its_end_at_its_answers_and_where_another_has_left_it)
+{
+    start("gpt-oss", (sluice_options){0}, 0);
+    struct script script = {1, 150, .shared_count = 100, .step_count = 5};
+    struct trial_job *first = job_run(script);
+    cr_assert_eq(cached_tokens(job_run(script)), 149);
+
+    struct trial_job *sequel = job_make((struct script){1, 170, .step_count = 1});
+    memcpy(sequel->tokens, first->tokens, 155 * sizeof *first->tokens);
+    job_submit(sequel);
+    cr_assert_eq(cached_tokens(sequel), 155);
+    cr_assert_eq(cached_tokens(job_run((struct script){2, 150, .shared_count = 100})), 0);
+    double before = computed_tokens();
+    cr_assert_eq(cached_tokens(job_run((struct script){3, 150, .shared_count = 100})), 100);
+    cr_assert_eq(computed_tokens() - before, 50);
+}
+
+Test(states, prompts_that_wait_together_compute_their_common_start_once)
+{
+    start("qwen35moe", (sluice_options){.parallel = 3}, 0);
+    hold_at(STAGE_LAYERS - 1, 1);
+    job_start((struct script){9, 2, .prompt_only = true});
+    await_hold();
+    struct trial_job *jobs[3];
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        jobs[i] = job_start((struct script){i + 1, 150, .shared_count = 100});
+    release_hold();
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        cr_assert_eq(cached_tokens(jobs[i]), i ? 100 : 0);
+}
+
+/* Withdraws a job in the third layer of a pass, and has another ready. */
+static struct trial_job *replace(struct script script, uint32_t least_rows, struct script successor)
+{
+    hold_at(2, least_rows);
+    struct trial_job *job = job_start(script);
+    await_hold();
+    scheduler_withdraw(stage.scheduler, &job->job);
+    job = job_start(successor);
+    release_hold();
+    return job;
+}
+
+Test(states, a_parked_pass_is_taken_over_whole_or_up_to_a_snapshot)
+{
+    for (const char *const *family = local_families; *family; family++) {
+        start(*family, (sluice_options){0}, 0);
+        struct script script = {1, 200, .step_count = 2};
+        cr_assert_eq(cached_tokens(replace(script, 200, script)), 150);
+
+        script = (struct script){2, 201, .shared_count = 200, .step_count = 2};
+        cr_assert_eq(cached_tokens(replace(script, 200, (struct script){3, 210, 200, .step_count = 2})), 150);
+
+        start(*family, (sluice_options){0}, 0);
+        cr_assert_eq(cached_tokens(replace(script, 200, (struct script){3, 210, 190, .step_count = 2})), 0);
+    }
+}
+
+Test(states, a_pass_that_is_given_up_keeps_those_before_it_unless_it_worked_in_place)
+{
+    for (uint32_t state_count = 1; state_count <= 2; state_count++) {
+        start("qwen35moe", (sluice_options){.batch_rows = 64}, state_count);
+        hold_at(STAGE_LAYERS - 1, 1);
+        struct trial_job *job = job_start((struct script){1, 200, .shared_count = 80});
+        await_hold();
+        hold_at(1, 1);
+        release_hold();
+        AWAIT(layers_with_rows(64) == STAGE_LAYERS + 2);
+        await_hold();
+        scheduler_withdraw(stage.scheduler, &job->job);
+        job = job_start((struct script){2, 90, .shared_count = 80, .step_count = 2});
+        release_hold();
+        cr_assert_eq(cached_tokens(job), state_count > 1 ? 64 : 0);
+    }
+}
+
+Test(states, a_failed_step_costs_the_others_in_it_only_time)
+{
+    static const char *const untied[] = {"qwen35moe", "gpt-oss"};
+    for (size_t i = 0; i < COUNT_OF(untied); i++) {
+        start(untied[i], (sluice_options){.parallel = 2}, 0);
+        struct extent row = rows_extent(blueprint_matrix(&stage.model->blueprint, ROLE_EMBEDDING, 0, 0), 0, 1);
+        int fd = open(stage.path.text, O_WRONLY);
+        cr_assert_eq(pwrite(fd, "\xff\xff\xff\xff", 4, (off_t)row.offset), 4);
+        close(fd);
+        stage.naps = true;
+        struct trial_job *sound = job_start((struct script){1, 30, .step_count = 100});
+        struct trial_job *damaged = job_start((struct script){2, 30, .step_count = 100});
+        hold_at(1, 2);
+        for (await_hold(); sound->step_count < 3 || damaged->step_count < 3; await_hold()) {
+            hold_at(1, 2);
+            release_hold();
+        }
+        damaged->yields_zero = true;
+        release_hold();
+        cr_assert_eq(job_await(damaged), FAILED);
+        ASSERT_SAYS(damaged->error.message, "not finite");
+        stage.naps = false;
+        cr_assert_eq(job_await(sound), OK, "%s", sound->error.message);
+        assert_as_alone(sound);
+    }
+}
+
+Test(states, a_failed_read_ends_its_job_and_leaves_sound_snapshots)
+{
+    start("qwen35moe", (sluice_options){.cache_limit = SLUICE_CACHE_SHARE}, 0);
+    job_run((struct script){1, 40, .shared_count = 40, .prompt_only = true});
+    static uint8_t tail[4 * MIB];
+    int fd = open(stage.path.text, O_RDWR);
+    off_t cut = lseek(fd, 0, SEEK_END) - (off_t)sizeof tail;
+    cr_assert(pread(fd, tail, sizeof tail, cut) == sizeof tail && ftruncate(fd, cut) == 0);
+    struct trial_job *job = job_start((struct script){1, 90, .shared_count = 40, .step_count = 3});
+    cr_assert_eq(job_await(job), FAILED);
+    ASSERT_SAYS(job->error.message, "cut short");
+    cr_assert_eq(pwrite(fd, tail, sizeof tail, cut), sizeof tail);
+    close(fd);
+    cr_assert_eq(cached_tokens(job_run(job->script)), 40);
+}
