@@ -101,11 +101,15 @@ Test(bits, a_dense_model)
 }
 
 /* The prompt goes round the ring of a tiny model's window, and leaves a snapshot. */
-#define RUN_LONG(...) RUN(model.text, "--gpu", "off", "-p", DIGITS DIGITS DIGITS, __VA_ARGS__)
-#define DIGITS "31415926535897932384626433832795028841971693993751"
+#define RUN_LONG(...)                                                                                            \
+    SLUICE("run", model.text, "--raw", "--json", "--temp", "0", "--ignore-eos", "-n", "8", "--gpu", "off", "-p", \
+           prompt, __VA_ARGS__)
 
 static void check_family(const char *family)
 {
+    char prompt[151] = "";
+    for (size_t i = 0; i + 1 < sizeof prompt; i++)
+        prompt[i] = (char)('0' + scramble(i) % 10);
     model = synth_model(family, NULL, "model.gguf", 1);
     static const char *const types[] = {"f16", "q8"};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
