@@ -105,10 +105,10 @@ static void complete(enum format format, struct shape *shape)
 #define YARN(times, from)                                                                                         \
     .rope.scaling = ROPE_YARN, .rope.factor = (times), .rope.original_context = (from), .rope.magnitude_gain = 1, \
     .rope.score_gain = 1
-#define TINY                                                                                                \
-    TINY_SHAPE, ROUTER, .head_count = 4, .latent = {192, 128, 64}, .rope.dimensions = 32, .value_size = 96, \
-                        .dense_layer_count = 1, .dense_width = 512, .ffn_width = 256, .expert_count = 32,   \
-                        .expert_scale = 2.5f
+#define TINY                                                                                            \
+    TINY_SHAPE, ROUTER, .head_count = 4, .latent = {192, 128, .plain_size = 64}, .rope.dimensions = 32, \
+                        .value_size = 96, .dense_layer_count = 1, .dense_width = 512, .ffn_width = 256, \
+                        .expert_count = 32, .expert_scale = 2.5f
 #define GIANT                                                                                                      \
     ROUTER, .layer_count = 61, .width = 7168, .latent.rank = 512, .latent.plain_size = 128, .rope.dimensions = 64, \
             .value_size = 128, .dense_width = 18432, .ffn_width = 2048, .top_k = 8

@@ -83,18 +83,20 @@ static void write_more(struct writer *writer, const struct naming *naming, const
 
 #define TINY                                                                                                  \
     TINY_SHAPE, .global_period = 2, .head_count = 4, .kv_head_count = 2, .head_size = 128, .rope.theta = 1e7, \
-                .rope.head_share = 0.25, .delta = {2, 4, 64}, .ffn_width = 256
+                .rope.head_share = 0.25, .delta = {2, 4, .size = 64}, .ffn_width = 256
 #define TINY_MOE TINY, .expert_count = 32, .top_k = 4, .shared_width = 512
 #define QWEN35 \
     .vocabulary_size = 248320, .norm_epsilon = 1e-6f, .global_period = 4, .head_size = 256, .rope.head_share = 0.25
 #define PUBLISHED QWEN35, .context_length = 262144, .rope.theta = 1e7
-#define SHAPE_35B                                                                                                     \
-    .layer_count = 40, .width = 2048, .head_count = 16, .kv_head_count = 2, .delta = {16, 32, 128}, .ffn_width = 512, \
-    .expert_count = 256, .top_k = 8, .shared_width = 512
-#define SHAPE_9B \
-    .layer_count = 32, .width = 4096, .head_count = 16, .kv_head_count = 4, .delta = {16, 32, 128}, .ffn_width = 12288
-#define SHAPE_27B \
-    .layer_count = 64, .width = 5120, .head_count = 24, .kv_head_count = 4, .delta = {16, 48, 128}, .ffn_width = 17408
+#define SHAPE_35B                                                                                           \
+    .layer_count = 40, .width = 2048, .head_count = 16, .kv_head_count = 2, .delta = {16, 32, .size = 128}, \
+    .ffn_width = 512, .expert_count = 256, .top_k = 8, .shared_width = 512
+#define SHAPE_9B                                                                                            \
+    .layer_count = 32, .width = 4096, .head_count = 16, .kv_head_count = 4, .delta = {16, 32, .size = 128}, \
+    .ffn_width = 12288
+#define SHAPE_27B                                                                                           \
+    .layer_count = 64, .width = 5120, .head_count = 24, .kv_head_count = 4, .delta = {16, 48, .size = 128}, \
+    .ffn_width = 17408
 
 static const struct preset moe_presets[] = {
     {"tiny", .shape = {TINY_MOE}},
