@@ -38,7 +38,8 @@ const struct command command_table[COMMAND_COUNT] = {
                       "and HF_ENDPOINT names a mirror.",
                       .example = "unsloth/Qwen3-30B-A3B-GGUF:Q4_K_M"},
     [COMMAND_SYNTH] = {"synth", "FAMILY", "Write a seeded random model, for tests and benchmarks",
-                       "FAMILY is qwen3moe, granitemoe, olmoe, llama or mixtral.",
+                       "FAMILY is qwen3moe, qwen35moe, qwen35, gpt-oss, gemma4, deepseek2, glm4moelite, granitemoe, "
+                       "olmoe, llama or mixtral.",
                        .example = "qwen3moe --preset qwen3-30b-a3b --layers 4 --type Q4_K --out synthetic.gguf"},
 };
 

@@ -36,7 +36,7 @@ static struct file_path temporary_path(const struct draft_file *file)
 static uint64_t row_bytes_of(const struct tensor *tensor)
 {
     uint64_t bytes = tensor->bytes;
-    for (uint32_t i = 0; i + 1 < tensor->rank; i++)
+    for (uint32_t i = 0; i + 1 < MIN(tensor->rank, 3); i++)
         bytes /= MAX(tensor->shape[i], 1);
     return bytes;
 }

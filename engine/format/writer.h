@@ -5,7 +5,8 @@
 
 struct writer;
 
-/* Produces `bytes` of tensor number `tensor`, from `offset` on. Both are whole rows, and calls come in file order. */
+/* Produces `bytes` of tensor number `tensor`, from `offset` on. Both are whole rows, and calls come in file order.
+ * A fourth dimension counts as part of the row, which it cuts into blocks. */
 typedef status tensor_source(void *context, size_t tensor, uint64_t offset, void *buffer, size_t bytes,
                              struct error *error);
 

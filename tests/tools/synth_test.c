@@ -9,6 +9,7 @@
 #include "kernels/unpack.h"
 #include "tests/support/command.h"
 #include "tests/support/models.h"
+#include "tools/synth/magnitudes.h"
 #include "tools/synth/noise.h"
 #include "tools/synth/synth.h"
 
@@ -55,6 +56,36 @@ Test(synth, the_seed_decides_the_bytes)
     }
     cr_expect(same_bytes("a.gguf", "b.gguf"));
     cr_expect(!same_bytes("a.gguf", "c.gguf"));
+}
+
+/* Tensors are written a MiB at a time, which ends within a row of this width. That lies in expert 25's. */
+Test(synth, experts_in_blocks_are_written_in_whole_rows)
+{
+    enum { ROW_BYTES = 80, ROW_COUNT = 512, EXPERT = 25 };
+    struct recipe recipe = recipe_of("gpt-oss", "tiny", NULL);
+    recipe.preset.shape.layer_count = 1;
+    recipe.preset.shape.width = 2 * ROW_BYTES;
+    struct checkpoint *checkpoint = opened(synth_recipe(&recipe, "model", 1).text);
+    const struct tensor *tensor = checkpoint_tensor(checkpoint, "model.layers.0.mlp.experts.gate_up_proj_blocks");
+    static uint8_t rows[ROW_COUNT][ROW_BYTES];
+    FILE *file = fopen(checkpoint->files[tensor->file].path, "rb");
+    cr_assert(file && fseek(file, (long)(tensor->offset + EXPERT * sizeof rows), SEEK_SET) == 0 &&
+              fread(rows, sizeof rows, 1, file) == 1);
+    fclose(file);
+    for (uint32_t row = 0; row < ROW_COUNT; row++) {
+        uint8_t expected[ROW_BYTES];
+        uint64_t key = subkey(subkey(subkey(recipe.seed, role_seed(ROLE_EXPERT_GATE + row % 2)), 0), EXPERT);
+        noise_row(TYPE_MXFP4_PACKED, 2 * ROW_BYTES, 1, subkey(key, row / 2), expected);
+        cr_assert(memcmp(rows[row], expected, ROW_BYTES) == 0, "row %u", row);
+    }
+    checkpoint_close(checkpoint);
+}
+
+Test(synth, its_help_names_every_family)
+{
+    struct outcome outcome = SLUICE("synth", "--help");
+    for (size_t i = 0; families[i]; i++)
+        ASSERT_SAYS(outcome.out, families[i]->name);
 }
 
 Test(synth, published_presets_have_the_published_parameter_counts)
@@ -200,7 +231,7 @@ Test(synth, an_upcycled_model_has_distinct_experts_and_the_original_logits)
 Test(synth, wrong_usage_is_explained_and_writes_nothing)
 {
     const char *cases[][4] = {
-        {"qwen", "--seed", "1", "qwen3moe, granitemoe"},
+        {"qwen", "--seed", "1", "qwen3moe, qwen35moe"},
         {"olmoe", "--preset", "huge", "tiny, olmoe-1b-7b"},
         {"olmoe", "--type", "TQ1_0", "NVFP4_PACKED, mixed or every"},
         {"olmoe", "--type", "Q4_K", "ends in .gguf"},
