@@ -1,6 +1,7 @@
 #include "engine/format/paths.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -121,6 +122,16 @@ bool has_suffix(const char *text, const char *suffix)
 {
     size_t length = strlen(text), suffix_length = strlen(suffix);
     return length >= suffix_length && strcasecmp(text + length - suffix_length, suffix) == 0;
+}
+
+bool is_gguf_model(const char *path)
+{
+    static const char *const others[] = {"*mmproj*", "imatrix*", "*[-_.]imatrix.gguf", "mtp-*",
+                                         "eagle3-*", "dflash-*", "dflash[0-9]-*"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (fnmatch(others[i], path_name(path), FNM_CASEFOLD) == 0)
+            return false;
+    return has_suffix(path, ".gguf");
 }
 
 static int is_visible(const struct dirent *entry)

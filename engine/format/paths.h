@@ -38,6 +38,9 @@ struct file_path first_line_of(const char *path);
 bool has_prefix(const char *text, const char *prefix);
 bool has_suffix(const char *text, const char *suffix);
 
+/* By its name alone. Vision projectors, importance matrices and draft heads are GGUF files too, but no models. */
+bool is_gguf_model(const char *path);
+
 /* A folder's entries in natural order, less the hidden ones. One that cannot be read has none. */
 struct listing {
     struct dirent **entries;

@@ -50,14 +50,12 @@ static enum match match_part(const char *part, const char *wanted)
     return MATCH_NONE;
 }
 
-/* Vision projectors and importance matrices are GGUF files too. */
 static void offer_gguf(struct search *search, const char *path, const char *part)
 {
     struct file_path file = first_shard_path(finished_name(path).text);
-    const char *name = path_name(part);
-    if (has_suffix(file.text, ".gguf") && !strcasestr(name, "mmproj") && !has_prefix(name, "imatrix") &&
-        !has_suffix(name, ".imatrix.gguf"))
-        offer(search, match_part(first_shard_path(finished_name(part).text).text, search->wanted), file.text, NULL);
+    struct file_path name = first_shard_path(finished_name(part).text);
+    if (is_gguf_model(name.text))
+        offer(search, match_part(name.text, search->wanted), file.text, NULL);
 }
 
 static bool holds_safetensors(const struct listing *listing)

@@ -113,13 +113,6 @@ static bool same_model(const char *a, const char *b)
     return stem_length(a) == stem_length(b) && strncmp(a, b, stem_length(a)) == 0 && shard_count(a) == shard_count(b);
 }
 
-/* Vision projectors and importance matrices are GGUF files too. */
-static bool is_gguf_model(const char *path)
-{
-    return is_gguf(path) && !name_matches(path, "*mmproj*") && !name_matches(path, "imatrix*") &&
-           !name_matches(path, "*[-_.]imatrix.gguf");
-}
-
 /* ---- What FILE may be ---- */
 
 static bool has_path(const char *path, const char *wanted)

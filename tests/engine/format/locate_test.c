@@ -49,6 +49,7 @@ Test(locate, a_folder_yields_its_one_model_and_lists_several)
 {
     sample_model("f/sub/BIG.GGUF", 1);
     sample_model("f/mmproj-F16.gguf", 1);
+    sample_model("f/MTP/mtp-big-Q8_0.gguf", 1);
     text_file("f/._BIG.gguf", "resource fork");
     assert_finds("~/f", "sub/BIG.GGUF");
     sample_model("f/other.gguf", 2);

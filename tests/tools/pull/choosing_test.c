@@ -66,6 +66,16 @@ Test(choosing, lone_gguf_model_needs_no_name)
     assert_chooses(QUANTIZED, "mmproj-F16.gguf", "mmproj-F16.gguf");
 }
 
+Test(choosing, draft_heads_are_not_taken_for_the_model)
+{
+    static const char paths[] = "MTP/mtp-m-Q4_0.gguf dflash-m-Q4_0.gguf eagle3-m-Q8_0.gguf m-MTP-Q4_0.gguf";
+    assert_chooses(paths, "", "m-MTP-Q4_0.gguf");
+    assert_chooses(paths, "Q4_0", "m-MTP-Q4_0.gguf");
+    assert_chooses(paths, "eagle3-m-Q8_0.gguf", "eagle3-m-Q8_0.gguf");
+    struct error said = choose(paths, "Q8_0");
+    ASSERT_SAYS(said.message, "has no file, folder or quantization");
+}
+
 Test(choosing, kimi_comes_with_its_tiktoken_model_and_without_its_programs)
 {
     assert_chooses("config.json generation_config.json model.safetensors tiktoken.model tokenization_kimi.py "
