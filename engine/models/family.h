@@ -27,8 +27,8 @@ struct feature {
     const char *keys[FORMAT_COUNT];
     const char *description; /* of what another value asks for */
     enum setting_kind kind;
-    double harmless_number; /* NAN if there is none */
-    const char *harmless_text;
+    double harmless_number;    /* NAN if there is none */
+    const char *harmless_text; /* its spellings, parted by bars */
 };
 
 /* transformers 5 keeps these in rope_parameters, and 4 in rope_scaling. */

@@ -47,7 +47,7 @@ static bool is_harmless(const struct reading *reading, const struct feature *fea
         return number == feature->harmless_number || means_unset(reading, number);
     const char *text = checkpoint_text(reading->checkpoint, key);
     if (text)
-        return feature->harmless_text && strcmp(text, feature->harmless_text) == 0;
+        return spellings_have(feature->harmless_text, text, strlen(text));
     size_t count = 0;
     return checkpoint_numbers(reading->checkpoint, key, &count) && count == 0;
 }
@@ -75,7 +75,7 @@ void features_write(struct writer *writer, const struct naming *naming)
     for (const struct feature *feature = naming->family->features; feature && feature->description; feature++) {
         const char *spellings = feature->keys[naming->format];
         if (spellings && feature->harmless_text)
-            writer_text(writer, first_key(naming, spellings).text, feature->harmless_text);
+            writer_text(writer, first_key(naming, spellings).text, first_spelling(feature->harmless_text).text);
         else if (spellings && !isnan(feature->harmless_number))
             writer_number(writer, first_key(naming, spellings).text, feature->kind, feature->harmless_number);
     }

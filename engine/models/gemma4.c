@@ -60,6 +60,9 @@ static const struct tensor_name names[] = {
     {NAME(ROLE_EXPERT_GATE, FUSED_FIRST, "blk.#.ffn_gate_up_exps.weight", LAYER "experts.gate_up_proj")},
     {NAME(ROLE_EXPERT_UP, FUSED_SECOND, "blk.#.ffn_gate_up_exps.weight", LAYER "experts.gate_up_proj")},
     {NAME(ROLE_EXPERT_DOWN, STACKED, NULL, LAYER "experts.down_proj")},
+    {NAME(ROLE_EXPERT_GATE, ALONE, NULL, LAYER "experts.#.gate_proj.weight")}, /* as quantizers save them */
+    {NAME(ROLE_EXPERT_UP, ALONE, NULL, LAYER "experts.#.up_proj.weight")},
+    {NAME(ROLE_EXPERT_DOWN, ALONE, NULL, LAYER "experts.#.down_proj.weight")},
     {NAME(ROLE_EXPERTS_OUTPUT_NORM, ALONE, "blk.#.post_ffw_norm_2.weight",
           LAYER "post_feedforward_layernorm_2.weight")},
     {NAME(ROLE_FFN_OUTPUT_NORM, ALONE, "blk.#.post_ffw_norm.weight", LAYER "post_feedforward_layernorm.weight")},

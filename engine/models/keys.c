@@ -18,6 +18,13 @@ bool spellings_have(const char *spellings, const char *word, size_t size)
     return false;
 }
 
+struct key first_spelling(const char *spellings)
+{
+    struct key first;
+    snprintf(first.text, sizeof first.text, "%.*s", (int)strcspn(spellings, "|"), spellings);
+    return first;
+}
+
 struct key first_key(const struct naming *naming, const char *spellings)
 {
     struct key key;

@@ -12,6 +12,7 @@ struct key {
 
 /* Whether `size` bytes of `word` are one of some spellings, which may be NULL. */
 bool spellings_have(const char *spellings, const char *word, size_t size);
+struct key first_spelling(const char *spellings);
 
 /* The whole key for the first of some spellings. */
 struct key first_key(const struct naming *naming, const char *spellings);

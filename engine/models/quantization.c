@@ -187,13 +187,15 @@ static void read_fp8(const struct section *config)
 
 static void read_modelopt(const struct section *config)
 {
-    if (is_one_of(config, "quant_algo", LIST("FP8")))
+    bool has_fp8 = is_one_of(config, "quant_algo", LIST("FP8", "MIXED_PRECISION"));
+    bool has_nvfp4 = is_one_of(config, "quant_algo", LIST("NVFP4", "W4A16_NVFP4", "MIXED_PRECISION"));
+    if (!has_fp8 && !has_nvfp4)
+        refuse(config, "quant_algo", "of ModelOpt's algorithms sluice has FP8, NVFP4 and their mixture");
+    if (has_fp8)
         add(config, fp8_by_tensor);
-    else if (!is_one_of(config, "quant_algo", LIST("NVFP4")))
-        refuse(config, "quant_algo", "of ModelOpt's algorithms sluice has FP8 and NVFP4");
-    else if (number_of(config, "group_size", 16) != 16)
+    if (has_nvfp4 && number_of(config, "group_size", 16) != 16)
         refuse(config, "group_size", "NVFP4 comes in groups of 16");
-    else
+    else if (has_nvfp4)
         add(config, nvfp4);
 }
 

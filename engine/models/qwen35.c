@@ -1,4 +1,6 @@
 /* Qwen3.5, 3.6 and 3.8, with experts and without: three layers of the gated delta net to one of gated attention. */
+#include <math.h>
+
 #include "engine/blocks/blocks.h"
 #include "engine/models/keys.h"
 
@@ -29,6 +31,10 @@ static const struct feature features[] = {
      "a convolution of other than 4 taps",
      .harmless_number = DELTA_TAPS},
     {{NULL, "attn_output_gate"}, "attention without a gate", SETTING_FLAG, .harmless_number = true},
+    {{NULL, "output_gate_type"},
+     "a delta net gated by other than SiLU",
+     .harmless_number = NAN,
+     .harmless_text = "swish|silu"},
     {.description = NULL},
 };
 

@@ -1,7 +1,6 @@
 #include "engine/models/settings.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "engine/models/claims.h"
@@ -195,17 +194,16 @@ bool settings_tied(const struct reading *reading)
 static void write_architecture(struct writer *writer, const struct naming *naming, bool tied)
 {
     const struct family *family = naming->family;
-    const char *spellings = family->architectures[naming->format], *key = architecture_keys[naming->format];
-    char architecture[64];
-    snprintf(architecture, sizeof architecture, "%.*s", (int)strcspn(spellings, "|"), spellings);
-    writer_text(writer, key, naming->nests_settings ? family->wrapper.architecture : architecture);
+    const char *key = architecture_keys[naming->format];
+    struct key architecture = first_spelling(family->architectures[naming->format]);
+    writer_text(writer, key, naming->nests_settings ? family->wrapper.architecture : architecture.text);
     if (naming->format == FORMAT_GGUF)
         return;
     const char *class_name = naming->nests_settings ? family->wrapper.class_name : family->class_name;
     writer_texts(writer, "architectures", &(struct span){class_name, strlen(class_name)}, 1);
     writer_number(writer, "tie_word_embeddings", SETTING_FLAG, tied);
     if (naming->nests_settings)
-        writer_text(writer, first_key(naming, key).text, architecture);
+        writer_text(writer, first_key(naming, key).text, architecture.text);
 }
 
 void settings_write(struct writer *writer, const struct naming *naming, const struct shape *shape, bool tied)

@@ -143,6 +143,23 @@ Test(families, gemma_runs_without_its_tower)
     expect_wrapping_changes_nothing("gemma4", "model.vision_tower.std_bias", "mtp.norm.weight");
 }
 
+Test(families, gemmas_experts_may_be_tensors_of_their_own)
+{
+    struct recipe recipe = small_recipe("gemma4", NULL);
+    struct path fused = synth_recipe(&recipe, "fused", 1);
+    struct tensor_name names[64] = {
+        {NAME(ROLE_EXPERT_GATE, ALONE, NULL, "model.layers.#.experts.#.gate_proj.weight")},
+        {NAME(ROLE_EXPERT_UP, ALONE, NULL, "model.layers.#.experts.#.up_proj.weight")},
+        {NAME(ROLE_EXPERT_DOWN, ALONE, NULL, "model.layers.#.experts.#.down_proj.weight")},
+    };
+    struct family family = gemma4_family;
+    for (size_t i = 0; family.names[i].role; i++)
+        names[3 + i] = family.names[i];
+    family.names = names;
+    recipe.family = &family;
+    cr_expect(give_the_same(fused, synth_recipe(&recipe, "apart", 1)));
+}
+
 Test(families, kimi_runs_without_its_tower_and_draft_layer)
 {
     expect_wrapping_changes_nothing("deepseek2", "vision_tower.patch_embed.proj.bias",
@@ -190,6 +207,15 @@ Test(families, gemmas_global_heads_are_read_as_transformers_saves_them)
     cr_expect(shape.head_size == 128 && shape.kv_head_count == 1 && shape.window.kv_head_count == 2);
 }
 
+Test(families, qwens_gate_may_be_called_swish_or_silu)
+{
+    struct error error;
+    struct shape shape;
+    small_model("qwen35", NULL, "model");
+    ASSERT_OK(read_edited(JSON("output_gate_type" : "swish"), &shape, &error));
+    ASSERT_OK(read_edited(JSON("output_gate_type" : "silu"), &shape, &error));
+}
+
 static void expect_refusals(const char *family, const char *const (*cases)[2], size_t count)
 {
     struct recipe recipe = recipe_of(family, "tiny", NULL);
@@ -208,6 +234,7 @@ static void expect_refusals(const char *family, const char *const (*cases)[2], s
 Test(families, other_maths_for_qwen_is_refused)
 {
     EXPECT_REFUSALS("qwen35moe", {"{\"linear_conv_kernel_dim\": 3}", "other than 4 taps"},
+                    {"{\"output_gate_type\": \"sigmoid\"}", "gated by other than SiLU"},
                     {"{\"linear_num_key_heads\": 3}", "cannot share 3 key heads"},
                     {"{\"linear_key_head_dim\": 24}", "delta heads' size is 24"},
                     {"{\"layer_types\": [\"full_attention\"]}", "must list all 4 layers"},

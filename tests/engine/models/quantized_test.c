@@ -281,6 +281,20 @@ static const char *refusal(void)
     "{'quant_method': 'compressed-tensors', 'config_groups': {'a.b': {'weights': {" weights "}}}" more "}"
 #define INT4 "'num_bits': 4, 'type': 'int', 'group_size': 32"
 
+Test(quantized, modelopts_mixed_precision_declares_fp8_by_tensor_and_nvfp4)
+{
+    write_holes(small_recipe("qwen3moe", NULL));
+    configure("{'quant_method': 'modelopt', 'quant_algo': 'MIXED_PRECISION'}");
+    struct opened model = open_folder("model");
+    struct error error;
+    struct quantization declared;
+    cr_assert(quantization_read(model.checkpoint, &declared, &(struct objections){&error, "model", 0}));
+    cr_assert_eq(declared.scheme_count, 2);
+    cr_expect(declared.schemes[0].type == TYPE_FP8 && declared.schemes[0].row_shift == SHIFT_WHOLE);
+    cr_expect_eq(declared.schemes[1].type, TYPE_NVFP4_PACKED);
+    close_folder(&model);
+}
+
 Test(quantized, settings_for_other_maths_are_refused_by_name)
 {
     const char *cases[][2] = {
