@@ -7,7 +7,7 @@
 
 #include "engine/format/paths.h"
 
-enum { EXAMPLE_LIMIT = 4, TYPE_GROUP_LIMIT = 32 };
+enum { KIND_LIMIT = 64, TYPE_GROUP_LIMIT = 32 };
 
 enum flaw { MISSING, MISSHAPEN, UNDECLARED, ILL_SCALED, ILL_FITTING, NOT_MULTIPLIED, TURNED, UNCLAIMED, FLAW_COUNT };
 
@@ -22,9 +22,11 @@ static const char *const flaw_texts[FLAW_COUNT] = {
     [UNCLAIMED] = "of no known use, and skipping weights would give wrong text",
 };
 
-/* Tensors with the same flaw: how many, and the first few. */
+/* Tensors with the same flaw. Those whose names differ only in numbers are of one kind, and the first stands for all.
+ */
 struct offenders {
-    size_t count;
+    size_t count, kind_count;
+    uint64_t kinds[KIND_LIMIT];
     struct error examples;
 };
 
@@ -68,13 +70,29 @@ struct claims *claims_create(const struct checkpoint *checkpoint, const struct q
 
 /* ---- Flaws ---- */
 
+static uint64_t kind_of(const char *name)
+{
+    uint64_t hash = 0;
+    for (; *name; name++)
+        hash = *name >= '0' && *name <= '9' ? hash : scramble(hash + (uint8_t)*name);
+    return hash;
+}
+
 /* Returns the text to go on with if it was taken as an example, or else NULL. */
 static struct error *blame(struct claims *claims, enum flaw flaw, const char *name)
 {
     struct offenders *offenders = &claims->offenders[flaw];
-    if (claims->muted || offenders->count++ >= EXAMPLE_LIMIT)
+    if (claims->muted)
         return NULL;
-    error_append(&offenders->examples, "%s%.200s", offenders->count > 1 ? ", " : "", name);
+    offenders->count++;
+    uint64_t kind = kind_of(name);
+    for (size_t k = 0; k < offenders->kind_count; k++)
+        if (offenders->kinds[k] == kind)
+            return NULL;
+    if (offenders->kind_count == KIND_LIMIT)
+        return NULL;
+    offenders->kinds[offenders->kind_count++] = kind;
+    error_append(&offenders->examples, "%s%.200s", offenders->kind_count > 1 ? ", " : "", name);
     return &offenders->examples;
 }
 
@@ -417,10 +435,14 @@ void claims_report(struct claims *claims, struct objections *objections)
     }
     for (enum flaw flaw = 0; flaw < FLAW_COUNT; flaw++) {
         const struct offenders *offenders = &claims->offenders[flaw];
-        if (offenders->count > 0)
-            OBJECT(objections, "%zu %s %s: %s%s.", offenders->count,
-                   offenders->count == 1 ? "tensor is" : "tensors are", flaw_texts[flaw], offenders->examples.message,
-                   offenders->count > EXAMPLE_LIMIT ? " and others" : "");
+        if (offenders->count == 0)
+            continue;
+        OBJECT(objections, "%zu %s %s: %s", offenders->count, offenders->count == 1 ? "tensor is" : "tensors are",
+               flaw_texts[flaw], offenders->examples.message);
+        if (offenders->count > offenders->kind_count)
+            error_append(objections->error, " and %zu %s", offenders->count - offenders->kind_count,
+                         offenders->kind_count == KIND_LIMIT ? "others" : "more with other numbers in their names");
+        error_append(objections->error, ".");
     }
 }
 

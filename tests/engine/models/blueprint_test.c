@@ -225,6 +225,16 @@ Test(blueprint, settings_and_tensors_at_fault_share_one_message)
     ASSERT_SAYS(error.message, "fetch them again");
 }
 
+Test(blueprint, every_kind_of_offending_tensor_is_listed_once)
+{
+    struct error error;
+    struct shape shape;
+    small_model("llama", NULL, "model");
+    cr_assert_eq(read_edited(JSON("num_hidden_layers" : 5), &shape, &error), FAILED);
+    ASSERT_SAYS(error.message, "27 tensors are missing: model.layers.2.input_layernorm.weight, ");
+    ASSERT_SAYS(error.message, "model.layers.2.mlp.down_proj.weight and 18 more with other numbers in their names.");
+}
+
 Test(blueprint, unsupported_types_and_architecture_share_one_message)
 {
     enum { TQ1_0 = 34, NVFP4 = 40 };
