@@ -183,8 +183,9 @@ sluice_status sluice_sequence_fork(const sluice_sequence *original, sluice_seque
 void sluice_sequence_free(sluice_sequence *sequence);
 size_t sluice_sequence_length(const sluice_sequence *sequence);
 
-/* Drops all tokens from `length` on. The state of windowed and recurrent layers cannot be cut: it goes back to where
- * the last feed of several tokens ended or began, or else to the start, and the next feed computes the rest again. */
+/* Drops all tokens from `length` on. The state of windowed and recurrent layers cannot be cut: it goes back, at best to
+ * where the last feed of several tokens ended or began, or else to the start, and the next feed computes the rest
+ * again. */
 void sluice_sequence_truncate(sluice_sequence *sequence, size_t length);
 
 /* Appends tokens. Unless `logits` is NULL, it receives the scores of the token that follows them. Progress is in

@@ -15,12 +15,17 @@ static uint32_t find(const int32_t *tokens, uint32_t from, uint32_t count, int32
     return MIN(from, count);
 }
 
-/* Templates open each message with the same control token, so it is the one at the start that comes again. Returns its
+static bool is_markup(const struct tokenizer *tokenizer, int32_t token)
+{
+    return tokenizer_is_control(tokenizer, token) || tokenizer_is_added(tokenizer, token);
+}
+
+/* Templates open each message with the same token, so it is the one at the start that comes again. Returns its
  * first place, or `count`. */
 static uint32_t first_opener(const struct tokenizer *tokenizer, const int32_t *tokens, uint32_t count)
 {
     for (uint32_t at = 0; at < MIN(count, LEAD_TOKENS); at++)
-        if (tokenizer_is_control(tokenizer, tokens[at]) && find(tokens, at + 1, count, tokens[at]) < count)
+        if (is_markup(tokenizer, tokens[at]) && find(tokens, at + 1, count, tokens[at]) < count)
             return at;
     return count;
 }
@@ -33,7 +38,7 @@ static uint32_t before_answer(const struct tokenizer *tokenizer, const int32_t *
         if (tokens[at] == tokens[opener])
             return MIN(at + 1, count - 1);
     for (uint32_t at = (uint32_t)left_after(count, TRAILING_MARKUP_TOKENS); at < count; at++)
-        if (tokenizer_is_control(tokenizer, tokens[at]) || tokenizer_is_added(tokenizer, tokens[at]))
+        if (is_markup(tokenizer, tokens[at]))
             return at;
     return count - 1;
 }

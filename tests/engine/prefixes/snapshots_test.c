@@ -2,7 +2,6 @@
 #include <criterion/criterion.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -49,7 +48,7 @@ static void restart(uint64_t ram_bytes, uint64_t disk_bytes)
     stop();
     struct path file = scratch_file("t.jinja", template, strlen(template)), folder = scratch_path("prefixes");
     sluice_options options = {
-        .context_tokens = 1024, .thread_count = 1, .chat_template_file = file.text, .gpu = "off", .batch_rows = 100};
+        .context_tokens = 4352, .thread_count = 1, .chat_template_file = file.text, .gpu = "off", .batch_rows = 100};
     witness = loaded_model(path.text, options);
     model = loaded_model(path.text, options);
     model->kv.locals.limit = model->budget.state_count = 4;
@@ -59,12 +58,11 @@ static void restart(uint64_t ram_bytes, uint64_t disk_bytes)
     listen_to_log();
 }
 
-static sluice_progress answer(sluice_model *on, sluice_scheduler *by, const char *messages)
+static sluice_progress answer(sluice_model *on, sluice_scheduler *by, sluice_ask ask)
 {
-    char list[4096];
-    snprintf(list, sizeof list, "[%s]", messages);
     sluice_request *request;
-    sluice_ask ask = {.messages = list, .max_tokens = 6, .ignore_end = true};
+    ask.max_tokens = 6;
+    ask.ignore_end = true;
     cr_assert_eq(sluice_request_create(on, &ask, &request, &error), SLUICE_OK, "%s", error.message);
     cr_assert_eq(sluice_request_start(request, by, &error), SLUICE_OK, "%s", error.message);
     for (sluice_event event = {0}; event.kind != SLUICE_EVENT_END;)
@@ -75,15 +73,17 @@ static sluice_progress answer(sluice_model *on, sluice_scheduler *by, const char
 }
 
 /* Asserts that the logits are those of a scheduler that has kept nothing. */
-static sluice_progress ask(const char *messages)
+static sluice_progress check(sluice_ask ask)
 {
     sluice_scheduler *fresh;
     cr_assert_eq(sluice_scheduler_start(witness, NULL, &fresh, &error), SLUICE_OK);
-    sluice_progress expected = answer(witness, fresh, messages), progress = answer(model, scheduler, messages);
+    sluice_progress expected = answer(witness, fresh, ask), progress = answer(model, scheduler, ask);
     sluice_scheduler_stop(fresh);
     cr_assert(expected.cached_tokens == 0 && progress.logits_hash == expected.logits_hash);
     return progress;
 }
+
+#define ASK(turns) check((sluice_ask){.messages = "[" turns "]"})
 
 static void assert_follows(sluice_progress later, sluice_progress earlier)
 {
@@ -97,12 +97,12 @@ static void check_conversation(const char *family)
 {
     path = synth_model(family, NULL, "model.gguf", 1);
     restart(0, GIB);
-    sluice_progress first = ask(TURN_1), second = ask(TURN_2);
+    sluice_progress first = ASK(TURN_1), second = ASK(TURN_2);
     assert_follows(second, first);
-    assert_follows(ask(TURN_2), second);
+    assert_follows(ASK(TURN_2), second);
     restart(0, GIB);
-    assert_follows(ask(TURN_3), second);
-    cr_assert_gt(ask(OTHER).cached_tokens, 2 * strlen(DIGITS));
+    assert_follows(ASK(TURN_3), second);
+    cr_assert_gt(ASK(OTHER).cached_tokens, 2 * strlen(DIGITS));
     cr_assert_eq(logged("damaged"), 0);
 }
 
@@ -120,11 +120,24 @@ Test(snapshots, a_long_conversation_leaves_the_system_prompt_in_ram)
 {
     path = synth_model("qwen35", NULL, "model.gguf", 1);
     restart(0, 0);
-    ask(TURN_1);
-    ask(TURN_2);
-    sluice_progress third = ask(TURN_3);
-    assert_follows(ask(TURN_3), third);
-    cr_assert_gt(ask(OTHER).cached_tokens, 2 * strlen(DIGITS));
+    ASK(TURN_1);
+    ASK(TURN_2);
+    sluice_progress third = ASK(TURN_3);
+    assert_follows(ASK(TURN_3), third);
+    cr_assert_gt(ASK(OTHER).cached_tokens, 2 * strlen(DIGITS));
+}
+
+Test(snapshots, a_change_deep_in_a_long_prompt_goes_back_to_a_milestone)
+{
+    path = synth_model("qwen35", NULL, "model.gguf", 1);
+    restart(0, 0);
+    static int32_t tokens[4200];
+    for (size_t i = 0; i < COUNT_OF(tokens); i++)
+        tokens[i] = (int32_t)(scramble(i) % 200);
+    sluice_ask ask = {.tokens = tokens, .token_count = COUNT_OF(tokens)};
+    answer(model, scheduler, ask);
+    tokens[4150]++;
+    cr_assert_eq(check(ask).cached_tokens, 4096);
 }
 
 /* Damages the snapshots whose block starts at that position or later, and returns the bytes of all files. */
@@ -150,17 +163,17 @@ Test(snapshots, a_damaged_one_is_dropped_for_the_one_before_it)
 {
     path = synth_model("qwen35", NULL, "model.gguf", 1);
     restart(0, GIB);
-    sluice_progress first = ask(TURN_1);
-    ask(TURN_2);
+    sluice_progress first = ASK(TURN_1);
+    ASK(TURN_2);
     stop();
     damage_from(first.prompt_tokens + 6);
     restart(0, GIB);
-    assert_follows(ask(TURN_3), first);
+    assert_follows(ASK(TURN_3), first);
     cr_assert_eq(logged("is damaged and was dropped: its checksum is wrong"), 1);
     stop();
     damage_from(0);
     restart(0, GIB);
-    cr_assert_eq(ask(TURN_3).cached_tokens, 0);
+    cr_assert_eq(ASK(TURN_3).cached_tokens, 0);
 }
 
 Test(snapshots, count_towards_both_limits)
@@ -170,16 +183,16 @@ Test(snapshots, count_towards_both_limits)
     uint64_t state_bytes = model->budget.state_bytes, block_bytes = model->budget.kv_block_bytes;
     uint64_t disk_bytes = 3 * (state_bytes + RECORD_HEADER_BYTES) + 8 * (block_bytes + RECORD_HEADER_BYTES);
     restart(state_bytes + block_bytes, disk_bytes);
-    ask(TURN_1);
-    ask(TURN_2);
-    sluice_progress third = ask(TURN_3);
+    ASK(TURN_1);
+    ASK(TURN_2);
+    sluice_progress third = ASK(TURN_3);
     for (int i = 0; sluice_scheduler_get_status(scheduler, NULL).prefix_ram_bytes != state_bytes + block_bytes; i++) {
         cr_assert_lt(i, 10000);
         usleep(1000);
     }
     restart(0, disk_bytes);
     cr_assert_leq(damage_from(UINT32_MAX), disk_bytes);
-    assert_follows(ask(TURN_3), third);
+    assert_follows(ASK(TURN_3), third);
 }
 
 static void assert_marks(struct marks marks, const uint32_t *lengths, size_t count)

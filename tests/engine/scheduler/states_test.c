@@ -168,3 +168,40 @@ Test(states, a_failed_read_ends_its_job_and_leaves_sound_snapshots)
     close(fd);
     cr_assert_eq(cached_tokens(job_run(job->script)), 40);
 }
+
+/* Prompts branch off each other, and a third are withdrawn at some moment. */
+static void check_turmoil(const char *family, uint32_t state_count, uint64_t seed)
+{
+    stage_stop();
+    stage_cast(family);
+    stage.state_count = state_count;
+    struct path folder = scratch_path("prefixes");
+    stage_start((sluice_options){.parallel = 3, .context_tokens = 512, .batch_rows = 48},
+                (sluice_scheduling){.prefix_disk_bytes = 8 * MIB, .prefix_folder = folder.text});
+    struct trial_job *jobs[24];
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        uint64_t dice = scramble(seed << 8 | i);
+        struct script script = {1 + dice % 2, 60 + 30 * (dice >> 8 & 3), 50 * (dice >> 12 & 3), dice >> 16 & 15, 3,
+                                false};
+        jobs[i] = job_start(script);
+        unsigned awaited = stage.layer_count + (dice >> 20 & 15);
+        AWAIT(stage.layer_count >= awaited || jobs[i]->end_rank > 0);
+        if (i % 3 == 2)
+            scheduler_withdraw(stage.scheduler, &jobs[i - (dice >> 24 & 1)]->job);
+    }
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        if (jobs[i]->job.ticket)
+            assert_as_alone(jobs[i]);
+    sluice_scheduler_stop(stage.scheduler);
+    stage.scheduler = NULL;
+    for (uint32_t s = 0; s < state_count; s++) {
+        const struct loan *loan = &stage.model->kv.locals.states[s].loan;
+        cr_assert(!loan->lender, "State %u has not gone back to the cache", s);
+    }
+}
+
+Test(states, turmoil_changes_no_bit_and_leaks_no_state)
+{
+    check_turmoil("qwen35moe", 3, 1);
+    check_turmoil("gemma4", 6, 2);
+}
