@@ -9,6 +9,7 @@
 #include "engine/prefixes/record.h"
 #include "tests/support/engine.h"
 #include "tests/support/models.h"
+#include "tests/support/runs.h"
 #include "tests/support/stored.h"
 
 /* The generation prompt opens the reasoning, of which the history shows nothing. */
@@ -129,6 +130,7 @@ Test(snapshots, a_long_conversation_leaves_the_system_prompt_in_ram)
 
 Test(snapshots, a_change_deep_in_a_long_prompt_goes_back_to_a_milestone)
 {
+    skip_if_sanitized("so long a prompt takes the sanitizers half a minute");
     path = synth_model("qwen35", NULL, "model.gguf", 1);
     restart(0, 0);
     static int32_t tokens[4200];
