@@ -56,6 +56,6 @@ INLINE ints cancel_bias(struct format format, shorts sums)
     return (ints)(sums * (int16_t)-format.bias);
 }
 
-#include "kernels/x86/products/streamed_mxfp4.h"
+#include "kernels/x86/products/mxfp4_avx2.h"
 
-const struct product_kernels avx2_products = {quantize, multiply_or_stream_either};
+const struct product_kernels avx2_products = {quantize, multiply_or_stream};

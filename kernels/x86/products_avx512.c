@@ -155,6 +155,6 @@ INLINE ints fold(unsigned level, ints first, ints second)
     return (ints)_mm512_shuffle_i32x4(a, b, 0x88) + (ints)_mm512_shuffle_i32x4(a, b, 0xdd);
 }
 
-#include "kernels/x86/products/streamed_q4_k.h"
+#include "kernels/x86/products/mxfp4_avx512.h"
 
 const struct product_kernels avx512_products = {quantize, multiply_or_stream};

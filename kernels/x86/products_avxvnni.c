@@ -16,6 +16,6 @@ INLINE ints add_quads(struct format format, ints partial, words codes, ints inpu
 
 #include "kernels/simd/products/whole_lanes.h"
 
-#include "kernels/x86/products/streamed_mxfp4.h"
+#include "kernels/x86/products/mxfp4_avx2.h"
 
-const struct product_kernels avxvnni_products = {quantize, multiply_or_stream_either};
+const struct product_kernels avxvnni_products = {quantize, multiply_or_stream};

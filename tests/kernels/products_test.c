@@ -140,10 +140,10 @@ static void expect_bits_of_ref(const struct product_kernels *set, struct problem
 
 static void check_shapes(const struct product_kernels *set, enum weight_type type)
 {
-    static const struct shape shapes[] = {{1, 1, 1, 0},     {1, 15, 2, 0},   {7, 17, 3, 1},    {32, 512, 1, 0},
-                                          {33, 700, 1, 3},  {32, 512, 4, 0}, {17, 290, 5, 7},  {65, 300, 7, 0},
-                                          {15, 96, 6, 2},   {9, 257, 11, 5}, {35, 40, 13, 64}, {3, 33, 129, 1},
-                                          {37, 4500, 8, 0}, {2, 64, 262, 0}, {2, 66000, 1, 1}, {2, 66000, 2, 0}};
+    static const struct shape shapes[] = {
+        {1, 1, 1, 0},     {1, 15, 2, 0},   {7, 17, 3, 1},    {32, 512, 1, 0},  {33, 700, 1, 3},  {32, 512, 4, 0},
+        {17, 290, 5, 7},  {65, 300, 7, 0}, {15, 96, 6, 2},   {9, 257, 11, 5},  {35, 40, 13, 64}, {3, 33, 129, 1},
+        {37, 4500, 8, 0}, {2, 64, 262, 0}, {2, 66000, 1, 1}, {2, 66000, 2, 0}, {67, 608, 1, 0},  {32, 96, 1, 0}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++)
         expect_bits_of_ref(set, make_problem(type, shapes[i], GUARD_AFTER));
     for (uint32_t token_count = 1; token_count <= 2; token_count++)
@@ -155,7 +155,8 @@ static void check_extremes(const struct product_kernels *set, enum weight_type t
 {
     static const uint8_t bytes[] = {0x00, 0x77, 0x7f, 0x80, 0xff};
     for (size_t i = 0; i < COUNT_OF(bytes); i++) {
-        struct problem problem = make_problem(type, (struct shape){3, 512, token_count, 0}, GUARD_AFTER);
+        struct problem problem =
+            make_problem(type, (struct shape){token_count == 1 ? 33 : 3, 512, token_count, 0}, GUARD_AFTER);
         fill_weights(&problem, bytes[i], &(uint64_t){i});
         for (size_t column = 0; column < token_count * 512; column++)
             problem.values[column] = column / 256 % 2 ? -1.0f : 3.0f;
@@ -178,7 +179,8 @@ static void check_small_inputs(const struct product_kernels *set, enum weight_ty
 
 static void check_faults(const struct product_kernels *set, enum weight_type type, uint32_t token_count, float fault)
 {
-    struct problem problem = make_problem(type, (struct shape){3, 512, token_count, 0}, GUARD_AFTER);
+    struct problem problem =
+        make_problem(type, (struct shape){token_count == 1 ? 33 : 3, 512, token_count, 0}, GUARD_AFTER);
     set_scale(type, block_at(&problem, 1, 1), fault);
     if (type == TYPE_FP8)
         *block_at(&problem, 1, 1) = isnan(fault) ? 0x7f : 0xff;

@@ -96,12 +96,3 @@ static uint32_t stream_Q4_K(const struct matrix *weights, const struct input_256
     }
     return row;
 }
-
-static void multiply_or_stream(const struct matrix *weights, const void *const *inputs, uint32_t token_count,
-                               float *output, size_t output_stride, void *scratch)
-{
-    uint32_t done =
-        weights->type == TYPE_Q4_K && token_count == 1 ? stream_Q4_K(weights, inputs[0], output, scratch) : 0;
-    struct matrix rest = matrix_rows(*weights, done, weights->row_count - done);
-    multiply(&rest, inputs, token_count, output + done, output_stride, scratch);
-}
