@@ -34,10 +34,14 @@ lint-python: $(LINTERS)/ruff
 triple_of = $(if $(filter kernels/arm/%,$1),aarch64,x86_64)-linux-gnu
 target_of = $(if $(filter $(FOREIGN_KERNELS),$1),--target=$(triple_of) -isystem /usr/$(triple_of)/include)
 
+# How far the analyzer follows the paths through one function. Its own default, 225000, takes three times as long.
+TIDY_NODES ?= 30000
+TIDY_DEPTH = -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
+
 # `make tidy/io/log.c` checks one file.
 tidy/%: FORCE
 	@echo "  TIDY  $*"
-	@said=$$(clang-tidy --quiet $* -- $(call target_of,$*) $(call flags_of,$*) 2>&1) || { echo "$$said"; exit 1; }
+	@said=$$(clang-tidy --quiet $* -- $(call target_of,$*) $(call flags_of,$*) $(TIDY_DEPTH) 2>&1) || { echo "$$said"; exit 1; }
 
 compile_commands.json: FORCE ## Write the compilation database for editors
 	$(file >$@,[$(foreach source,$(C_SOURCES),$(call database_entry,$(source)))])

@@ -80,7 +80,7 @@ static status make_routing(struct sweep *sweep, struct error *error)
         .expert_count = shape->expert_count,
         .top_k = shape->top_k,
         .tokens = calloc(count, sizeof *routing->tokens),
-        .choices = calloc(count * routed_layer_count(shape) * shape->top_k, sizeof *routing->choices),
+        .choices = calloc(count * routed_layer_count(shape) * shape->top_k + 1, sizeof *routing->choices),
     };
     if (!routing->tokens || !routing->choices)
         return FAIL_NO_MEMORY(error);
