@@ -9,6 +9,8 @@ $(call objects_of,kernels/x86/products_avx2.c): override CFLAGS += $(KEEP_ORDER)
 
 # Vectors wider than the processor's are passed in memory, which is of no concern within one file.
 FLAGS_tests/kernels/emulated_products.c = -Wno-psabi
+# At -O2 with both sanitizers, and with neither alone, gcc 12's build of the emulated MXFP4 stream gives wrong sums.
+$(call objects_of,tests/kernels/emulated_products.c): override CFLAGS += $(if $(SANITIZE),-O1)
 
 $(BUILD)/tests/kernels: $(if $(filter x86_64,$(MACHINE)),$(call objects_of,tests/kernels/emulated_products.c))
 
