@@ -12,9 +12,21 @@
 #include "tools/load.h"
 
 /* A stint that goes by the clock ends here all the same, or the growing context would set its speed. */
-enum { TIMED_STEP_LIMIT = 256 };
+enum { TIMED_STEP_LIMIT = 256, DEEP_SPARE_TOKENS = 512 };
 
 #define PROBE_SECONDS 0.75
+
+/* The plan's own choice of context puts the trunk first, but --depth says what is wanted. */
+static status make_room_for_depth(sluice_model *model, const struct arguments *arguments, int64_t length,
+                                  struct error *error)
+{
+    sluice_options options = options_from(arguments);
+    uint32_t most = model->blueprint.shape.context_length;
+    if (options.context_tokens || arguments->depth == 0 || length <= sluice_context_tokens(model) || length > most)
+        return OK;
+    options.context_tokens = (uint32_t)MIN(length + DEEP_SPARE_TOKENS, most);
+    return model_replan(model, &options, error);
+}
 
 status trial_open(struct trial *trial, const struct arguments *arguments, struct error *error)
 {
@@ -22,8 +34,9 @@ status trial_open(struct trial *trial, const struct arguments *arguments, struct
     uint64_t start_ns = clock_ns();
     bool is_warm = strcmp(arguments->census, "warm") == 0;
     TRY(open_model(arguments, is_warm ? SLUICE_CENSUS_READ : SLUICE_CENSUS_IGNORE, &trial->model, error));
-    trial->load_s = seconds_since(start_ns);
     int64_t longest = MAX(MAX(arguments->token_count, arguments->warmup), MAX(arguments->prefill, 1));
+    TRY(make_room_for_depth(trial->model, arguments, arguments->depth + longest, error));
+    trial->load_s = seconds_since(start_ns);
     if (arguments->depth + longest > sluice_context_tokens(trial->model))
         return FAIL(error,
                     "The benchmark would reach %" PRId64 " tokens, and the context has %u. Lower --depth, -n, --warmup "

@@ -35,6 +35,15 @@ Test(memory, the_peak_stays_under_ram_with_cache_batch_and_context_all_full)
     cr_assert_geq(outcome.peak_rss_bytes, 170 * MIB, "the plan should use what it is given");
 }
 
+Test(memory, a_deep_benchmark_gets_its_context_before_the_trunk)
+{
+    cr_assert_lt(json_field(PLAN("--ram", "140M"), "context_tokens"), 8000);
+    struct outcome outcome = SLUICE("bench", model.text, "--json", "--gpu", "off", "-t", "2", "--ram", "140M",
+                                    "--depth", "8000", "--prefill", "0", "--warmup", "0", "-n", "2");
+    cr_assert_eq(json_field(outcome, "decode_tokens"), 2);
+    cr_assert_leq(outcome.peak_rss_bytes, 140 * MIB);
+}
+
 Test(memory, a_smaller_kv_type_holds_a_longer_context_in_the_same_ram)
 {
     double f16_tokens = json_field(PLAN("--ram", "300M"), "context_tokens");
