@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pager
+import traces
 from comparisons import in_ram
 from engines import Setup, Shape, traffic
 
@@ -23,8 +24,11 @@ PARTS = ["ram", "tenth", "overlap"]
 
 
 def at_a_tenth(rig: pager.Rig) -> None:
-    [reports] = rig.alternate(40, ["--cache", "10%"])
-    print(f"Decode at a 10% cache: {pager.shares(reports)}; {traffic(reports)}")
+    steps, recording = 40, rig.model.path.with_name("recorded.trace")
+    [reports] = rig.alternate(steps, ["--cache", "10%"])
+    rig.decode(steps, "--cache", "10%", "--record", recording)
+    replayed = traces.replayed_hit_rate(rig.setup.sluice, recording, steps, "10%")
+    print(f"Decode at a 10% cache: {pager.shares(reports)}; {traffic(reports)}; replay's {100 * replayed:.1f}%")
 
 
 def by_family(setup: Setup, folder: Path, presets: Sequence[str], parts: Sequence[str]) -> None:

@@ -1,7 +1,10 @@
-/* Reads that nobody waits for yet: stocking an empty cache, and guesses at the next layer. */
+/* Reads that nobody waits for yet: stocking an empty cache, and guesses at the coming layers. */
 #include <stdlib.h>
 
 #include "cache/pager_parts.h"
+
+/* More than these fill the guests' slots with the next layer alone. */
+enum { FEW_TOKENS = 2 };
 
 static size_t total_expert_count(const struct pager *pager)
 {
@@ -61,7 +64,7 @@ void pager_begin_pass(struct pager *pager, uint32_t token_count)
                     (struct pace){gate, token_count == 1, prefetcher_precision(pager->prefetcher, token_count)});
     tier_collect(pager->ram);
     if (pager->setup.ram->guest_count > 0 && is_large_batch(sizes, token_count)) {
-        slots_host_guests(tier_slots(pager->ram), sizes->expert_count / 2);
+        slots_host_guests(tier_slots(pager->ram), sizes->expert_count);
         pager->may_have_room = true;
     }
 }
@@ -84,18 +87,22 @@ uint64_t pager_idle(struct pager *pager)
     return tier_collect(pager->ram) * MAX(plan->staging[STAGING_EXPERT].slot_bytes, 1);
 }
 
-bool pager_wants_guess(struct pager *pager, uint32_t token_count)
+bool pager_wants_guess(struct pager *pager, struct guess guess, uint64_t router_bytes)
 {
-    return pager->setup.ram->guest_count > 0 && prefetcher_is_due(pager->prefetcher, token_count);
+    const struct page_sizes *sizes = &pager->setup.table->sizes;
+    if (pager->setup.ram->guest_count == 0 || (guess.reach > 1 && guess.token_count > FEW_TOKENS))
+        return false;
+    return prefetcher_is_due(pager->prefetcher, guess, (float)router_bytes / (float)sizes->expert_bytes[guess.layer]);
 }
 
-void pager_guess(struct pager *pager, uint32_t layer, const uint32_t *guesses, uint32_t token_count)
+void pager_guess(struct pager *pager, struct guess guess, const uint32_t *guesses)
 {
     const struct page_sizes *sizes = &pager->setup.table->sizes;
     for (uint32_t expert = 0; expert < sizes->expert_count; expert++)
-        pager->flags[expert] = pager_holds_expert(pager, layer, expert);
+        pager->flags[expert] = pager_holds_expert(pager, guess.layer, expert);
     uint32_t count;
-    const uint32_t *picks = prefetcher_pick(pager->prefetcher, guesses, token_count, pager->flags, &count);
-    tier_expect(pager->ram, layer, picks, count, is_large_batch(sizes, token_count) ? URGENCY_SOON : URGENCY_GUESS);
+    const uint32_t *picks = prefetcher_pick(pager->prefetcher, guess, guesses, pager->flags, &count);
+    tier_expect(pager->ram, guess.layer, picks, count,
+                is_large_batch(sizes, guess.token_count) ? URGENCY_SOON : URGENCY_GUESS);
     tier_start(pager->ram);
 }

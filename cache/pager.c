@@ -169,7 +169,7 @@ uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32
     if (pager->vram)
         slots_route(tier_slots(pager->vram), layer, choices, token_count);
     tier_start(pager->top);
-    prefetcher_score(pager->prefetcher, chosen, (uint32_t)(pager->stats.expert_misses - misses_before));
+    prefetcher_score(pager->prefetcher, layer, chosen, (uint32_t)(pager->stats.expert_misses - misses_before));
     return missed_bytes;
 }
 

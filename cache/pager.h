@@ -7,6 +7,7 @@
 #include "cache/device_memory.h"
 #include "cache/dispatch.h"
 #include "cache/slots.h"
+#include "policy/prefetch.h"
 #include "policy/pressure.h"
 
 /* All that this points to outlives the pager. */
@@ -55,11 +56,12 @@ void pager_request_dense(struct pager *pager, page_id first, uint32_t count);
  * of the misses. */
 uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count);
 
-/* Whether it would pay to guess at the next layer's choices. */
-bool pager_wants_guess(struct pager *pager, uint32_t token_count);
+/* Whether it would pay to guess at a layer's choices with a router of that size. */
+bool pager_wants_guess(struct pager *pager, struct guess guess, uint64_t router_bytes);
 
-/* Reads what is absent of those guesses while the drives are idle, unless guesses have been too often wrong. */
-void pager_guess(struct pager *pager, uint32_t layer, const uint32_t *guesses, uint32_t token_count);
+/* Reads what is absent of those guesses while the drives are idle, unless guesses have been too often wrong. Guess at
+ * the nearer layer first. */
+void pager_guess(struct pager *pager, struct guess guess, const uint32_t *guesses);
 
 enum { PIECE_LIMIT = 64 };
 

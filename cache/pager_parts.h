@@ -5,7 +5,6 @@
 #include "cache/pager.h"
 #include "cache/reader.h"
 #include "cache/tier.h"
-#include "policy/prefetch.h"
 #include "policy/pressure.h"
 #include "policy/stocking.h"
 

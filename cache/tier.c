@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "policy/prefetch.h"
+
 /* Pages start in groups: all of a group's early extents are read before its late ones. */
 enum { GROUP_PAGES = 16 };
 
@@ -14,6 +16,11 @@ enum { SCARCE_PIECE_LIMIT = 8 };
 struct offer {
     struct slot *slot;
     enum stage stage;
+};
+
+struct invitation {
+    page_id page;
+    bool is_hosted; /* it has been given a slot, unless it had one */
 };
 
 struct tier {
@@ -36,10 +43,10 @@ struct tier {
     uint32_t *place_in_cycle; /* for each dense page */
     uint32_t cycle_length, next_place;
 
-    /* Experts that may be wanted next. Those before `hosted_count` have been given a slot, unless they had one.
-     * The first `chosen_count` belong to the open request: a card wants them only as its own slots come free. */
-    page_id *expected;
-    uint32_t expected_count, hosted_count, chosen_count;
+    /* Experts that may be wanted soon, nearest layer first. Chosen ones stay listed during their request: a card wants
+     * them only as its own slots come free. */
+    struct invitation *expected;
+    uint32_t expected_count;
     enum urgency expected_urgency;
 };
 
@@ -77,7 +84,7 @@ status tier_create(const struct tier_setup *setup, struct tier **result, struct 
         .spent = calloc(want_limit, sizeof(struct slot *)),
         .cycle = calloc(dense_count + 1, sizeof *tier->cycle),
         .place_in_cycle = calloc(dense_count + 1, sizeof *tier->place_in_cycle),
-        .expected = calloc(2 * (size_t)setup->table->sizes.expert_count + 1, sizeof *tier->expected),
+        .expected = calloc((REACH_LIMIT + 1) * (size_t)setup->table->sizes.expert_count + 1, sizeof *tier->expected),
     };
     tier->feed->tier = tier;
     if (!build(tier, setup, error)) {
@@ -186,35 +193,50 @@ void tier_discard(struct tier *tier, struct slot *slot)
     }
 }
 
-static void dismiss_from(struct tier *tier, uint32_t start, uint32_t layer, const bool *chosen)
+static struct slot *guest_slot(const struct tier *tier, page_id page)
 {
-    page_id first = expert_page(tier->table, layer, 0);
-    uint32_t kept_count = start;
-    for (uint32_t i = start; i < tier->hosted_count; i++) {
-        page_id page = tier->expected[i];
-        struct slot *slot = slots_find(tier->slots, page);
-        if (!slot || !slot->is_guest)
-            continue;
-        if (chosen && page - first < tier->table->sizes.expert_count && chosen[page - first])
-            tier->expected[kept_count++] = page;
-        else
-            tier_discard(tier, slot);
-    }
-    tier->expected_count = tier->hosted_count = kept_count;
+    struct slot *slot = slots_find(tier->slots, page);
+    return slot && slot->is_guest ? slot : NULL;
+}
+
+static bool is_listed(uint32_t expert, const uint32_t *experts, uint32_t count)
+{
+    while (count > 0 && experts[count - 1] != expert)
+        count--;
+    return count > 0;
 }
 
 void tier_expect(struct tier *tier, uint32_t layer, const uint32_t *experts, uint32_t count, enum urgency urgency)
 {
-    dismiss_from(tier, tier->chosen_count, 0, NULL);
+    page_id first = expert_page(tier->table, layer, 0);
+    uint32_t kept_count = 0;
+    for (uint32_t i = 0; i < tier->expected_count; i++) {
+        uint32_t expert = tier->expected[i].page - first;
+        struct slot *slot = guest_slot(tier, tier->expected[i].page);
+        if (expert >= tier->table->sizes.expert_count || (slot && is_listed(expert, experts, count)))
+            tier->expected[kept_count++] = tier->expected[i];
+        else if (slot)
+            tier_discard(tier, slot);
+    }
+    tier->expected_count = kept_count;
     for (uint32_t i = 0; i < count; i++)
-        tier->expected[tier->expected_count++] = expert_page(tier->table, layer, experts[i]);
+        if (!guest_slot(tier, first + experts[i]))
+            tier->expected[tier->expected_count++] = (struct invitation){first + experts[i], false};
     tier->expected_urgency = urgency;
 }
 
 void tier_dismiss_guests(struct tier *tier, uint32_t layer, const bool *chosen)
 {
-    dismiss_from(tier, 0, layer, chosen);
-    tier->chosen_count = tier->hosted_count;
+    uint32_t expert_count = tier->table->sizes.expert_count, kept_count = 0;
+    for (uint32_t i = 0; i < tier->expected_count; i++) {
+        uint32_t expert = tier->expected[i].page - expert_page(tier->table, layer, 0);
+        struct slot *slot = guest_slot(tier, tier->expected[i].page);
+        if (slot && chosen && (expert < expert_count ? chosen[expert] : expert < REACH_LIMIT * expert_count))
+            tier->expected[kept_count++] = tier->expected[i];
+        else if (slot)
+            tier_discard(tier, slot);
+    }
+    tier->expected_count = kept_count;
 }
 
 static void fill(struct tier *tier, struct slot *const *group, uint32_t count, enum urgency urgency)
@@ -292,17 +314,19 @@ static void start_cycle(struct tier *tier)
 
 static void start_guests(struct tier *tier)
 {
-    for (; tier->hosted_count < tier->expected_count; tier->hosted_count++) {
-        page_id page = tier->expected[tier->hosted_count];
-        struct slot *slot = slots_find(tier->slots, page);
+    for (struct invitation *guest = tier->expected; guest < tier->expected + tier->expected_count; guest++) {
+        if (guest->is_hosted)
+            continue;
+        struct slot *slot = slots_find(tier->slots, guest->page);
         if (slot && slot->state == SLOT_FILLING) /* it waits its turn to be stocked */
             tier->feed->ops->hurry(tier->feed, slot, tier->expected_urgency);
-        if (slot)
-            continue;
-        slot = slots_take_guest(tier->slots, page);
-        if (!slot)
-            return;
-        fill(tier, &slot, 1, tier->expected_urgency);
+        if (!slot) {
+            slot = slots_take_guest(tier->slots, guest->page);
+            if (!slot)
+                return;
+            fill(tier, &slot, 1, tier->expected_urgency);
+        }
+        guest->is_hosted = true;
     }
 }
 

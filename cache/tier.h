@@ -52,10 +52,12 @@ uint64_t tier_wasted_bytes(const struct tier *tier);
 /* Adds a page that is not wanted already. If it is here, it stays until it has been handed out. */
 void tier_want(struct tier *tier, page_id page);
 
-/* Has a layer's experts read as guests, in that order, as slots come free. It replaces the last such list. */
+/* Has a layer's experts read as guests, in that order, as slots come free. It replaces the layer's last such
+ * list, and comes after those of other layers. */
 void tier_expect(struct tier *tier, uint32_t layer, const uint32_t *experts, uint32_t count, enum urgency urgency);
 
-/* Expects no more, and drops all guests but those that `chosen`, which may be NULL, flags in this layer. */
+/* Expects no more, and drops all guests but those that `chosen` flags in this layer and those of later layers. Without
+ * `chosen` it drops all. */
 void tier_dismiss_guests(struct tier *tier, uint32_t layer, const bool *chosen);
 
 /* Has an expert read into the cache in idle time, if it is absent and the policy has room for it. */

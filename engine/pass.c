@@ -119,6 +119,8 @@ bool pass_reaches_ffn(struct pass *pass)
 status pass_run_layer(struct pass *pass, struct error *error)
 {
     uint64_t start_ns = clock_ns();
+    if (pass->next_layer == 0)
+        TRY(foresee(pass, 0, error));
     TRY(pass->weights->blueprint->run_layer(pass, pass->next_layer, error));
     pass_note_span(pass, "layer", start_ns);
     if (++pass->next_layer == pass->shape->layer_count && pass_routes_all_rows(pass))

@@ -24,7 +24,7 @@ struct workspace {
     /* In the back end. */
     float *residual, *update;
     struct input normed;
-    struct input foreseen;     /* as `normed`, for the next layer's router */
+    struct input foreseen;     /* as `normed`, for a later layer's router */
     struct input expert_input; /* the same, where the experts have a norm of their own */
 
     float *projected; /* a mixer's widest projection, where that has to be taken apart */

@@ -6,6 +6,10 @@
 /* With two slots one is read while the other is computed on; more keep a fast drive's queue full. */
 enum { FEWEST_STAGING_SLOTS = 2, DENSE_STAGING_SLOTS = 8, EXPERT_STAGING_SLOTS = 24, LOOSE_STAGING_SLOTS = 32 };
 
+/* A trunk that streams gets more, so that one queue's worth is read while another is computed on. They displace pinned
+ * pages, and so add at most this part to what a token reads. */
+enum { STREAMING_SLOTS = 16, STREAMING_DIVISOR = 24 };
+
 static uint64_t lesser(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
@@ -148,6 +152,14 @@ static void size_caches(const struct page_sizes *sizes, double share, uint64_t r
         plan->cache_share = (double)plan->cache_bytes / (double)cache_bytes_for_share(sizes, 1);
 }
 
+static void deepen_streaming(uint64_t lacking_bytes, uint64_t room_bytes, struct tier_plan *plan)
+{
+    struct pool_plan *dense = &plan->staging[STAGING_DENSE];
+    uint64_t count = lesser(lesser(lacking_bytes / STREAMING_DIVISOR, room_bytes) / dense->slot_bytes, STREAMING_SLOTS);
+    dense->slot_count += (uint32_t)count;
+    plan->staging_bytes += count * dense->slot_bytes;
+}
+
 bool tier_plan_make(const struct page_sizes *sizes, const struct tier_limits *limits, struct tier_plan *plan)
 {
     *plan = (struct tier_plan){
@@ -165,6 +177,8 @@ bool tier_plan_make(const struct page_sizes *sizes, const struct tier_limits *li
     if (limits->bytes >= needs.trunk_bytes) {
         plan->guest_count = guest_count(sizes, limits);
         plan->staging_bytes += guest_bytes(sizes, limits);
+    } else {
+        deepen_streaming(needs.trunk_bytes - limits->bytes, extra_bytes, plan);
     }
 
     uint64_t room_bytes = limits->bytes - plan->staging_bytes;

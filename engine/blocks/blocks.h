@@ -21,7 +21,11 @@ struct moe_ports {
     float *shared_output; /* NULL adds the shared FFN's output to the experts' */
 };
 
-/* Writes the workspace's `update`. Once the router has run, its `foreseen` is overwritten. */
+/* Has the pager read what the coming layers are likely to choose. It overwrites the workspace's `foreseen` and
+ * `router_logits`. */
+status foresee(struct pass *pass, uint32_t next_layer, struct error *error);
+
+/* Writes the workspace's `update`. Once the router has run, it calls foresee(). */
 status moe_block(struct pass *pass, uint32_t layer, struct moe_ports ports, struct error *error);
 
 /* Turns rows of the residual into the workspace's `logits`. */

@@ -40,6 +40,7 @@ status ffn_block(struct pass *pass, uint32_t layer, struct error *error)
 {
     struct workspace *work = pass->work;
     struct input hidden = input_as(work->hidden, dense_ffn_width(pass->shape));
+    TRY(foresee(pass, layer + 1, error));
     TRY(project(pass, layer, &work->normed, pass->row_count, TO({ROLE_UP, hidden.rows[FORM_F32]}), error));
     return project(pass, layer, &hidden, pass->row_count, TO({ROLE_DOWN, work->update}), error);
 }

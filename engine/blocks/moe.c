@@ -16,12 +16,6 @@ struct moe {
     uint32_t share_count; /* for each row: its experts, then any shared FFN that is mixed with them */
 };
 
-static struct router router_of(const struct pass *pass, uint32_t layer)
-{
-    return (struct router){pass->shape, weights_host_vector(pass->weights, ROLE_CHOICE_BIAS, layer),
-                           weights_host_vector(pass->weights, ROLE_EXPERT_SCALES, layer), pass->work->host.ratings};
-}
-
 /* The shared FFN's outputs follow the experts'. */
 static uint32_t first_shared_part(const struct pass *pass)
 {
@@ -57,33 +51,6 @@ static status choose_experts(const struct moe *moe, struct error *error)
     }
     if (pass->probe.steer)
         pass->probe.steer(pass->probe.context, moe->routed_layer, work->host.choices, pass->row_count);
-    return OK;
-}
-
-/* Runs the next layer's router early, on a residual that lacks two more updates, and has the pager read what it picks.
- */
-static status guess_next_layer(const struct moe *moe, struct error *error)
-{
-    struct pass *pass = moe->pass;
-    const struct shape *shape = pass->shape;
-    struct workspace *work = pass->work;
-    uint32_t next = moe->layer + 1, rows = pass->row_count;
-    bool has_few_rows = next + 1 == shape->layer_count && rows > 1 && !pass_routes_all_rows(pass);
-    if (next == shape->layer_count || has_few_rows || (pass->probe.steer && !pass->probe.guess) ||
-        !pager_wants_guess(pass->pager, rows) || !is_pinned(pass, next, ROLE_ROUTER))
-        return OK;
-    normalize(pass, next, shape->separate_inputs ? ROLE_ROUTER_NORM : ROLE_FFN_NORM, work->residual,
-              work->foreseen.rows[FORM_F32]);
-    TRY(project_pinned(pass, next, &work->foreseen, rows, TO({ROLE_ROUTER, work->router_logits}), error));
-    TRY(pass->backend->ops->download(pass->backend, work->host.router_logits, work->router_logits,
-                                     (size_t)rows * shape->expert_count * sizeof(float), error));
-    struct router router = router_of(pass, next);
-    for (size_t row = 0; row < rows; row++)
-        router_choose(&router, work->host.router_logits + row * shape->expert_count,
-                      work->host.guesses + row * shape->top_k);
-    if (pass->probe.guess)
-        pass->probe.guess(pass->probe.context, moe->routed_layer + 1, work->host.guesses, rows);
-    pager_guess(pass->pager, moe->routed_layer + 1, work->host.guesses, rows);
     return OK;
 }
 
@@ -230,7 +197,7 @@ status moe_block(struct pass *pass, uint32_t layer, struct moe_ports ports, stru
         census_count(pass->census, moe.routed_layer, work->host.choices, pass->row_count);
     if (pass->observer.route)
         pass->observer.route(pass->observer.context, moe.routed_layer, work->host.choices, pass->row_count);
-    status guessed = guess_next_layer(&moe, error);
+    status guessed = foresee(pass, layer + 1, error);
     /* The shared FFN fills the wait for the first reads, unless it must be read itself. */
     bool shared_is_pinned = is_pinned(pass, layer, ROLE_SHARED_UP) && is_pinned(pass, layer, ROLE_SHARED_DOWN);
     if (shared_is_pinned)

@@ -1,6 +1,13 @@
 #include "engine/blocks/router.h"
 
+#include "engine/pass.h"
 #include "kernels/formulas.h"
+
+struct router router_of(const struct pass *pass, uint32_t layer)
+{
+    return (struct router){pass->shape, weights_host_vector(pass->weights, ROLE_CHOICE_BIAS, layer),
+                           weights_host_vector(pass->weights, ROLE_EXPERT_SCALES, layer), pass->work->host.ratings};
+}
 
 float sigmoid_of(float logit)
 {

@@ -10,6 +10,9 @@ struct router {
     float *ratings;               /* room to work in */
 };
 
+struct pass;
+struct router router_of(const struct pass *pass, uint32_t layer);
+
 /* Writes one token's top_k experts, best first and the lower number on a tie. */
 void router_choose(const struct router *router, const float *logits, uint32_t *choices);
 

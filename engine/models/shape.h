@@ -95,13 +95,6 @@ static inline enum mixer layer_mixer(const struct shape *shape, uint32_t layer)
 /* How many of the layers before this one are local. */
 uint32_t local_layers_before(const struct shape *shape, uint32_t layer);
 
-static inline bool shape_has_mixer(const struct shape *shape, enum mixer mixer)
-{
-    uint32_t local_count = local_layers_before(shape, shape->layer_count);
-    return (mixer == shape->local_mixer && local_count > 0) ||
-           (mixer == shape->global_mixer && local_count < shape->layer_count);
-}
-
 /* The heads of a layer with MIXER_ATTENTION or MIXER_WINDOW. */
 struct head_shape {
     uint32_t kv_head_count, head_size;

@@ -2,26 +2,50 @@
 
 #include "policy/prefetch.h"
 
-/* Returns in how many of 2,000 layers a guess was read. */
-static unsigned run(struct prefetcher *prefetcher, uint32_t guess)
+enum { RIGHT, WRONG, LAYER_COUNT = 2000 };
+
+/* Counts for each reach in how many layers a guess was read. Each layer misses one expert. */
+static void run(struct prefetcher *prefetcher, const uint32_t *experts, float cost, unsigned *read_counts)
 {
-    static const bool at_hand[2] = {false, false}, chosen[2] = {true, false};
-    unsigned read_count = 0;
-    for (unsigned layer = 0; layer < 2000; layer++) {
-        uint32_t count = 0;
-        if (prefetcher_is_due(prefetcher, 1))
-            prefetcher_pick(prefetcher, &guess, 1, at_hand, &count);
-        prefetcher_score(prefetcher, chosen, 1);
-        read_count += count;
+    static const bool at_hand[2] = {false, false}, chosen[2] = {[RIGHT] = true};
+    read_counts[0] = read_counts[1] = 0;
+    for (uint32_t layer = 0; layer < LAYER_COUNT; layer++) {
+        prefetcher_score(prefetcher, layer, chosen, 1);
+        for (uint32_t reach = 1; reach <= REACH_LIMIT; reach++) {
+            struct guess guess = {layer + reach, 1, reach};
+            uint32_t count = 0;
+            if (prefetcher_is_due(prefetcher, guess, cost))
+                prefetcher_pick(prefetcher, guess, &experts[reach - 1], at_hand, &count);
+            read_counts[reach - 1] += count;
+        }
     }
-    return read_count;
 }
 
-Test(prefetch, throttles_itself_when_wrong_and_recovers)
+Test(prefetch, each_reach_throttles_itself_when_wrong_and_recovers)
+{
+    for (unsigned erring = 0; erring < REACH_LIMIT; erring++) {
+        struct prefetcher *prefetcher = prefetcher_create(2, 1);
+        uint32_t experts[REACH_LIMIT] = {RIGHT, RIGHT};
+        unsigned counts[REACH_LIMIT];
+        experts[erring] = WRONG;
+        run(prefetcher, experts, 0.1f, counts);
+        cr_assert_lt(counts[erring], 100);
+        cr_assert_eq(counts[1 - erring], LAYER_COUNT);
+        experts[erring] = RIGHT;
+        run(prefetcher, experts, 0.1f, counts);
+        run(prefetcher, experts, 0.1f, counts);
+        cr_assert_eq(counts[erring], LAYER_COUNT);
+        prefetcher_destroy(prefetcher);
+    }
+}
+
+Test(prefetch, a_dear_router_is_run_early_once_or_not_at_all)
 {
     struct prefetcher *prefetcher = prefetcher_create(2, 1);
-    cr_assert_lt(run(prefetcher, 1), 100);
-    cr_assert_gt(run(prefetcher, 0), 0);
-    cr_assert_eq(run(prefetcher, 0), 2000);
+    unsigned counts[REACH_LIMIT];
+    run(prefetcher, (uint32_t[]){RIGHT, RIGHT}, 1, counts);
+    cr_assert(counts[0] == LAYER_COUNT && counts[1] == 0);
+    run(prefetcher, (uint32_t[]){RIGHT, RIGHT}, 5, counts);
+    cr_assert(counts[0] == 0 && counts[1] == 0);
     prefetcher_destroy(prefetcher);
 }

@@ -87,9 +87,12 @@ uint32_t rig_first_choice(uint64_t seed, uint32_t layer)
 static void guess(uint64_t seed, uint32_t layer, uint32_t token_count, enum guessing guessing)
 {
     static const uint32_t shifts[] = {[RIGHT_GUESSES] = 0, [MIXED_GUESSES] = 1, [WRONG_GUESSES] = TOP_K};
-    if (guessing != NO_GUESSES && layer < LAYER_COUNT && pager_wants_guess(rig.pager, token_count))
-        pager_guess(rig.pager, layer, rig_choices(rig_first_choice(seed, layer) + shifts[guessing], token_count),
-                    token_count);
+    for (uint32_t reach = 1; reach <= REACH_LIMIT && guessing != NO_GUESSES && layer < LAYER_COUNT; reach++, layer++) {
+        struct guess guess = {layer, token_count, reach};
+        uint32_t first = rig_first_choice(seed, layer) + shifts[guessing] + reach - 1;
+        if (pager_wants_guess(rig.pager, guess, 1))
+            pager_guess(rig.pager, guess, rig_choices(first, token_count));
+    }
 }
 
 /* Like a pass that wants no logits, it may leave out the last dense pages. */

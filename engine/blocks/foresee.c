@@ -1,0 +1,47 @@
+/* Runs the routers of the coming layers early, on a residual that lacks their last updates. */
+#include "engine/blocks/blocks.h"
+#include "engine/blocks/project.h"
+#include "engine/blocks/router.h"
+
+static bool is_worth_guessing(struct pass *pass, uint32_t layer, struct guess guess)
+{
+    const struct shape *shape = pass->shape;
+    if (layer >= shape->layer_count || !layer_has_experts(shape, layer))
+        return false;
+    bool loses_rows = layer + 1 == shape->layer_count && pass->row_count > 1 && !pass_routes_all_rows(pass);
+    bool is_unforeseeable = pass->probe.steer && (!pass->probe.guess || guess.reach > 1);
+    const struct stored_matrix *router = weights_dense(pass->weights, ROLE_ROUTER, layer)->matrix;
+    return !loses_rows && !is_unforeseeable &&
+           pager_wants_guess(pass->pager, guess, stored_bytes(router, router->row_count)) &&
+           is_pinned(pass, layer, ROLE_ROUTER);
+}
+
+static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, struct error *error)
+{
+    const struct shape *shape = pass->shape;
+    struct workspace *work = pass->work;
+    uint32_t rows = pass->row_count;
+    normalize(pass, layer, shape->separate_inputs ? ROLE_ROUTER_NORM : ROLE_FFN_NORM, work->residual,
+              work->foreseen.rows[FORM_F32]);
+    TRY(project_pinned(pass, layer, &work->foreseen, rows, TO({ROLE_ROUTER, work->router_logits}), error));
+    TRY(pass->backend->ops->download(pass->backend, work->host.router_logits, work->router_logits,
+                                     (size_t)rows * shape->expert_count * sizeof(float), error));
+    struct router router = router_of(pass, layer);
+    for (size_t row = 0; row < rows; row++)
+        router_choose(&router, work->host.router_logits + row * shape->expert_count,
+                      work->host.guesses + row * shape->top_k);
+    if (pass->probe.guess)
+        pass->probe.guess(pass->probe.context, guess.layer, work->host.guesses, rows);
+    pager_guess(pass->pager, guess, work->host.guesses);
+    return OK;
+}
+
+status foresee(struct pass *pass, uint32_t next_layer, struct error *error)
+{
+    for (uint32_t reach = 1, layer = next_layer; reach <= REACH_LIMIT; reach++, layer++) {
+        struct guess guess = {layer - pass->shape->dense_layer_count, pass->row_count, reach};
+        if (is_worth_guessing(pass, layer, guess))
+            TRY(guess_at(pass, layer, guess, error));
+    }
+    return OK;
+}
