@@ -30,6 +30,9 @@ static const struct typing {
 
 static const unsigned ram_gib[] = {16, 32, 64, 128}, card_gib[] = {0, 4, 8, 32};
 
+/* What a card's driver is assumed to take. */
+#define DRIVER_BYTES (400 * MIB)
+
 /* Smaller models fit any of those machines. */
 #define LISTED_BYTES (4 * GIB)
 
@@ -58,20 +61,21 @@ static void print_family(const struct family *family)
     printf(" `%s`; llama.cpp | %s |\n", family->class_name, model);
 }
 
-/* As model_place() plans it. False if the trunk does not fit the card, which then goes unused. */
+/* As model_place() plans it. False if there is no plan. */
 static bool print_plan(const sluice_model *model, unsigned ram, unsigned card, bool is_first, const char *heading)
 {
     const struct shape *shape = &model->blueprint.shape;
     struct means means = {.available_bytes = ram * GIB,
                           .resident_bytes = process_resident_bytes(),
                           .backend_host_bytes = model->backend->host_bytes,
-                          .card_bytes = card * GIB};
+                          .cards = {{card * GIB - DRIVER_BYTES, DRIVER_BYTES}},
+                          .card_count = card > 0,
+                          .trunk_is_on_card = card > 0};
     struct budget budget;
     struct error error;
-    bool fits = budget_make(&model->weights, KV_F16, &(sluice_options){0}, &means, &budget, &error) == OK &&
-                budget.vram.streamed_bytes == 0;
+    bool fits = budget_make(&model->weights, KV_F16, &(sluice_options){0}, &means, &budget, &error) == OK;
     if (fits) {
-        double share = MAX(budget.ram.cache_share, budget.vram.cache_share);
+        double share = budget_cached_share(&budget);
         double hit_rate = predict_hit_rate(model->keeping.policy, share, shape->expert_count, shape->top_k);
         double read_bytes = used_expert_bytes(model) * (1 - hit_rate) + (double)budget.ram.streamed_bytes;
         fputs(is_first ? heading : "", stdout);
@@ -79,8 +83,11 @@ static bool print_plan(const sluice_model *model, unsigned ram, unsigned card, b
             printf(" %.0f%%, %.0f MB", 100 * share, read_bytes * 1e-6);
         else
             fputs(" fits", stdout);
-        if (card && shape->expert_count)
-            printf(" (%.0f%%)", 100 * budget.vram.cache_share);
+        if (budget.cards->tier.streamed_bytes > 0)
+            printf(" (%.0f%% of the trunk)",
+                   100 * (1 - (double)budget.cards->tier.streamed_bytes / (double)trunk_bytes(&model->weights)));
+        else if (card && shape->expert_count)
+            printf(" (%.0f%%)", 100 * budget.vram_share);
         fputs(" |", stdout);
     }
     budget_free(&budget);

@@ -6,11 +6,6 @@
 /* More than these fill the guests' slots with the next layer alone. */
 enum { FEW_TOKENS = 2 };
 
-static size_t total_expert_count(const struct pager *pager)
-{
-    return (size_t)pager->setup.table->sizes.layer_count * pager->setup.table->sizes.expert_count;
-}
-
 status foresight_create(struct pager *pager, struct error *error)
 {
     const struct page_sizes *sizes = &pager->setup.table->sizes;
@@ -36,23 +31,32 @@ void foresight_rank(struct pager *pager)
 
 void foresight_stock(struct pager *pager)
 {
-    for (size_t i = 0; i < total_expert_count(pager); i++)
-        tier_stock(pager->ram, expert_page(pager->setup.table, pager->ranking[i].layer, pager->ranking[i].expert));
+    for (const struct stock_item *item = pager->ranking; item < pager->ranking + total_expert_count(pager); item++) {
+        page_id page = expert_page(pager->setup.table, item->layer, item->expert);
+        if (!card_spares_ram(pager, item->layer, page))
+            tier_stock(pager->ram, page);
+    }
     tier_start(pager->ram);
     pager->may_have_room = false;
 }
 
 void foresight_suspend(struct pager *pager)
 {
+    cards_settle(pager);
     tier_collect(pager->ram);
-    tier_abandon(pager->ram);
-    pager->may_have_room = true;
+    pager_abandon(pager);
 }
 
 /* Then most experts are used, and computing a layer's attention takes as long as reading a good part of them. */
 static bool is_large_batch(const struct page_sizes *sizes, uint32_t token_count)
 {
     return (uint64_t)token_count * sizes->top_k >= 8 * (uint64_t)sizes->expert_count;
+}
+
+static bool card_looks_ahead(const struct pager *pager, const struct card *card, uint32_t token_count)
+{
+    return card && card->plan->cache_share < 1 && pager->setup.ram->guest_count > 0 &&
+           is_large_batch(&pager->setup.table->sizes, token_count);
 }
 
 void pager_begin_pass(struct pager *pager, uint32_t token_count)
@@ -67,10 +71,16 @@ void pager_begin_pass(struct pager *pager, uint32_t token_count)
         slots_host_guests(tier_slots(pager->ram), sizes->expert_count);
         pager->may_have_room = true;
     }
+    for (struct card *card = pager->cards; card < cards_end(pager); card++)
+        if (card_looks_ahead(pager, card, token_count))
+            slots_host_guests(tier_slots(card->tier), sizes->expert_count);
 }
 
 void pager_end_pass(struct pager *pager)
 {
+    cards_settle(pager);
+    for (struct card *card = pager->cards; card < cards_end(pager); card++)
+        slots_host_guests(tier_slots(card->tier), 0);
     tier_dismiss_guests(pager->ram, 0, NULL);
     slots_host_guests(tier_slots(pager->ram), 0);
     pager->has_passed = true;
@@ -92,6 +102,8 @@ bool pager_wants_guess(struct pager *pager, struct guess guess, uint64_t router_
     const struct page_sizes *sizes = &pager->setup.table->sizes;
     if (pager->setup.ram->guest_count == 0 || (guess.reach > 1 && guess.token_count > FEW_TOKENS))
         return false;
+    if (card_looks_ahead(pager, card_of_layer(pager, guess.layer), guess.token_count))
+        return true;
     return prefetcher_is_due(pager->prefetcher, guess, (float)router_bytes / (float)sizes->expert_bytes[guess.layer]);
 }
 
@@ -105,4 +117,7 @@ void pager_guess(struct pager *pager, struct guess guess, const uint32_t *guesse
     tier_expect(pager->ram, guess.layer, picks, count,
                 is_large_batch(sizes, guess.token_count) ? URGENCY_SOON : URGENCY_GUESS);
     tier_start(pager->ram);
+    struct card *card = card_of_layer(pager, guess.layer);
+    if (card_looks_ahead(pager, card, guess.token_count))
+        card_expect(pager, card, guess, guesses);
 }

@@ -5,11 +5,22 @@
 #include "io/log.h"
 #include "io/units.h"
 
-static bool lend(struct pager *pager, struct tier *tier, struct loan *loan, uint64_t bytes)
+/* Nothing may be on its way to a slot that is lent. */
+static void prepare_loan(struct pager *pager, uint64_t bytes)
 {
-    if (tier == pager->ram && !loan->lender && !slots_can_spare(tier_slots(tier), bytes))
+    if (slots_can_spare(tier_slots(pager->home), bytes))
+        return;
+    if (pager->home == pager->ram)
         foresight_suspend(pager);
-    return slots_lend(tier_slots(tier), loan, bytes);
+    else
+        cards_settle(pager);
+}
+
+static bool lend(struct pager *pager, struct loan *loan, uint64_t bytes)
+{
+    if (!loan->lender)
+        prepare_loan(pager, bytes);
+    return slots_lend(tier_slots(pager->home), loan, bytes);
 }
 
 static void repay(struct pager *pager, struct tier *tier, struct loan *loan)
@@ -51,7 +62,7 @@ static void move_before_gifts(struct pager *pager, struct loan *loan)
 bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes)
 {
     /* The plan has promised this memory, so it comes before being a good neighbour. */
-    while (!lend(pager, pager->top, loan, bytes)) {
+    while (!lend(pager, loan, bytes)) {
         if (pager->gift_count == 0)
             return false;
         take_gift_back(pager);
@@ -62,38 +73,42 @@ bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes)
 
 void pager_repay(struct pager *pager, struct loan *loan)
 {
-    repay(pager, pager->top, loan);
+    repay(pager, pager->home, loan);
 }
 
 bool pager_sink(struct pager *pager, struct loan *loan)
 {
-    bool sinks = slots_sink(tier_slots(pager->top), loan);
+    bool sinks = slots_sink(tier_slots(pager->home), loan);
     pager->may_have_room |= sinks;
     return sinks;
 }
 
 uint64_t pager_lendable_bytes(struct pager *pager)
 {
-    return slots_lendable_bytes(tier_slots(pager->top));
+    return slots_lendable_bytes(tier_slots(pager->home));
 }
 
 uint8_t *pager_lend_front(struct pager *pager, uint64_t bytes)
 {
-    if (pager->top == pager->ram && !slots_can_spare(tier_slots(pager->ram), bytes))
-        foresight_suspend(pager);
-    return slots_lend_front(tier_slots(pager->top), bytes);
+    prepare_loan(pager, bytes);
+    return slots_lend_front(tier_slots(pager->home), bytes);
 }
 
 void pager_repay_front(struct pager *pager)
 {
-    slots_repay_front(tier_slots(pager->top));
+    slots_repay_front(tier_slots(pager->home));
     pager->may_have_room = true;
 }
 
 void pager_usage(struct pager *pager, struct cache_usage *ram, struct cache_usage *vram)
 {
     *ram = slots_usage(tier_slots(pager->ram));
-    *vram = pager->vram ? slots_usage(tier_slots(pager->vram)) : (struct cache_usage){0};
+    *vram = (struct cache_usage){0};
+    for (struct card *card = pager->cards; card < cards_end(pager); card++) {
+        struct cache_usage usage = slots_usage(tier_slots(card->tier));
+        vram->room_bytes += usage.room_bytes;
+        vram->held_bytes += usage.held_bytes;
+    }
 }
 
 static bool give(struct pager *pager, uint64_t bytes)

@@ -1,7 +1,7 @@
 /* Hands out weights, reading those that no tier holds. Call from the team's leader.
  *
- * Ask for pages, then call pager_next() until it yields nothing; there is one request at a time. With a card, pieces
- * point into its memory. Only pager_create() and pager_restart() allocate. */
+ * Ask for pages, then call pager_next() until it yields nothing; there is one request at a time. With cards, the
+ * pager also decides which processor computes on each page. Only pager_create() and pager_restart() allocate. */
 #pragma once
 
 #include "cache/device_memory.h"
@@ -9,14 +9,22 @@
 #include "cache/slots.h"
 #include "policy/prefetch.h"
 #include "policy/pressure.h"
+#include "policy/split.h"
+
+struct card_setup {
+    const struct tier_plan *plan;
+    struct device_memory device;
+    struct split_rates rates;
+};
 
 /* All that this points to outlives the pager. */
 struct pager_setup {
     struct page_table *table;
     struct storage *storage;
     const struct tier_plan *ram;
-    const struct tier_plan *vram; /* NULL without a card, and `device` with it */
-    const struct device_memory *device;
+    struct card_setup cards[CARD_LIMIT];
+    unsigned card_count;
+    bool trunk_is_on_card; /* the first, which is then home to the activations and the context; else the CPU is */
     struct keeping keeping;
     struct numa_choice numa;
 };
@@ -32,8 +40,8 @@ struct pager;
 status pager_create(const struct pager_setup *setup, struct pager **result, struct error *error);
 void pager_destroy(struct pager *pager);
 
-/* Reads the pinned pages, and has idle drive time fill the cache, hottest first. `on_progress` gets the bytes done, and
- * may cancel by returning false. */
+/* Reads the pinned pages, fills the cards' caches, and has idle drive time fill RAM's, hottest first. `on_progress`
+ * gets the bytes done, and may cancel by returning false. */
 status pager_load(struct pager *pager, bool (*on_progress)(void *context, uint64_t done, uint64_t total), void *context,
                   struct error *error);
 
@@ -49,12 +57,16 @@ void pager_end_pass(struct pager *pager);
  * gained. Returns about how many bytes are still on their way. */
 uint64_t pager_idle(struct pager *pager);
 
-/* Adds a run of dense pages to the request. */
-void pager_request_dense(struct pager *pager, page_id first, uint32_t count);
+/* Adds a dense matrix's pages to the request. Returns how many, from the first, will come at home; the others come on
+ * the CPU. A `token_count` of 0 brings them all home. */
+uint32_t pager_request_dense(struct pager *pager, page_id first, uint32_t count, uint32_t token_count);
 
 /* Adds the experts that `token_count` tokens chose, top_k each, and starts the reads that they need. Returns the bytes
  * of the misses. */
 uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count);
+
+/* Where one of those will come. */
+unsigned pager_processor_of(const struct pager *pager, uint32_t expert);
 
 /* Whether it would pay to guess at a layer's choices with a router of that size. */
 bool pager_wants_guess(struct pager *pager, struct guess guess, uint64_t router_bytes);
@@ -70,19 +82,31 @@ struct pieces {
     uint32_t count;
 };
 
+/* How many pieces in a row, from that one on, are on its processor. */
+static inline uint32_t pieces_alike(const struct pieces *pieces, uint32_t first)
+{
+    uint32_t end = first + 1;
+    while (end < pieces->count && pieces->items[end].processor == pieces->items[first].processor)
+        end++;
+    return end - first;
+}
+
 /* Waits for pieces that can be computed on, and sets the count to 0 once all were handed out. A page's late piece
- * never comes before its early one. The pieces stay put until the next call. A failure ends the request, and leaves the
- * pager fit for another. */
+ * never comes before its early one, and the cards' pieces come before the CPU's. The pieces stay put until the next
+ * call. A failure ends the request, and leaves the pager fit for another. */
 status pager_next(struct pager *pager, struct pieces *pieces, struct error *error);
 
-/* A dense page without a request, if the fastest tier has it pinned. */
+/* Ends the request early. */
+void pager_abandon(struct pager *pager);
+
+/* A dense page without a request, if it is pinned at home. */
 bool pager_peek(struct pager *pager, page_id page, struct piece *piece);
 
 /* Reads small extents that are not pages, outside any request, and shows each to `visit` in host memory. */
 status pager_visit(struct pager *pager, const struct extent *extents, uint32_t count,
                    void (*visit)(void *context, uint32_t index, const void *bytes), void *context, struct error *error);
 
-/* Lends memory of the fastest tier, outside any request. See slots_lend(). */
+/* Lends memory at home, outside any request. See slots_lend(). */
 bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes);
 void pager_repay(struct pager *pager, struct loan *loan);
 bool pager_sink(struct pager *pager, struct loan *loan);

@@ -1,5 +1,5 @@
-/* What the pager's files share: pager.c makes it and serves requests, foresight.c uses idle drive time, and lending.c
- * lends and gives away memory. */
+/* What the pager's files share: pager.c makes and loads it, requests.c hands out pages, cards.c decides which go to a
+ * card, foresight.c uses idle drive time, and lending.c lends and gives away memory. */
 #pragma once
 
 #include "cache/pager.h"
@@ -10,12 +10,27 @@
 
 enum { GIFT_LIMIT = 64 };
 
+struct card {
+    struct tier *tier;
+    struct feed *bus; /* the tier's */
+    const struct tier_plan *plan;
+    struct splitter splitter;
+    unsigned processor;
+};
+
 struct pager {
     struct pager_setup setup;
     struct arena *arena;
     struct reader *reader;
-    struct tier *ram, *vram, *top;
-    bool *flags; /* scratch, for each dense page or each expert of a layer */
+    struct tier *ram, *home;
+    struct card cards[CARD_LIMIT];
+    uint8_t *processors; /* for each expert of the layer that was requested last */
+
+    /* Scratch, for each dense page or each expert of a layer. */
+    bool *flags;
+    struct chore *chores;
+    uint32_t *experts;
+
     struct pager_stats stats;
 
     struct prefetcher *prefetcher;
@@ -27,6 +42,49 @@ struct pager {
     struct loan gifts[GIFT_LIMIT];
     uint32_t gift_count;
 };
+
+static inline size_t total_expert_count(const struct pager *pager)
+{
+    return (size_t)pager->setup.table->sizes.layer_count * pager->setup.table->sizes.expert_count;
+}
+
+struct load_progress {
+    bool (*report)(void *context, uint64_t done, uint64_t total); /* may be NULL */
+    void *context;
+    uint64_t done_bytes, total_bytes;
+};
+
+/* Sees a request through, only for its pages to be in place. */
+status load_what_is_wanted(struct pager *pager, struct load_progress *progress, struct error *error);
+
+static inline struct card *cards_end(struct pager *pager)
+{
+    return pager->cards + pager->setup.card_count;
+}
+
+status cards_create(struct pager *pager, struct error *error);
+status cards_stock(struct pager *pager, struct load_progress *progress, struct error *error);
+
+/* Outside a request: drops their guests, and waits until no copy is under way. */
+void cards_settle(struct pager *pager);
+
+/* NULL if none serves that layer's experts. */
+struct card *card_of_layer(struct pager *pager, uint32_t layer);
+
+/* Whether RAM should do without an expert because a card has it. */
+bool card_spares_ram(struct pager *pager, uint32_t layer, page_id page);
+
+void card_want(struct pager *pager, struct card *card, page_id page);
+
+/* How many of a matrix's pages the card should compute on; as for pager_request_dense(). */
+uint32_t card_take_dense(struct pager *pager, struct card *card, page_id first, uint32_t count, uint32_t token_count);
+
+/* Wants the card's share of the experts that `flags` has as chosen, and notes it in `processors`. */
+void card_take_experts(struct pager *pager, struct card *card, uint32_t layer, const uint32_t *choices,
+                       uint32_t token_count);
+
+/* Has the guessed experts sent to the card once its request is over, while it computes on other things. */
+void card_expect(struct pager *pager, struct card *card, struct guess guess, const uint32_t *guesses);
 
 status foresight_create(struct pager *pager, struct error *error);
 void foresight_rank(struct pager *pager);

@@ -7,7 +7,7 @@ status page_table_create(struct page_table *table, const struct page_sizes *coun
     uint64_t page_count = counts->dense_count + (uint64_t)counts->layer_count * counts->expert_count + LOOSE_PAGE_COUNT;
     *table = (struct page_table){.page_count = (uint32_t)page_count, .sizes = *counts};
     table->pages = page_count < INT32_MAX ? calloc(page_count, sizeof *table->pages) : NULL;
-    table->sizes.dense_bytes = calloc((size_t)counts->dense_count + counts->layer_count + 1, sizeof(uint64_t));
+    table->sizes.dense_bytes = calloc(2 * (size_t)counts->dense_count + counts->layer_count + 1, sizeof(uint64_t));
     if (table->pages && table->sizes.dense_bytes)
         return OK;
     page_table_free(table);
@@ -53,6 +53,16 @@ void page_table_measure(struct page_table *table, uint64_t loose_extent_bytes)
             id < sizes->dense_count ? &dense_bytes[id] : &expert_bytes[(id - sizes->dense_count) / sizes->expert_count];
         *size = MAX(*size, bytes);
     }
+    uint64_t *matrix_bytes = expert_bytes + sizes->layer_count;
+    for (page_id first = 0, end = 0; first < sizes->dense_count;) {
+        uint64_t bytes = 0;
+        do
+            bytes += dense_bytes[end++];
+        while (end < sizes->dense_count && table->pages[end].continues_matrix);
+        while (first < end)
+            matrix_bytes[first++] = bytes;
+    }
+    sizes->matrix_bytes = matrix_bytes;
     sizes->expert_bytes = expert_bytes;
     sizes->loose_bytes = room_bytes(loose_extent_bytes);
 }

@@ -23,12 +23,22 @@ enum stage { STAGE_EARLY, STAGE_LATE, STAGE_COUNT };
 struct page {
     struct extent extents[PAGE_EXTENT_LIMIT];
     uint8_t extent_count, early_count;
+    bool continues_matrix; /* of the dense page before it */
 };
 
-/* Part of a page, in memory. */
+/* Processors are numbered: the CPU, then the cards. */
+enum { ON_CPU, CARD_LIMIT = 8, PROCESSOR_LIMIT = 1 + CARD_LIMIT };
+
+static inline unsigned card_processor(unsigned card)
+{
+    return 1 + card;
+}
+
+/* Part of a page, in the memory of the processor that is to compute on it. */
 struct piece {
     page_id page;
     enum stage stage;
+    unsigned processor;
     const uint8_t *extents[PAGE_EXTENT_LIMIT]; /* those of this stage and earlier ones may be read */
 };
 

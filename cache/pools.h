@@ -6,6 +6,7 @@
 
 struct pool {
     struct slot *slots, *free;
+    struct slot *first_stale, *last_stale; /* the first was dropped longest ago */
     uint64_t slot_bytes;
     uint32_t first_slot, slot_count; /* the slots below the first, and the planned ones from the count on, are lent */
     uint32_t guest_count;

@@ -131,7 +131,7 @@ static void destroy(struct feed *feed)
 
 struct feed *read_feed_create(const struct page_table *table, struct reader *reader)
 {
-    static const struct feed_ops ops = {attach, fill, hurry, cancel, commit, collect, abandon, destroy};
+    static const struct feed_ops ops = {attach, fill, hurry, cancel, commit, collect, abandon, destroy, NULL};
     struct read_feed *self = malloc(sizeof *self);
     if (!self)
         return NULL;

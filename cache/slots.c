@@ -49,9 +49,10 @@ static void carve(struct slots *slots)
 static bool assign_layers(struct slots *slots, struct cache *cache)
 {
     const struct page_sizes *sizes = &slots->setup.table->sizes;
+    const struct tier_plan *plan = slots->setup.plan;
     cache->owner = slots;
     cache->layers = calloc(sizes->layer_count, sizeof *cache->layers);
-    for (uint32_t layer = 0; cache->layers && layer < sizes->layer_count; layer++) {
+    for (uint32_t layer = plan->first_layer; cache->layers && layer < plan->first_layer + plan->layer_count; layer++) {
         if (sizes->expert_bytes[layer] == cache->pool.slot_bytes) {
             slots->homes[layer] = (struct layer_home){cache, cache->layer_count};
             cache->layers[cache->layer_count++] = layer;
@@ -85,12 +86,27 @@ static bool build(struct slots *slots)
     return true;
 }
 
+static void list_as_stale(struct slot *slot)
+{
+    struct pool *pool = slot->pool;
+    if (slot->is_listed_stale)
+        return;
+    slot->is_listed_stale = true;
+    slot->next_stale = NULL;
+    *(pool->first_stale ? &pool->last_stale->next_stale : &pool->first_stale) = slot;
+    pool->last_stale = slot;
+}
+
 static void drop(void *context, uint32_t layer, uint32_t expert)
 {
     struct cache *cache = context;
     const struct slots_setup *setup = &cache->owner->setup;
     struct slot *slot = slots_find(cache->owner, expert_page(setup->table, cache->layers[layer], expert));
-    if (slot && !slot->in_use)
+    if (!slot || slot->in_use)
+        return;
+    if (setup->plan->is_card)
+        list_as_stale(slot);
+    else
         setup->evict(setup->context, slot);
 }
 
@@ -177,6 +193,19 @@ static bool is_dense(const struct slots *slots, page_id page)
     return page < slots->setup.table->sizes.dense_count;
 }
 
+bool slots_keeps(const struct slots *slots, page_id page)
+{
+    struct tenant tenant = tenant_of(slots, page);
+    return tenant.cache->policy->ops->keeps(tenant.cache->policy, tenant.layer, tenant.expert);
+}
+
+void slots_forget(struct slots *slots, page_id page)
+{
+    struct tenant tenant = tenant_of(slots, page);
+    tenant.cache->policy->ops->forget(tenant.cache->policy, tenant.layer, tenant.expert);
+    drop(tenant.cache, tenant.layer, tenant.expert);
+}
+
 /* Where a page that is not pinned belongs now. */
 static struct pool *pool_for(struct slots *slots, page_id page)
 {
@@ -184,14 +213,23 @@ static struct pool *pool_for(struct slots *slots, page_id page)
         return &slots->staging[STAGING_DENSE];
     if (page >= first_loose_page(slots->setup.table))
         return &slots->staging[STAGING_LOOSE];
-    struct tenant tenant = tenant_of(slots, page);
-    struct eviction *policy = tenant.cache->policy;
-    bool kept = policy->ops->keeps(policy, tenant.layer, tenant.expert);
-    return kept ? &tenant.cache->pool : &slots->staging[STAGING_EXPERT];
+    return slots_keeps(slots, page) ? &tenant_of(slots, page).cache->pool : &slots->staging[STAGING_EXPERT];
 }
 
-static struct slot *pop_free(struct pool *pool)
+/* One that is in use is listed again on release. */
+static void free_stalest(struct slots *slots, struct pool *pool)
 {
+    for (struct slot *slot; !pool->free && (slot = pool->first_stale);) {
+        pool->first_stale = slot->next_stale;
+        slot->is_listed_stale = false;
+        if (slot->state == SLOT_READY && !slot->in_use && !slot->is_guest && !slots_keeps(slots, slot->page))
+            slots_free(slots, slot);
+    }
+}
+
+static struct slot *pop_free(struct slots *slots, struct pool *pool)
+{
+    free_stalest(slots, pool);
     struct slot *slot = pool->free;
     if (slot)
         pool->free = slot->next_free;
@@ -206,6 +244,7 @@ static struct slot *occupy(struct slots *slots, struct slot *slot, page_id page)
     const struct page *entry = &slots->setup.table->pages[page];
     slot->page = page;
     slot->state = SLOT_FILLING;
+    slot->use_count = 0;
     slot->missing_extents[STAGE_EARLY] = entry->early_count;
     slot->missing_extents[STAGE_LATE] = entry->extent_count - entry->early_count;
     return slots->of_page[page] = slot;
@@ -217,16 +256,17 @@ struct slot *slots_take(struct slots *slots, page_id page)
         return occupy(slots, slots->pinned[page], page);
     struct pool *pool = pool_for(slots, page);
     /* Or the next layer's guests would take the free slots, and be read before what is needed now. */
-    if (pool == &slots->staging[STAGING_EXPERT] && !pool->free && slots->wanted_guest_count > 0)
+    if (pool == &slots->staging[STAGING_EXPERT] && !pool->free && slots->wanted_guest_count > 0 &&
+        !slots->setup.plan->is_card)
         pool = &tenant_of(slots, page).cache->pool;
-    return occupy(slots, pop_free(pool), page);
+    return occupy(slots, pop_free(slots, pool), page);
 }
 
 struct slot *slots_take_guest(struct slots *slots, page_id page)
 {
     struct cache *cache = tenant_of(slots, page).cache;
     struct slot *slot =
-        cache->pool.guest_count < cache->guest_limit ? occupy(slots, pop_free(&cache->pool), page) : NULL;
+        cache->pool.guest_count < cache->guest_limit ? occupy(slots, pop_free(slots, &cache->pool), page) : NULL;
     if (slot) {
         slot->is_guest = true;
         cache->pool.guest_count++;
@@ -253,6 +293,7 @@ void slots_hold(struct slot *slot)
     end_visit(slot);
     slot->in_use = true;
     slot->offered_stages = 0;
+    slot->use_count += slot->use_count < UINT32_MAX;
 }
 
 void slots_release(struct slots *slots, struct slot *slot)
@@ -262,7 +303,11 @@ void slots_release(struct slots *slots, struct slot *slot)
     if (is_dense(slots, slot->page))
         return;
     bool passing = slot->pool == &slots->staging[STAGING_EXPERT] || slot->pool == &slots->staging[STAGING_LOOSE];
-    if (passing || pool_for(slots, slot->page) != slot->pool)
+    if (!passing && slots_keeps(slots, slot->page))
+        return;
+    if (!passing && slots->setup.plan->is_card)
+        list_as_stale(slot);
+    else
         slots_free(slots, slot);
 }
 

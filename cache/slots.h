@@ -4,7 +4,10 @@
  *     | pinned dense pages | staging | a cache for each size of expert | spare |
  *
  * Each part is a run of slots without gaps. A cache has a few more slots than its policy fills, for guests: experts
- * that are read on a guess. Loans come from the spare room and then from the caches' ends. */
+ * that are read on a guess. Loans come from the spare room and then from the caches' ends.
+ *
+ * A card gets only some of the experts that its policy would keep, as the CPU computes the others. So there an expert
+ * that the policy drops is merely stale: it goes on serving until its slot is needed. */
 #pragma once
 
 #include "cache/pages.h"
@@ -24,8 +27,10 @@ struct slot {
     bool is_guest;                        /* until it is wanted */
     uint8_t missing_extents[STAGE_COUNT]; /* while it fills */
     uint8_t offered_stages;               /* while in use */
+    bool is_listed_stale;                 /* though it may have been kept again, or replaced, since */
+    uint32_t use_count;                   /* by requests, since it got its page */
     struct pool *pool;                    /* NULL for a pinned page's own slot */
-    struct slot *next_free;
+    struct slot *next_free, *next_stale;
 };
 
 /* What the caches keep. */
@@ -65,6 +70,11 @@ struct slot *slots_take_guest(struct slots *slots, page_id page);
 
 /* Whether the policy keeps the expert, or agrees to as it has room. */
 bool slots_adopt(struct slots *slots, page_id page);
+
+bool slots_keeps(const struct slots *slots, page_id page);
+
+/* Has the policy drop the expert. A slot in use is freed on release. */
+void slots_forget(struct slots *slots, page_id page);
 
 /* Starts a slot's use. */
 void slots_hold(struct slot *slot);

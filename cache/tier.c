@@ -18,6 +18,11 @@ struct offer {
     enum stage stage;
 };
 
+struct wish {
+    page_id page;
+    bool is_borrowed;
+};
+
 struct invitation {
     page_id page;
     bool is_hosted; /* it has been given a slot, unless it had one */
@@ -31,7 +36,7 @@ struct tier {
 
     /* A wanted page waits for a slot, is offered piece by piece, and is spent once its last piece is out. */
     uint32_t unspent_count;
-    page_id *waiting;
+    struct wish *waiting;
     uint32_t waiting_count;
     struct offer *offers; /* a ring */
     uint32_t first_offer, offer_count, offer_capacity;
@@ -43,8 +48,7 @@ struct tier {
     uint32_t *place_in_cycle; /* for each dense page */
     uint32_t cycle_length, next_place;
 
-    /* Experts that may be wanted soon, nearest layer first. Chosen ones stay listed during their request: a card wants
-     * them only as its own slots come free. */
+    /* Experts that may be wanted soon, nearest layer first. */
     struct invitation *expected;
     uint32_t expected_count;
     enum urgency expected_urgency;
@@ -142,24 +146,47 @@ static bool is_dense(const struct tier *tier, page_id page)
     return page < tier->table->sizes.dense_count;
 }
 
-static void use(struct tier *tier, struct slot *slot)
+static void use(struct tier *tier, struct slot *slot, struct wish wish)
 {
     slots_hold(slot);
+    if (wish.is_borrowed)
+        slot->offered_stages = STAGE_COUNT;
     offer_what_is_whole(tier, slot);
 }
 
-void tier_want(struct tier *tier, page_id page)
+static void add_wish(struct tier *tier, struct wish wish)
 {
-    tier->unspent_count++;
+    page_id page = wish.page;
     if (is_dense(tier, page) && tier->place_in_cycle[page] != NOT_IN_CYCLE)
         tier->next_place = (tier->place_in_cycle[page] + 1) % tier->cycle_length;
     struct slot *slot = slots_find(tier->slots, page);
     if (slot && slot->state == SLOT_FILLING)
         tier->feed->ops->hurry(tier->feed, slot, URGENCY_DEMAND);
     if (slot)
-        use(tier, slot);
+        use(tier, slot, wish);
     else
-        tier->waiting[tier->waiting_count++] = page;
+        tier->waiting[tier->waiting_count++] = wish;
+}
+
+void tier_want(struct tier *tier, page_id page)
+{
+    tier->unspent_count++;
+    add_wish(tier, (struct wish){page, false});
+}
+
+void tier_borrow(struct tier *tier, page_id page)
+{
+    add_wish(tier, (struct wish){page, true});
+}
+
+void tier_give_back(struct tier *tier, struct slot *slot)
+{
+    slots_release(tier->slots, slot);
+}
+
+bool tier_is_open(const struct tier *tier)
+{
+    return tier->unspent_count > 0;
 }
 
 void tier_land(struct tier *tier, struct slot *slot, enum stage stage)
@@ -280,15 +307,21 @@ static struct slot *take_slot(struct tier *tier, page_id page, uint32_t least_di
     return slots_take(tier->slots, page);
 }
 
+static bool is_admitted(struct tier *tier, page_id page, bool as_guest)
+{
+    return !tier->feed->ops->admits || tier->feed->ops->admits(tier->feed, page, as_guest);
+}
+
 /* Returns whether there may be more to start. */
 static bool start_waiting(struct tier *tier)
 {
     struct slot *group[GROUP_PAGES];
     uint32_t count = 0, left = 0;
     for (uint32_t i = 0; i < tier->waiting_count; i++) {
-        struct slot *slot = count < GROUP_PAGES ? take_slot(tier, tier->waiting[i], 0) : NULL;
+        page_id page = tier->waiting[i].page;
+        struct slot *slot = count < GROUP_PAGES && is_admitted(tier, page, false) ? take_slot(tier, page, 0) : NULL;
         if (slot) {
-            use(tier, slot);
+            use(tier, slot, tier->waiting[i]);
             group[count++] = slot;
         } else {
             tier->waiting[left++] = tier->waiting[i];
@@ -321,6 +354,8 @@ static void start_guests(struct tier *tier)
         if (slot && slot->state == SLOT_FILLING) /* it waits its turn to be stocked */
             tier->feed->ops->hurry(tier->feed, slot, tier->expected_urgency);
         if (!slot) {
+            if (!is_admitted(tier, guest->page, true))
+                continue;
             slot = slots_take_guest(tier->slots, guest->page);
             if (!slot)
                 return;
@@ -340,13 +375,13 @@ void tier_start(struct tier *tier)
     tier->feed->ops->commit(tier->feed);
 }
 
-void tier_release(struct tier *tier)
+static void release_spent(struct tier *tier)
 {
     while (tier->spent_count > 0)
         slots_release(tier->slots, tier->spent[--tier->spent_count]);
 }
 
-static struct piece piece_of(const struct tier *tier, const struct slot *slot, enum stage stage)
+struct piece tier_piece(const struct tier *tier, const struct slot *slot, enum stage stage)
 {
     const struct page *page = &tier->table->pages[slot->page];
     struct piece piece = {.page = slot->page, .stage = stage};
@@ -362,7 +397,7 @@ bool tier_peek(struct tier *tier, page_id page, struct piece *piece)
     const struct slot *slot = slots_find(tier->slots, page);
     if (!slot || slot->pool || slot->state != SLOT_READY)
         return false;
-    *piece = piece_of(tier, slot, last_stage(&tier->table->pages[page]));
+    *piece = tier_piece(tier, slot, last_stage(&tier->table->pages[page]));
     return true;
 }
 
@@ -376,33 +411,27 @@ static struct piece hand_out(struct tier *tier)
         tier->spent[tier->spent_count++] = offer.slot;
         tier->unspent_count--;
     }
-    return piece_of(tier, offer.slot, offer.stage);
+    return tier_piece(tier, offer.slot, offer.stage);
 }
 
-static bool is_starved(const struct tier *tier)
+status tier_advance(struct tier *tier, bool wait, struct error *error)
 {
-    return tier->offer_count == 0 && tier->unspent_count > 0;
-}
-
-status tier_next(struct tier *tier, bool wait, struct piece *pieces, uint32_t capacity, uint32_t *count,
-                 struct error *error)
-{
-    *count = 0;
-    tier_release(tier);
-    do {
-        tier_start(tier);
-        assert(!is_starved(tier) || tier->filling_count > 0);
-        if (tier->filling_count > 0 && tier->feed->ops->collect(tier->feed, wait && is_starved(tier), error) != OK) {
-            tier_abandon(tier);
-            return FAILED;
-        }
-    } while (wait && is_starved(tier));
+    release_spent(tier);
+    tier_start(tier);
+    assert(!wait || tier->filling_count > 0);
+    if (tier->filling_count == 0)
+        return OK;
+    TRY(tier->feed->ops->collect(tier->feed, wait, error));
     tier_start(tier); /* with the slots that have drained */
-    if (tier->waiting_count > 0)
-        capacity = MIN(capacity, SCARCE_PIECE_LIMIT);
-    while (*count < capacity && tier->offer_count > 0)
-        pieces[(*count)++] = hand_out(tier);
     return OK;
+}
+
+uint32_t tier_hand_out(struct tier *tier, struct piece *pieces, uint32_t capacity)
+{
+    uint32_t count = MIN(tier->offer_count, tier->waiting_count > 0 ? MIN(capacity, SCARCE_PIECE_LIMIT) : capacity);
+    for (uint32_t i = 0; i < count; i++)
+        pieces[i] = hand_out(tier);
+    return count;
 }
 
 uint32_t tier_collect(struct tier *tier)

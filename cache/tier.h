@@ -19,11 +19,13 @@ struct feed_ops {
     bool (*cancel)(struct feed *feed, struct slot *slot);
     /* Sets going what the three above asked for. */
     void (*commit)(struct feed *feed);
-    /* Reports what has ended; with `wait`, at least one thing. It fails only for a slot in use. */
+    /* Reports what has ended; with `wait`, at least one thing. In RAM, it fails only for a slot in use. */
     status (*collect)(struct feed *feed, bool wait, struct error *error);
     /* Returns once nothing writes to any slot, without reporting what lands meanwhile. */
     void (*abandon)(struct feed *feed);
     void (*destroy)(struct feed *feed);
+    /* Whether the page may be given a slot now. NULL says that any may. */
+    bool (*admits)(struct feed *feed, page_id page, bool as_guest);
 };
 
 struct feed {
@@ -52,6 +54,13 @@ uint64_t tier_wasted_bytes(const struct tier *tier);
 /* Adds a page that is not wanted already. If it is here, it stays until it has been handed out. */
 void tier_want(struct tier *tier, page_id page);
 
+/* The same for a faster tier to copy from. The page is not handed out: its slot stays in use until it is given back. */
+void tier_borrow(struct tier *tier, page_id page);
+void tier_give_back(struct tier *tier, struct slot *slot);
+
+/* Whether a wanted page has yet to be handed out whole. */
+bool tier_is_open(const struct tier *tier);
+
 /* Has a layer's experts read as guests, in that order, as slots come free. It replaces the layer's last such
  * list, and comes after those of other layers. */
 void tier_expect(struct tier *tier, uint32_t layer, const uint32_t *experts, uint32_t count, enum urgency urgency);
@@ -66,12 +75,14 @@ void tier_stock(struct tier *tier, page_id page);
 /* Starts filling as many slots as are free. */
 void tier_start(struct tier *tier);
 
-/* Releases the pages that were handed out whole, then yields up to `capacity` pieces, a page's early piece never after
- * its late one. With `wait`, none means that all were handed out. A failure abandons the request. */
-status tier_next(struct tier *tier, bool wait, struct piece *pieces, uint32_t capacity, uint32_t *count,
-                 struct error *error);
+/* Releases the pages that were handed out whole, notes what has landed, and starts what it can. With `wait`, something
+ * must be on its way. After a failure, abandon the tier. */
+status tier_advance(struct tier *tier, bool wait, struct error *error);
 
-void tier_release(struct tier *tier);
+/* Yields up to `capacity` pieces that have landed, a page's early piece never after its late one. */
+uint32_t tier_hand_out(struct tier *tier, struct piece *pieces, uint32_t capacity);
+
+struct piece tier_piece(const struct tier *tier, const struct slot *slot, enum stage stage);
 
 /* Notes what has landed, outside any request. Returns how many slots are still filling. */
 uint32_t tier_collect(struct tier *tier);

@@ -1,5 +1,6 @@
 #include "engine/budget.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "engine/census.h"
@@ -13,15 +14,18 @@
 #define CARD_MARGIN_BYTES (128 * MIB)
 
 enum {
-    BOOKKEEPING_BYTES_PER_PAGE = 272 + PAGE_EXTENT_LIMIT * sizeof(struct transfer), /* with its slot */
+    BOOKKEEPING_BYTES_PER_PAGE = 304 + PAGE_EXTENT_LIMIT * sizeof(struct transfer), /* with its slot */
+    BOOKKEEPING_BYTES_PER_CARD_PAGE = 96,
     BOOKKEEPING_BYTES_PER_LOGIT = 24, /* a caller's logits and the sampler */
     BOOKKEEPING_BYTES_PER_TOKEN = 13, /* in the prompt, the ticket and the sequence, and its block table */
     BATCH_ROW_LIMIT = 2048,
+    CARD_BATCH_ROW_LIMIT = 4096, /* each pass brings the experts over the bus again */
     SIDE_ROW_LIMIT = 256,
     ROWS_PER_SCORED_ROW = 8, /* a row of logits takes as much memory as several rows of all other buffers */
     PARALLEL_LIMIT = 256,
     MODEST_CONTEXT_TOKENS = 4096,
-    FEWEST_SPARE_STATES = 3, /* the one that a pass starts from, and two snapshots within it */
+    MODEST_CARD_CONTEXT_TOKENS = 32768, /* the trunk that it displaces goes only to RAM */
+    FEWEST_SPARE_STATES = 3,            /* the one that a pass starts from, and two snapshots within it */
     SPARE_STATE_LIMIT = 64,
     ANSWER_TOKENS = 512, /* that a suggested context leaves */
 };
@@ -32,7 +36,6 @@ struct claim {
     uint64_t bytes;       /* for everything */
     uint64_t fixed_bytes; /* outside the tier */
     struct tier_limits limits;
-    bool is_ram;
     uint64_t unclaimed_bytes; /* by what the model cannot do without */
 };
 
@@ -63,17 +66,23 @@ static uint64_t default_ram_bytes(uint64_t available_bytes)
 static status choose_totals(const sluice_options *options, const struct means *means, struct budget *budget,
                             struct error *error)
 {
-    uint64_t usable_card_bytes = left_after(means->card_bytes, CARD_MARGIN_BYTES);
     if (options->ram_bytes > means->available_bytes)
         return FAIL(error, "--ram asks for %s, but only %s is available. Use --ram %s, or close other programs.",
                     size_text(options->ram_bytes).text, size_text(means->available_bytes).text,
                     size_flag_below(default_ram_bytes(means->available_bytes)).text);
-    if (means->card_bytes && options->vram_bytes > means->card_bytes)
-        return FAIL(error, "--vram asks for %s, but the card has only %s free. Use --vram %s, or leave it out.",
-                    size_text(options->vram_bytes).text, size_text(means->card_bytes).text,
-                    size_flag_below(usable_card_bytes).text);
     budget->ram_bytes = options->ram_bytes ? options->ram_bytes : default_ram_bytes(means->available_bytes);
-    budget->vram_bytes = options->vram_bytes ? MIN(options->vram_bytes, usable_card_bytes) : usable_card_bytes;
+
+    uint64_t most_bytes = 0;
+    for (unsigned c = 0; c < means->card_count; c++) {
+        uint64_t bytes = means->cards[c].free_bytes + means->cards[c].driver_bytes;
+        most_bytes = MAX(most_bytes, bytes);
+        budget->cards[c].limit_bytes =
+            MIN(left_after(bytes, CARD_MARGIN_BYTES), options->vram_bytes ? options->vram_bytes : UINT64_MAX);
+    }
+    if (means->card_count > 0 && options->vram_bytes > most_bytes)
+        return FAIL(error, "--vram asks for %s, but the card has only %s free. Use --vram %s, or leave it out.",
+                    size_text(options->vram_bytes).text, size_text(most_bytes).text,
+                    size_flag_below(left_after(most_bytes, CARD_MARGIN_BYTES)).text);
     return OK;
 }
 
@@ -115,15 +124,38 @@ static void plan_workspaces(const struct weights *weights, uint32_t context_toke
     }
 }
 
-/* Larger batches read the experts fewer times, but their buffers come out of the cache: they get a sixteenth. */
-static void choose_batch(const struct weights *weights, const sluice_options *options, uint64_t room_bytes,
+/* The buffers of passes that lie on one processor. */
+static uint64_t buffer_bytes(const struct weights *weights, const struct budget *budget, unsigned processor)
+{
+    bool is_home = processor == (budget->trunk_is_on_card ? card_processor(0) : ON_CPU);
+    struct outpost_limits limits = budget->outpost_limits;
+    limits.trunk_row_count *= processor == ON_CPU;
+    return (is_home ? budget->work_size.backend_bytes : outpost_bytes(weights, limits, processor != ON_CPU)) +
+           (processor == ON_CPU ? budget->work_size.host_bytes : 0);
+}
+
+/* Larger batches read the experts fewer times, but their buffers come out of the cache: they get a sixteenth of RAM,
+ * and an eighth where cards have to be fed. */
+static bool buffers_are_modest(const struct weights *weights, const struct budget *budget, const struct means *means)
+{
+    uint64_t room_bytes = left_after(budget->ram_bytes, budget->program_bytes);
+    bool is_modest = buffer_bytes(weights, budget, ON_CPU) <= room_bytes / (budget->card_count ? 8 : 16);
+    for (unsigned c = 0; c < budget->card_count; c++)
+        is_modest &= buffer_bytes(weights, budget, card_processor(c)) <=
+                     left_after(budget->cards[c].limit_bytes, means->cards[c].driver_bytes) / 8;
+    return is_modest;
+}
+
+static void choose_batch(const struct weights *weights, const sluice_options *options, const struct means *means,
                          struct budget *budget)
 {
     uint32_t context_tokens = most_context_tokens(&weights->blueprint->shape, options);
-    for (uint32_t rows = MIN(context_tokens, options->batch_rows ? options->batch_rows : BATCH_ROW_LIMIT);; rows /= 2) {
+    uint32_t usual_rows = budget->card_count ? CARD_BATCH_ROW_LIMIT : BATCH_ROW_LIMIT;
+    for (uint32_t rows = MIN(context_tokens, options->batch_rows ? options->batch_rows : usual_rows);; rows /= 2) {
         plan_workspaces(weights, context_tokens, rows, budget);
-        if (options->batch_rows || rows / 2 < budget->parallel ||
-            budget->work_size.backend_bytes + budget->work_size.host_bytes <= room_bytes / 16)
+        budget->outpost_limits =
+            (struct outpost_limits){rows, budget->trunk_is_on_card ? MIN(rows, OUTPOST_TRUNK_ROW_LIMIT) : 0};
+        if (options->batch_rows || rows / 2 < budget->parallel || buffers_are_modest(weights, budget, means))
             return;
     }
 }
@@ -160,7 +192,8 @@ static uint32_t choose_context(const struct weights *weights, const struct claim
     uint64_t room_bytes = left_after(claim->bytes, claim->fixed_bytes);
     uint64_t beside_trunk = 1 + left_after(room_bytes, needs.trunk_bytes) / limits.kv_block_bytes;
     uint64_t modest = 1 + left_after(room_bytes, needs.least_bytes) / 2 / limits.kv_block_bytes;
-    uint64_t block_count = MAX(beside_trunk, MIN(modest, kv_blocks_for(MODEST_CONTEXT_TOKENS)));
+    uint32_t modest_tokens = limits.is_card ? MODEST_CARD_CONTEXT_TOKENS : MODEST_CONTEXT_TOKENS;
+    uint64_t block_count = MAX(beside_trunk, MIN(modest, kv_blocks_for(modest_tokens)));
     return (uint32_t)MIN(block_count * KV_BLOCK_POSITIONS, weights->blueprint->shape.context_length);
 }
 
@@ -187,11 +220,11 @@ static status refuse_too_little(const struct claim *claim, const struct budget *
     if (states_bytes)
         error_append(error, ", %s for %u states of its local layers", size_text(states_bytes).text,
                      budget->state_count);
-    bool for_cache = options->cache_limit != SLUICE_CACHE_AUTO && needs.cache_bytes > 0 && claim->is_ram;
+    bool for_cache = options->cache_limit != SLUICE_CACHE_AUTO && needs.cache_bytes > 0 && !claim->limits.is_card;
     error_append(error, "). Use %s %s or more%s%s%s%s%s.", claim->flag,
                  enough(for_cache ? claim->fixed_bytes + needs.full_bytes : total).text,
                  for_cache ? " (far less will do without --cache)" : "",
-                 claim->is_ram && options->thread_count > 16 ? ", or fewer --threads" : "",
+                 !claim->limits.is_card && options->thread_count > 16 ? ", or fewer --threads" : "",
                  options->context_tokens && context_bytes ? ", or a smaller --ctx" : "",
                  options->batch_rows > 1 ? ", or a smaller --batch" : "",
                  options->parallel > 1 ? ", or a smaller --parallel" : "");
@@ -228,8 +261,7 @@ static status check_cache(const struct weights *weights, const struct claim *cla
 static status choose_pins(const struct weights *weights, const sluice_options *options, struct budget *budget,
                           struct error *error)
 {
-    double all_bytes = (double)expert_bytes(weights),
-           cache_share = MAX(budget->ram.cache_share, budget->vram.cache_share);
+    double all_bytes = (double)expert_bytes(weights), cache_share = MAX(budget->ram.cache_share, budget->vram_share);
     budget->pin_share =
         options->pin_bytes && all_bytes > 0 ? MIN(1, (double)options->pin_bytes / all_bytes) : options->pin_share;
     double one_expert = 1 / (1.0 + weights->pages.page_count - weights->pages.sizes.dense_count - LOOSE_PAGE_COUNT);
@@ -241,12 +273,58 @@ static status choose_pins(const struct weights *weights, const sluice_options *o
                   size_flag_below((uint64_t)(cache_share * all_bytes)).text);
 }
 
+static struct claim card_claim(const struct weights *weights, const struct means *means, const struct budget *budget,
+                               unsigned card, struct tier_limits limits)
+{
+    limits.is_card = true;
+    limits.has_no_trunk = card > 0 || !budget->trunk_is_on_card;
+    uint64_t fixed_bytes = means->cards[card].driver_bytes + buffer_bytes(weights, budget, card_processor(card)) +
+                           (limits.has_no_trunk ? 0 : weights->vector_floats * sizeof(float));
+    return (struct claim){"--vram", "VRAM", budget->cards[card].limit_bytes, fixed_bytes, limits, 0};
+}
+
+/* Each card serves a run of layers, as long as its room for experts is large. */
+static void deal_layers(const struct page_sizes *sizes, struct claim *cards, unsigned count)
+{
+    double rooms[CARD_LIMIT], total = 0, so_far = 0;
+    for (unsigned c = 0; c < count; c++) {
+        struct tier_limits limits = cards[c].limits;
+        limits.kv_block_count = 0;
+        total += rooms[c] =
+            1 + (double)left_after(cards[c].bytes, cards[c].fixed_bytes + tier_needs(sizes, &limits).trunk_bytes);
+    }
+    for (unsigned c = 0, end = 0; c < count; c++) {
+        cards[c].limits.layers_before = end;
+        so_far += rooms[c];
+        end = (unsigned)lround(sizes->layer_count * so_far / total);
+        cards[c].limits.layers_after = sizes->layer_count - end;
+    }
+}
+
+static status plan_cards(const struct weights *weights, const sluice_options *options, struct claim *cards,
+                         struct budget *budget, struct error *error)
+{
+    const struct page_sizes *sizes = &weights->pages.sizes;
+    deal_layers(sizes, cards, budget->card_count);
+    double layer_count = 0;
+    for (unsigned c = 0; c < budget->card_count; c++) {
+        struct card_budget *card = &budget->cards[c];
+        card->fixed_bytes = cards[c].fixed_bytes;
+        TRY(plan_tier(weights, options, budget, &cards[c], &card->tier, error));
+        layer_count += card->tier.cache_share * card->tier.layer_count;
+    }
+    budget->vram_share = layer_count / MAX(sizes->layer_count, 1);
+    return OK;
+}
+
 status budget_make(const struct weights *weights, enum kv_type kv_type, const sluice_options *options,
                    const struct means *means, struct budget *budget, struct error *error)
 {
     const struct shape *shape = &weights->blueprint->shape;
     *budget = (struct budget){.parallel = MAX(options->parallel, 1),
                               .scores_text = means->scores_text,
+                              .card_count = means->card_count,
+                              .trunk_is_on_card = means->trunk_is_on_card,
                               .kv_block_bytes = kv_block_bytes(shape, kv_type),
                               .state_bytes = local_state_bytes(shape, kv_type)};
     if (options->parallel > PARALLEL_LIMIT)
@@ -256,36 +334,34 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
                       options->context_tokens, shape->context_length, shape->context_length);
     TRY(choose_totals(options, means, budget, error));
 
-    bool on_card = means->card_bytes > 0;
     uint64_t vector_bytes = weights->vector_floats * sizeof(float);
     const struct page_sizes *sizes = &weights->pages.sizes;
     uint64_t routing_bytes = census_bytes(sizes->layer_count, sizes->expert_count) +
-                             (1 + on_card) * eviction_bytes(sizes->layer_count, sizes->expert_count);
+                             (1 + means->card_count) * eviction_bytes(sizes->layer_count, sizes->expert_count);
     budget->margin_bytes = means->available_bytes - budget->ram_bytes;
     budget->program_bytes = routing_bytes + means->resident_bytes + means->backend_host_bytes + SLACK_BYTES +
-                            vector_bytes + (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE +
+                            vector_bytes +
+                            (uint64_t)weights->pages.page_count *
+                                (BOOKKEEPING_BYTES_PER_PAGE + means->card_count * BOOKKEEPING_BYTES_PER_CARD_PAGE) +
                             budget->parallel * request_bytes(shape, options) + options->reserved_bytes;
-    choose_batch(weights, options, on_card ? budget->vram_bytes : left_after(budget->ram_bytes, budget->program_bytes),
-                 budget);
+    choose_batch(weights, options, means, budget);
+    budget->fixed_bytes = budget->program_bytes + buffer_bytes(weights, budget, ON_CPU);
 
     struct tier_limits limits = {.cache_share = wanted_cache_share(weights, options),
                                  .kv_block_bytes = budget->kv_block_bytes};
-    struct claim ram = {"--ram", "RAM", budget->ram_bytes, budget->program_bytes + budget->work_size.host_bytes, limits,
-                        true,    0};
-    struct claim vram = {"--vram", "VRAM", budget->vram_bytes, vector_bytes, limits, false, 0};
+    struct claim ram = {"--ram", "RAM", budget->ram_bytes, budget->fixed_bytes, limits, 0}, cards[CARD_LIMIT] = {0};
     ram.limits.has_guests = !options->prefetch || strcmp(options->prefetch, "off") != 0;
-    struct claim *top = on_card ? &vram : &ram;
-    top->fixed_bytes += budget->work_size.backend_bytes;
+    for (unsigned c = 0; c < budget->card_count; c++)
+        cards[c] = card_claim(weights, means, budget, c, limits);
+    struct claim *top = budget->trunk_is_on_card ? cards : &ram;
     top->limits.state_bytes = budget->state_bytes;
     top->limits.state_count = budget->state_count = choose_state_count(weights, options, budget, top);
     budget->context_tokens = options->context_tokens ? options->context_tokens : choose_context(weights, top);
     top->limits.kv_block_count = kv_blocks_for(budget->context_tokens);
 
-    if (on_card) {
-        TRY(plan_tier(weights, options, budget, &vram, &budget->vram, error));
-        ram.limits.pinned_above = budget->vram.pinned;
-        ram.limits.cache_share = budget->vram.cache_share < 1 ? limits.cache_share : 0;
-    }
+    TRY(plan_cards(weights, options, cards, budget, error));
+    ram.limits.pinned_above = budget->cards->tier.pinned;
+    ram.limits.cache_share = budget->vram_share < 1 ? limits.cache_share : 0;
     TRY(plan_tier(weights, options, budget, &ram, &budget->ram, error));
     budget->context_room_bytes = top->unclaimed_bytes;
     if (means->opening_peak_bytes > budget->ram_bytes)
@@ -310,8 +386,8 @@ status budget_check_length(const struct budget *budget, const struct shape *shap
     uint64_t more_bytes = (kv_blocks_for(wanted) - kv_blocks_for(budget->context_tokens)) * budget->kv_block_bytes;
     error_set(error, "%zu tokens do not fit the context of %u. Use --ctx %u", token_count, budget->context_tokens,
               wanted);
-    bool on_card = budget->vram.total_bytes > 0;
-    uint64_t has = on_card ? budget->vram_bytes : budget->ram_bytes;
+    bool on_card = budget->trunk_is_on_card;
+    uint64_t has = on_card ? budget->cards->limit_bytes : budget->ram_bytes;
     uint64_t needs = has - budget->context_room_bytes + more_bytes;
     if (needs + needs / 12 > has)
         error_append(error, " %s %s", on_card ? "--vram" : "--ram", enough(needs).text);
@@ -322,5 +398,6 @@ status budget_check_length(const struct budget *budget, const struct shape *shap
 void budget_free(struct budget *budget)
 {
     tier_plan_free(&budget->ram);
-    tier_plan_free(&budget->vram);
+    for (unsigned c = 0; c < budget->card_count; c++)
+        tier_plan_free(&budget->cards[c].tier);
 }

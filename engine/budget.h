@@ -1,26 +1,37 @@
 /* Turns the options and the machine into a plan for all of the process's memory, or says why there is none. */
 #pragma once
 
+#include "engine/processors.h"
 #include "engine/sluice.h"
-#include "engine/weights.h"
 #include "engine/workspace.h"
 
-/* What the machine has, measured once the headers are read and the back end is open. */
+/* What the machine has, measured once the headers are read and the back ends are open. */
 struct means {
     uint64_t available_bytes; /* counting what the process holds */
     uint64_t resident_bytes;
     uint64_t opening_peak_bytes; /* the most that it held while reading the headers */
     uint64_t backend_host_bytes;
-    uint64_t card_bytes; /* 0 to compute on the CPU */
-    bool scores_text;    /* passes will want the logits of many rows */
+    struct card_means {
+        uint64_t free_bytes, driver_bytes;
+    } cards[CARD_LIMIT];
+    unsigned card_count;
+    bool trunk_is_on_card; /* the first; otherwise they take only experts */
+    bool scores_text;      /* passes will want the logits of many rows */
 };
 
 /* The most tokens of one answer that go into a step: the sampled one, and those that a grammar forces. */
 enum { STEP_TOKEN_LIMIT = 16 };
 
+struct card_budget {
+    uint64_t limit_bytes;
+    uint64_t fixed_bytes; /* for all but the tier: the driver, vectors and buffers */
+    struct tier_plan tier;
+};
+
 struct budget {
-    uint64_t ram_bytes, vram_bytes;
+    uint64_t ram_bytes;
     uint64_t program_bytes; /* RAM for all but the work buffers and the tier */
+    uint64_t fixed_bytes;   /* the same with those buffers that lie in RAM */
     uint64_t margin_bytes;  /* left to the system */
     double pin_share;
     uint32_t context_tokens;
@@ -34,8 +45,25 @@ struct budget {
     /* With several requests, short prompts and answers run while a long prompt pauses. These have no rows otherwise. */
     struct workspace_limits side_limits, step_limits;
     struct workspace_size work_size; /* of all three */
-    struct tier_plan ram, vram;      /* the second is empty on the CPU */
+    struct outpost_limits outpost_limits;
+    struct tier_plan ram;
+    struct card_budget cards[CARD_LIMIT];
+    unsigned card_count;
+    bool trunk_is_on_card;
+    double vram_share; /* of the experts, that the cards hold together */
 };
+
+/* The tier that the context borrows from. */
+static inline const struct tier_plan *budget_home(const struct budget *budget)
+{
+    return budget->trunk_is_on_card ? &budget->cards->tier : &budget->ram;
+}
+
+/* Of the experts, that some tier can hold. A RAM that is short leaves out what the cards have. */
+static inline double budget_cached_share(const struct budget *budget)
+{
+    return MIN(1, budget->ram.cache_share + budget->vram_share);
+}
 
 status budget_make(const struct weights *weights, enum kv_type kv_type, const sluice_options *options,
                    const struct means *means, struct budget *budget, struct error *error);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/card_memory.h"
 #include "engine/drives.h"
 #include "engine/identity.h"
 #include "engine/text/chat/chat.h"
@@ -97,7 +98,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(advice_read(model->checkpoint, sluice_vocabulary_size(model), &model->advice, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
-    model->sizes_its_batches = options->batch_rows == 0 && model->backend->device_bytes == 0;
+    model->sizes_its_batches = options->batch_rows == 0 && model->budget.card_count == 0;
 
     TRY(model_identity(model->checkpoint, &model->blueprint, &model->identity, error));
     struct drives_setup drives = {
@@ -119,59 +120,20 @@ sluice_status sluice_open(const char *path, const sluice_options *options, sluic
     return (sluice_status)result;
 }
 
-static void copy_to_card(void *context, void *to, const void *host, size_t bytes)
-{
-    struct backend *backend = context;
-    backend->ops->upload(backend, to, host, bytes);
-}
-
-static status settle_card(void *context, struct error *error)
-{
-    struct backend *backend = context;
-    return backend->ops->wait(backend, error);
-}
-
-static bool pin_for_card(void *context, uint32_t slab, void *base, size_t bytes)
-{
-    struct backend *backend = context;
-    (void)slab;
-    if (backend->ops->pin_host(backend, base, bytes))
-        return true;
-    log_line("The GPU's driver pins no more RAM: copies from the rest of the cache will be slower.");
-    return false;
-}
-
-static void unpin_for_card(void *context, uint32_t slab, void *base)
-{
-    struct backend *backend = context;
-    (void)slab;
-    backend->ops->unpin_host(backend, base);
-}
-
 static status create_pager(sluice_model *model, struct error *error)
 {
-    struct backend *backend = model->backend;
     struct pager_setup setup = {
         .table = &model->weights.pages,
         .storage = &model->storage,
         .ram = &model->budget.ram,
+        .card_count = model->budget.card_count,
+        .trunk_is_on_card = model->budget.trunk_is_on_card,
         .keeping = model->keeping,
         .numa = model->numa,
     };
-    if (backend->device_bytes > 0) {
-        model->device = (struct device_memory){
-            .base = backend->ops->allocate(backend, model->budget.vram.total_bytes),
-            .context = backend,
-            .copy = copy_to_card,
-            .settle = settle_card,
-            .pinner = {pin_for_card, unpin_for_card, backend},
-        };
-        if (!model->device.base)
-            return FAIL(error,
-                        "The GPU no longer has the %s that were planned. Close what else uses it, or lower --vram.",
-                        size_text(model->budget.vram.total_bytes).text);
-        setup.vram = &model->budget.vram;
-        setup.device = &model->device;
+    for (unsigned c = 0; c < setup.card_count; c++) {
+        struct processor *card = &model->processors.all[card_processor(c)];
+        TRY(card_setup_for(card, &model->budget.cards[c].tier, &setup.cards[c], error));
     }
     return pager_create(&setup, &model->pager, error);
 }
@@ -201,13 +163,15 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
         return MISUSE(error, "sluice_load() was called twice. Close the model and open it again.");
     const struct shape *shape = &model->blueprint.shape;
     model->state = MODEL_BROKEN;
-    TRY(workspace_create(shape, &model->budget.work_limits, model->backend, &model->work, error));
+    TRY(workspace_create(shape, &model->budget.work_limits, model->backend, first_card(&model->processors),
+                         &model->work, error));
     TRY(create_pager(model, error));
     TRY(kv_store_create(&model->kv, model->budget.kv_block_bytes, kv_blocks_for(model->budget.context_tokens),
                         model->pager, model->backend, error));
     TRY(local_store_create(&model->kv.locals, model->budget.state_bytes, model->budget.state_count, model->pager,
                            model->backend, error));
     TRY(vectors_load(&model->weights, model->pager, model->backend, error));
+    TRY(outposts_create(&model->processors, &model->weights, model->budget.outpost_limits, error));
     TRY(load_frequencies(model, error));
     TRY(pager_load(model->pager, watcher.progress, watcher.context, error));
     model->pass = (struct pass){
@@ -217,6 +181,7 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
         .storage = &model->storage,
         .census = model->census,
         .frequencies = model->frequencies,
+        .processors = &model->processors,
         .backend = model->backend,
         .pager = model->pager,
         .work = &model->work,
@@ -238,14 +203,11 @@ void sluice_close(sluice_model *model)
     pager_destroy(model->pager);
     census_close(model->census);
     kv_store_free(&model->kv);
-    if (backend && model->device.base)
-        backend->ops->release(backend, model->device.base);
     workspace_free(&model->work, backend);
     drives_close(&model->storage);
     budget_free(&model->budget);
     weights_free(&model->weights, backend);
-    if (backend)
-        backend->ops->destroy(backend);
+    processors_close(&model->processors);
     token_tree_free(model->token_tree);
     free(model->advice.bans.bytes);
     chat_close(model->chat);

@@ -18,7 +18,8 @@ struct sluice_model {
     struct advice advice;
     _Atomic(struct token_tree *) token_tree; /* NULL until a request has a grammar */
     struct weights weights;
-    struct backend *backend;
+    struct processors processors;
+    struct backend *backend; /* their home's */
     struct budget budget;
     struct storage storage;
     struct state_path state_folder;
@@ -31,7 +32,6 @@ struct sluice_model {
     struct census *census;  /* NULL if it is ignored */
 
     /* From sluice_load(). */
-    struct device_memory device;
     struct pager *pager;
     struct workspace work;
     struct kv_store kv;
@@ -55,8 +55,8 @@ static inline struct error *inner_error(sluice_error *error)
 /* sluice_get_stats() without the process's peak, which takes a while to read. */
 sluice_stats model_counts(const sluice_model *model);
 
-/* Picks the back end and plans the memory: the card if the options or the plan favour it, else the CPU. */
+/* Opens the processors, picks their home, and plans the memory. */
 status model_place(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes, struct error *error);
 
-/* Plans the memory of an open model afresh, on the same back end, around all that the process holds by now. */
+/* Plans the memory of an open model afresh, on the same processors, around all that the process holds by now. */
 status model_replan(sluice_model *model, const sluice_options *options, struct error *error);

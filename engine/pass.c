@@ -204,7 +204,8 @@ static status blame_expert(struct pass *pass, struct error *error)
     const struct workspace *work = pass->work;
     uint32_t layer = pass->next_layer - 1, width = pass->shape->width;
     for (uint32_t expert = 0; expert < pass->shape->expert_count; expert++) {
-        for (size_t part = work->host.group_starts[expert]; part < work->host.group_starts[expert + 1]; part++) {
+        struct part_run group = work->host.groups[expert];
+        for (size_t part = group.first_part; part < group.first_part + group.part_count; part++) {
             TRY(pass->backend->ops->download(pass->backend, work->host.residual, work->parts + part * width,
                                              width * sizeof(float), error));
             if (all_finite(work->host.residual, width))

@@ -4,6 +4,7 @@
 
 #include "engine/census.h"
 #include "engine/kv.h"
+#include "engine/processors.h"
 #include "engine/rope.h"
 #include "engine/sluice.h"
 #include "engine/weights.h"
@@ -43,7 +44,8 @@ struct pass {
     const struct weights *weights;
     const struct storage *storage;
     const struct frequencies *frequencies; /* ROPE_COUNT of them */
-    struct backend *backend;
+    const struct processors *processors;
+    struct backend *backend; /* their home's */
     struct pager *pager;
     struct workspace *work;
     struct census *census;

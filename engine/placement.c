@@ -1,106 +1,158 @@
-/* Decides where a model computes. */
+/* Decides where a model computes: which cards it uses, and whether the first takes the trunk or only experts. */
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/model.h"
+#include "engine/rates.h"
 #include "io/host.h"
 #include "io/log.h"
 #include "io/units.h"
 
-static status plan_on_backend(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes,
-                              struct error *error)
+struct card_list {
+    unsigned numbers[CARD_LIMIT], count;
+    bool is_automatic;
+};
+
+static status plan(sluice_model *model, const sluice_options *options, unsigned home, uint64_t peak_before_bytes,
+                   struct error *error)
 {
+    struct processors *processors = &model->processors;
+    processors->home = home;
+    model->backend = processor_backend(processors, home);
+    budget_free(&model->budget);
     malloc_trim(0); /* what parsing has freed is not the program's to keep */
     uint64_t resident_bytes = process_resident_bytes(), peak_bytes = process_peak_resident_bytes();
     struct means means = {
         .available_bytes = host_available_bytes("") + resident_bytes,
         .resident_bytes = resident_bytes,
         .opening_peak_bytes = peak_bytes > peak_before_bytes ? peak_bytes : 0,
-        .backend_host_bytes = model->backend->host_bytes,
-        .card_bytes = model->backend->device_bytes,
+        .trunk_is_on_card = home != ON_CPU,
         .scores_text = model->scores_text,
     };
+    for (unsigned p = 0; p < processors->count; p++) {
+        const struct backend *backend = processor_backend(processors, p);
+        means.backend_host_bytes += backend->host_bytes;
+        processors->all[p].rates.card_is_home = p == home;
+        if (p != ON_CPU)
+            means.cards[means.card_count++] = (struct card_means){backend->device_bytes, backend->driver_bytes};
+    }
     return budget_make(&model->weights, model->kv_type, options, &means, &model->budget, error);
 }
 
-static status place_on_card(sluice_model *model, const sluice_options *options, unsigned card,
-                            uint64_t peak_before_bytes, struct error *error)
+/* Whole models have not been run on a card, so it takes --vram or a card's number to go there. */
+static status read_card_list(const sluice_options *options, struct card_list *list, struct error *error)
 {
-    TRY(cuda_backend_open(card, &model->backend, error));
+    const char *text = options->gpu ? options->gpu : "auto";
+    *list = (struct card_list){.is_automatic = strcmp(text, "auto") == 0};
+    if (list->is_automatic || strcmp(text, "off") == 0) {
+        list->count = list->is_automatic && options->vram_bytes > 0;
+        return OK;
+    }
+    for (const char *at = text;; at++) {
+        at += strspn(at, " ");
+        size_t digit_count = strspn(at, "0123456789");
+        unsigned number = (unsigned)strtoul(at, NULL, 10);
+        at += digit_count + strspn(at + digit_count, " ");
+        if (digit_count == 0 || digit_count > 4 || (*at && *at != ','))
+            return MISUSE(error, "--gpu takes auto, off or cards' numbers, such as 0 or 0,1, but got \"%s\".", text);
+        for (unsigned i = 0; i < list->count; i++)
+            if (list->numbers[i] == number)
+                return MISUSE(error, "--gpu names card %u twice. Name each once.", number);
+        if (list->count == CARD_LIMIT)
+            return MISUSE(error, "sluice takes up to %d cards. Give --gpu fewer.", CARD_LIMIT);
+        list->numbers[list->count++] = number;
+        if (!*at)
+            return OK;
+    }
+}
+
+static status open_card(sluice_model *model, const sluice_options *options, unsigned number, struct error *error)
+{
+    struct processor *processor = &model->processors.all[model->processors.count];
+    TRY(cuda_backend_open(number, &processor->station.backend, error));
+    model->processors.count++;
+    struct backend *card = processor->station.backend;
     for (enum weight_type type = 0; type < TYPE_COUNT; type++)
-        if (model->weights.types >> type & 1 && !backend_has_type(model->backend, type))
+        if (model->weights.types >> type & 1 && !backend_has_type(card, type))
             return FAIL(error, "The GPU has no kernels for this model's %s weights. Give --gpu off.",
                         type_infos[type].name);
-    if (model->kv_type >= model->backend->kv_type_count)
+    uint64_t ram_bytes = options->ram_bytes ? options->ram_bytes : host_available_bytes("");
+    uint64_t vram_bytes = options->vram_bytes ? left_after(options->vram_bytes, card->driver_bytes) : UINT64_MAX;
+    return time_card(model, card, ram_bytes / 8, MIN(vram_bytes, card->device_bytes) / 4, &processor->rates, error);
+}
+
+/* Fails, saying why, if the trunk is better off on the CPU or cannot go to the card. */
+static status give_trunk_to_card(sluice_model *model, const sluice_options *options, bool insists,
+                                 uint64_t peak_before_bytes, struct error *error)
+{
+    const struct processor *card = &model->processors.all[card_processor(0)];
+    if (model->kv_type >= card->station.backend->kv_type_count)
         return FAIL(error, "The GPU has no kernels for --kv %s. Give --kv f16 or --gpu off.",
                     kv_type_infos[model->kv_type].name);
-    return plan_on_backend(model, options, peak_before_bytes, error);
+    if (!insists && card->rates.card.fetch_s > card->rates.cpu.fetch_s)
+        return FAIL(error, "The %s goes through weights at %.0f GB/s, and the CPU at %.0f.",
+                    card->station.backend->name, 1e-9 / card->rates.card.fetch_s, 1e-9 / card->rates.cpu.fetch_s);
+    return plan(model, options, card_processor(0), peak_before_bytes, error);
 }
 
-/* Returns whether the model is on the card. A trunk that crossed the bus for every token would be slower than the CPU.
- */
-static bool try_card(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes)
+static status place_on_cards(sluice_model *model, const sluice_options *options, const struct card_list *list,
+                             uint64_t peak_before_bytes, struct error *error)
 {
+    bool has_experts = model->blueprint.shape.expert_count > 0;
+    for (unsigned c = 0; c < (has_experts ? list->count : 1); c++)
+        TRY(open_card(model, options, list->numbers[c], error));
     struct error why;
-    if (place_on_card(model, options, 0, peak_before_bytes, &why) == OK) {
-        if (model->budget.vram.streamed_bytes == 0)
-            return true;
-        error_set(&why, "The trunk of %s does not fit in %s of VRAM; --gpu 0 uses the card all the same.",
-                  size_text(trunk_bytes(&model->weights)).text, size_text(model->budget.vram_bytes).text);
+    status result = give_trunk_to_card(model, options, !list->is_automatic && !has_experts, peak_before_bytes, &why);
+    if (result == OK)
+        return OK;
+    if (!has_experts) {
+        *error = why;
+        return result;
     }
-    log_line("Computing on the CPU. %s", why.message);
-    budget_free(&model->budget);
-    if (model->backend)
-        model->backend->ops->destroy(model->backend);
-    model->backend = NULL;
-    return false;
+    TRY(plan(model, options, ON_CPU, peak_before_bytes, error));
+    log_line("The GPU takes only experts. %s", why.message);
+    return OK;
 }
 
-/* Whole models have not been run on a card, so it takes --vram or a card's number to go there. */
-static bool card_is_worth_trying(const sluice_options *options)
+static void report_skipped(const sluice_model *model, const sluice_options *options, const struct card_list *list)
 {
-    return options->vram_bytes > 0 && cuda_card_count() > 0;
-}
-
-static void report_skipped(const sluice_model *model, const sluice_options *options)
-{
-    bool on_card = model->backend->device_bytes > 0;
-    if (!on_card && options->vram_bytes)
+    if (options->vram_bytes && list->count == 0)
         log_line("--vram is skipped: no GPU is in use.");
-    if (on_card && options->thread_count)
-        log_line("--threads is skipped: the GPU does the computing (--gpu off changes that).");
-    if (on_card && options->isa && strcmp(options->isa, "auto") != 0)
-        log_line("--isa is skipped: the GPU does the computing (--gpu off changes that).");
+    if (model->budget.card_count == 1 && list->count > 1)
+        log_line("All cards but the first are skipped: they would hold experts, and this model has none.");
     if (options->batch_rows > model->budget.work_limits.row_count)
         log_line("--batch is cut to the context's %u tokens.", model->budget.work_limits.row_count);
     if (model->blueprint.shape.expert_count == 0 && options->cache_limit != SLUICE_CACHE_AUTO)
         log_line("--cache is skipped: this model has no experts.");
+    if (kv_is_coded(model->kv_type))
+        log_line("--kv %s rounds keys and values to %u bits, which changes the output.",
+                 kv_type_infos[model->kv_type].name, kv_type_infos[model->kv_type].bits);
 }
 
 status model_place(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes, struct error *error)
 {
-    const char *gpu = options->gpu ? options->gpu : "auto";
-    bool automatic = strcmp(gpu, "auto") == 0;
-    if (!automatic && strcmp(gpu, "off") != 0) {
-        if (!*gpu || strlen(gpu) > 4 || gpu[strspn(gpu, "0123456789")])
-            return MISUSE(error, "--gpu takes auto, off or one card's number, such as 0, but got \"%s\".", gpu);
-        TRY(place_on_card(model, options, (unsigned)strtoul(gpu, NULL, 10), peak_before_bytes, error));
-    } else if (!automatic || !card_is_worth_trying(options) || !try_card(model, options, peak_before_bytes)) {
-        unsigned thread_count = options->thread_count ? options->thread_count : host_core_count("");
-        TRY(cpu_backend_open(options->isa, thread_count, model->numa, &model->backend, error));
-        TRY(plan_on_backend(model, options, peak_before_bytes, error));
+    struct card_list list;
+    TRY(read_card_list(options, &list, error));
+    unsigned thread_count = options->thread_count ? options->thread_count : host_core_count("");
+    TRY(cpu_backend_open(options->isa, thread_count, model->numa, &model->processors.all[ON_CPU].station.backend,
+                         error));
+    model->processors.count = 1;
+
+    status result = list.count > 0 ? place_on_cards(model, options, &list, peak_before_bytes, error) : OK;
+    if (result != OK && !list.is_automatic)
+        return result;
+    if (result != OK) {
+        log_line("--vram is skipped, and the CPU does the work. %s", error->message);
+        processors_close_cards(&model->processors);
     }
-    report_skipped(model, options);
-    if (kv_is_coded(model->kv_type))
-        log_line("--kv %s rounds keys and values to %u bits, which changes the output.",
-                 kv_type_infos[model->kv_type].name, kv_type_infos[model->kv_type].bits);
+    if (model->processors.count == 1)
+        TRY(plan(model, options, ON_CPU, peak_before_bytes, error));
+    report_skipped(model, options, &list);
     return OK;
 }
 
 status model_replan(sluice_model *model, const sluice_options *options, struct error *error)
 {
     assert(model->state == MODEL_OPEN);
-    budget_free(&model->budget);
-    return plan_on_backend(model, options, UINT64_MAX, error);
+    return plan(model, options, model->processors.home, UINT64_MAX, error);
 }

@@ -1,9 +1,17 @@
 #include "engine/rates.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "io/clock.h"
 
-status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_count, double *bytes_per_s,
-                     struct error *error)
+#define FETCHED_BYTES (128 * MIB) /* more than most processors' caches hold */
+#define SENT_BYTES (8 * MIB)
+
+enum { BATCH_TOKENS = 32, ROUND_COUNT = 4 };
+
+status time_products(const sluice_model *model, struct backend *backend, uint64_t bytes, uint32_t token_count,
+                     double *bytes_per_s, struct error *error)
 {
     static const uint8_t zeros[64 * KIB];
     const struct shape *shape = &model->blueprint.shape;
@@ -18,7 +26,6 @@ status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_c
     size_t weight_bytes = align_up(stored_bytes(like, row_count), sizeof zeros);
     size_t input_bytes = align_up(token_count * input_row_bytes(FORM_F32, like->width), sizeof zeros);
 
-    struct backend *backend = model->backend;
     size_t output_bytes = (size_t)token_count * row_count * sizeof(float);
     uint8_t *memory = backend->ops->allocate(backend, weight_bytes + 2 * input_bytes + output_bytes);
     if (!memory)
@@ -39,8 +46,8 @@ status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_c
 
     status result = backend->ops->wait(backend, error);
     *bytes_per_s = 0;
-    for (uint64_t first_ns = clock_ns(), round = 0; result == OK && round < 4 && seconds_since(first_ns) < 0.2;
-         round++) {
+    for (uint64_t first_ns = clock_ns(), round = 0;
+         result == OK && round < ROUND_COUNT && seconds_since(first_ns) < 0.2; round++) {
         uint64_t start_ns = clock_ns();
         backend->ops->multiply(backend, &product, 1);
         result = backend->ops->wait(backend, error);
@@ -48,6 +55,56 @@ status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_c
         *bytes_per_s = MAX(*bytes_per_s, rate);
     }
     backend->ops->release(backend, memory);
+    return result;
+}
+
+static status time_processor(const sluice_model *model, struct backend *backend, uint64_t room_bytes,
+                             struct processor_speed *speed, struct error *error)
+{
+    uint64_t bytes = MIN(FETCHED_BYTES, room_bytes);
+    double one_bytes_per_s, many_bytes_per_s;
+    TRY(time_products(model, backend, bytes, 1, &one_bytes_per_s, error));
+    TRY(time_products(model, backend, bytes / 8, BATCH_TOKENS, &many_bytes_per_s, error));
+    *speed = (struct processor_speed){1 / one_bytes_per_s, 1 / many_bytes_per_s};
+    return OK;
+}
+
+static status time_copies(struct backend *card, uint8_t *memory, uint8_t *host, size_t bytes, size_t row_bytes,
+                          struct split_rates *rates, struct error *error)
+{
+    rates->bus_s = rates->handover_s = INFINITY;
+    for (int round = 0; round < ROUND_COUNT; round++) {
+        bool is_reached;
+        uint64_t start_ns = clock_ns();
+        card->ops->send(card, memory, host, bytes);
+        card->ops->mark(card);
+        TRY(card->ops->reach_mark(card, true, &is_reached, error));
+        rates->bus_s = fmin(rates->bus_s, seconds_since(start_ns) / (double)bytes);
+
+        start_ns = clock_ns();
+        card->ops->upload(card, memory, host, row_bytes);
+        TRY(card->ops->download(card, host + row_bytes, memory, row_bytes, error));
+        rates->handover_s = fmin(rates->handover_s, seconds_since(start_ns));
+    }
+    rates->carry_s = rates->bus_s * (double)row_bytes;
+    return OK;
+}
+
+status time_card(const sluice_model *model, struct backend *card, uint64_t ram_bytes, uint64_t vram_bytes,
+                 struct split_rates *rates, struct error *error)
+{
+    TRY(time_processor(model, processor_backend(&model->processors, ON_CPU), ram_bytes, &rates->cpu, error));
+    TRY(time_processor(model, card, vram_bytes, &rates->card, error));
+
+    size_t row_bytes = model->blueprint.shape.width * sizeof(float);
+    size_t bytes = MAX(MIN(SENT_BYTES, MIN(ram_bytes, vram_bytes)), 2 * row_bytes);
+    struct pinned host;
+    uint8_t *memory = card->ops->allocate(card, bytes);
+    status result = pinned_take(&host, card, bytes) && memory
+                        ? time_copies(card, memory, memset(host.memory, 0, bytes), bytes, row_bytes, rates, error)
+                        : FAIL_NO_MEMORY(error);
+    pinned_free(&host);
+    card->ops->release(card, memory);
     return result;
 }
 

@@ -5,8 +5,12 @@
 
 /* Times products of `token_count` tokens with about `bytes` of zeroed weights of the FFN's type, in memory of their
  * own. The rate counts each byte once for every token. */
-status time_products(const sluice_model *model, uint64_t bytes, uint32_t token_count, double *bytes_per_s,
-                     struct error *error);
+status time_products(const sluice_model *model, struct backend *backend, uint64_t bytes, uint32_t token_count,
+                     double *bytes_per_s, struct error *error);
+
+/* Times the CPU, a card and the bus between them, on at most about those many bytes of each one's memory. */
+status time_card(const sluice_model *model, struct backend *card, uint64_t ram_bytes, uint64_t vram_bytes,
+                 struct split_rates *rates, struct error *error);
 
 /* In bytes a second, and 0 if it is not known. Drives add up if they hold copies; without any, each reads its own
  * shards while the others wait. */

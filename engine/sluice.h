@@ -63,7 +63,7 @@ typedef struct sluice_options {
     uint64_t cache_bytes;
     double cache_share; /* of the routed experts' bytes, 0 to 1 */
     uint32_t context_tokens, batch_rows, thread_count;
-    const char *gpu;      /* "auto", "off" or a card's number */
+    const char *gpu;      /* "auto", "off" or cards' numbers, such as "0,1" */
     const char *io;       /* "auto", "uring" or "threads" */
     const char *isa;      /* "auto", "avx512", "avxvnni", "avx2", "neon" or "ref" */
     const char *kv;       /* "f16", or the lossy "q8" or "q4" */

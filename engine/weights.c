@@ -130,6 +130,8 @@ static uint32_t place(struct weights *weights, uint64_t *longest_loose_bytes)
                 info.use == USE_HEADS ? matrix->row_count / weights->blueprint->shape.head_count : PAGE_ROW_UNIT;
             weights->placements[i].dense = cut(matrix, gate, row_unit, page_count);
             page_count += weights->placements[i].dense.page_count;
+            weights->longest_side =
+                MAX(weights->longest_side, MAX(matrix->width, role == ROLE_OUTPUT ? 0 : matrix->row_count));
             note_product(weights, matrix);
             note_product(weights, gate ? gate : matrix);
         }
@@ -146,6 +148,7 @@ static void fill_dense_pages(const struct dense *dense, struct page *pages)
             add_rows(page, dense->gate, first_row, rows);
         add_rows(page, dense->matrix, first_row, rows);
         page->early_count = page->extent_count;
+        page->continues_matrix = p > 0;
     }
 }
 

@@ -18,11 +18,12 @@ struct weights {
     const struct blueprint *blueprint;
     struct page_table pages;
     struct placement *placements;
-    unsigned forms;       /* bit f is set if any product takes input form f */
-    uint32_t types;       /* the same for its weights' type */
-    size_t vector_floats; /* the factors come first */
-    float *vectors;       /* once vectors_load() has run */
-    float *host_vectors;  /* the same memory, unless the back end has its own */
+    unsigned forms;        /* bit f is set if any product takes input form f */
+    uint32_t types;        /* the same for its weights' type */
+    uint32_t longest_side; /* of a dense matrix, but for the vocabulary */
+    size_t vector_floats;  /* the factors come first */
+    float *vectors;        /* once vectors_load() has run */
+    float *host_vectors;   /* the same memory, unless the back end has its own */
 };
 
 /* Reads nothing. The blueprint outlives the weights. */

@@ -1,39 +1,6 @@
 #include "engine/workspace.h"
 
-#include <stdlib.h>
-
-/* Hands out consecutive buffers; without a base it only counts. */
-struct carver {
-    uint8_t *base;
-    uint64_t used_bytes;
-};
-
-static void *carve_bytes(struct carver *carver, uint64_t bytes)
-{
-    uint64_t offset = carver->used_bytes;
-    carver->used_bytes += align_up(bytes, 256);
-    return carver->base ? carver->base + offset : NULL;
-}
-
-#define CARVE(carver, pointer, count) \
-    ((pointer) = carve_bytes(carver, (uint64_t)(count) * sizeof(__typeof__(*(pointer)))))
-
-/* With room for `other_count` rows of `other_width` instead. */
-static struct input carve_either(struct carver *carver, uint64_t row_count, uint32_t width, uint64_t other_count,
-                                 uint32_t other_width, unsigned forms)
-{
-    struct input input = {.row_count = (uint32_t)row_count, .width = width};
-    for (enum input_form form = 0; form < FORM_COUNT; form++)
-        if (form == FORM_F32 || forms & 1u << form)
-            input.rows[form] = carve_bytes(carver, MAX(row_count * input_row_bytes(form, width),
-                                                       other_count * input_row_bytes(form, other_width)));
-    return input;
-}
-
-static struct input carve_input(struct carver *carver, uint64_t row_count, uint32_t width, unsigned forms)
-{
-    return carve_either(carver, row_count, width, 0, 0, forms);
-}
+#include "engine/carver.h"
 
 /* What a mixer needs of each buffer, for one row. */
 struct mixer_widths {
@@ -106,7 +73,7 @@ static void lay_out_ffns(const struct shape *shape, const struct workspace_limit
     CARVE(host, work->host.ratings, shape->expert_count);
     CARVE(host, work->host.choices, choices);
     CARVE(host, work->host.guesses, choices);
-    CARVE(host, work->host.group_starts, shape->expert_count + 1);
+    CARVE(host, work->host.groups, shape->expert_count);
     CARVE(host, work->host.picks, choices);
     CARVE(host, work->host.shares, choices + shared_rows);
 }
@@ -134,17 +101,18 @@ struct workspace_size workspace_size(const struct shape *shape, const struct wor
 }
 
 status workspace_create(const struct shape *shape, const struct workspace_limits *limits, struct backend *backend,
-                        struct workspace *work, struct error *error)
+                        struct backend *card, struct workspace *work, struct error *error)
 {
     struct workspace_size size = workspace_size(shape, limits);
-    *work = (struct workspace){
-        .backend_memory = backend->ops->allocate(backend, size.backend_bytes),
-        .host_memory = malloc(size.host_bytes),
-    };
-    if (!work->backend_memory || !work->host_memory)
+    bool is_all_pinned = card && card != backend;
+    *work = (struct workspace){.backend_memory =
+                                   is_all_pinned ? NULL : backend->ops->allocate(backend, size.backend_bytes)};
+    if (!pinned_take(&work->host_memory, card, size.host_bytes + (is_all_pinned ? size.backend_bytes : 0)) ||
+        !(work->backend_memory || is_all_pinned))
         return FAIL(error, "There is no memory for a batch of %u rows. Close other programs, or lower --batch.",
                     limits->row_count);
-    lay_out(shape, limits, &(struct carver){work->backend_memory, 0}, &(struct carver){work->host_memory, 0}, work);
+    struct carver host = {work->host_memory.memory, 0};
+    lay_out(shape, limits, is_all_pinned ? &host : &(struct carver){work->backend_memory, 0}, &host, work);
     return OK;
 }
 
@@ -160,7 +128,7 @@ void workspace_free(struct workspace *work, struct backend *backend)
 {
     if (work->backend_memory)
         backend->ops->release(backend, work->backend_memory);
-    free(work->host_memory);
+    pinned_free(&work->host_memory);
     *work = (struct workspace){0};
 }
 

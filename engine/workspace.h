@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/pages.h"
+#include "engine/pinned.h"
 #include "engine/rope.h"
 
 struct workspace_limits {
@@ -18,6 +19,11 @@ struct stretch {
     uint32_t position;   /* of the first row */
     const uint8_t *from; /* NULL at position 0 */
     uint8_t *to;         /* may be `from` */
+};
+
+/* One expert's rows of `hidden` and `parts`. */
+struct part_run {
+    uint32_t first_part, part_count;
 };
 
 struct workspace {
@@ -56,12 +62,13 @@ struct workspace {
         float *router_logits;
         float *ratings; /* for each expert */
         uint32_t *choices, *guesses;
-        uint32_t *group_starts; /* for each expert and one more */
+        struct part_run *groups; /* for each expert */
         uint32_t *picks;
         struct share *shares;
     } host;
 
-    void *backend_memory, *host_memory;
+    void *backend_memory;
+    struct pinned host_memory;
 };
 
 struct workspace_size {
@@ -70,8 +77,9 @@ struct workspace_size {
 
 struct workspace_size workspace_size(const struct shape *shape, const struct workspace_limits *limits);
 
+/* What lies in host memory is pinned for `card`, unless that is NULL. */
 status workspace_create(const struct shape *shape, const struct workspace_limits *limits, struct backend *backend,
-                        struct workspace *work, struct error *error);
+                        struct backend *card, struct workspace *work, struct error *error);
 /* The same in the caller's memory, aligned to 256 bytes, for a back end that computes in the host's. It is not freed.
  */
 void workspace_place(const struct shape *shape, const struct workspace_limits *limits, uint8_t *memory,

@@ -26,6 +26,13 @@ static inline size_t input_row_bytes(enum input_form form, uint32_t width)
     return form == FORM_F32 ? width * sizeof(float) : (size_t)align_up(width + width / 2, 64);
 }
 
+/* Picks one of several matrices that are alike, by a number that the host need not know. Number i lies offsets[i] bytes
+ * after the one that a product describes, as do its gate and their scales; its biases lie i times its rows later. */
+struct selection {
+    const uint32_t *number; /* NULL for the one described */
+    const int64_t *offsets;
+};
+
 /* For t below `token_count`: output[t][r] = weights[r] · x + bias[r], where x is row picks[t] of the input, or row t if
  * `picks` is NULL. With a gate of the same shape (gate.data is not NULL), that is the `up` of activated(), and
  * gate[r] · x + gate_bias[r] is its `gate`. */
@@ -38,6 +45,7 @@ struct product {
     size_t output_stride;          /* in floats, from one token to the next */
     const float *bias, *gate_bias; /* either may be NULL */
     enum activation activation;
+    struct selection selection;
 };
 
 /* Copies `row_count` runs of `width` floats, which do not overlap. Strides count floats. */
@@ -125,6 +133,8 @@ struct mixture {
     uint32_t row_count, share_count, width;
 };
 
+enum { SEND_MARK_LIMIT = 1024 };
+
 struct backend;
 
 struct backend_ops {
@@ -137,6 +147,8 @@ struct backend_ops {
     void (*upload)(struct backend *backend, void *to, const void *host, size_t bytes);
     /* The ranges do not overlap. */
     void (*copy)(struct backend *backend, void *to, const void *from, size_t bytes);
+    /* `host` has the bytes after the next download() or wait(). */
+    void (*queue_download)(struct backend *backend, void *host, const void *from, size_t bytes);
     status (*download)(struct backend *backend, void *host, const void *from, size_t bytes, struct error *error);
     status (*wait)(struct backend *backend, struct error *error);
     /* Makes uploads from a range of host memory fast, if limits allow. Any thread may call these two; no upload may
@@ -144,15 +156,23 @@ struct backend_ops {
     bool (*pin_host)(struct backend *backend, void *host, size_t bytes);
     void (*unpin_host)(struct backend *backend, void *host);
 
+    /* The way of weights to a card, NULL likewise. A copy starts after the operations queued so far, and runs beside
+     * later ones; `host` must stay as it is until the next mark is reached. Up to SEND_MARK_LIMIT marks may be set. The
+     * last function says whether the copies before the oldest are done, and if so removes it: operations that are
+     * queued then see them. After it has failed, no copy is under way and no mark is left. */
+    void (*send)(struct backend *backend, void *to, const void *host, size_t bytes);
+    void (*mark)(struct backend *backend);
+    status (*reach_mark)(struct backend *backend, bool wait, bool *is_reached, struct error *error);
+
     /* RMS-normalises each of `row_count` vectors and multiplies by any `weights`. `output` may be `input`. */
     void (*norm)(struct backend *backend, float *output, const float *input, const float *weights, uint32_t row_count,
                  uint32_t width, float epsilon);
     void (*quantize)(struct backend *backend, const struct input *inputs, size_t count);
     /* The products are independent of each other; there may be any number of them. */
     void (*multiply)(struct backend *backend, const struct product *products, size_t count);
-    /* The same by the transposed weights, with neither gate nor bias: output[t][c] = Σ x[r] · weights[r][c], where x is
-     * F32 and each weight is widened to it, chained by fma in ascending r, from 0. The width is a multiple of 16, up to
-     * HEAD_SIZE_LIMIT, and so is the number of rows. */
+    /* The same by the transposed weights, with no gate, bias or selection: output[t][c] = Σ x[r] · weights[r][c], where
+     * x is F32 and each weight is widened to it, chained by fma in ascending r, from 0. The width is a multiple of 16,
+     * up to HEAD_SIZE_LIMIT, and so is the number of rows. */
     void (*multiply_transposed)(struct backend *backend, const struct product *products, size_t count);
     void (*copy_rows)(struct backend *backend, const struct row_copy *copy);
     void (*rotate)(struct backend *backend, const struct rotation *rotation);
@@ -177,6 +197,7 @@ struct backend {
     unsigned kv_type_count; /* it attends over the KV types below this */
     uint64_t host_bytes;    /* the most host memory that it may yet touch for itself */
     uint64_t device_bytes;  /* free memory of its own when it opened; 0 if it computes in host memory */
+    uint64_t driver_bytes;  /* the most of that card's memory that the process holds besides what it allocates */
 };
 
 static inline bool backend_has_type(const struct backend *backend, enum weight_type type)

@@ -107,8 +107,19 @@ static uint64_t guest_bytes(const struct page_sizes *sizes, const struct tier_li
     return bytes;
 }
 
-struct tier_needs tier_needs(const struct page_sizes *sizes, const struct tier_limits *limits)
+static struct page_sizes our_part(const struct page_sizes *model, const struct tier_limits *limits)
 {
+    struct page_sizes sizes = *model;
+    sizes.expert_bytes += limits->layers_before;
+    sizes.layer_count -= limits->layers_before + limits->layers_after;
+    sizes.dense_count = limits->has_no_trunk ? 0 : sizes.dense_count;
+    sizes.loose_bytes = limits->is_card ? 0 : sizes.loose_bytes;
+    return sizes;
+}
+
+struct tier_needs tier_needs(const struct page_sizes *model, const struct tier_limits *limits)
+{
+    const struct page_sizes part = our_part(model, limits), *sizes = &part;
     struct pool_plan staging[STAGING_COUNT];
     uint64_t context = context_bytes(sizes, limits), cache = cache_bytes_for_share(sizes, limits->cache_share);
     uint64_t settled =
@@ -136,6 +147,25 @@ static void pin_trunk(const struct page_sizes *sizes, const struct tier_limits *
     }
 }
 
+/* The CPU computes on what a card lacks, at the price of a handover for each matrix. So a card takes whole matrices,
+ * the smallest first, and then the first pages of one more. */
+static void pin_smallest(const struct page_sizes *sizes, uint64_t room_bytes, struct tier_plan *plan)
+{
+    bool is_full = false;
+    for (uint64_t size = 0, next; size < UINT64_MAX; size = next) {
+        next = UINT64_MAX;
+        for (uint32_t page = 0; page < sizes->dense_count; page++) {
+            if (sizes->matrix_bytes[page] > size)
+                next = lesser(next, sizes->matrix_bytes[page]);
+            if (sizes->matrix_bytes[page] != size)
+                continue;
+            is_full |= plan->pinned_bytes + sizes->dense_bytes[page] > room_bytes;
+            plan->pinned[page] = !is_full;
+            *(is_full ? &plan->streamed_bytes : &plan->pinned_bytes) += sizes->dense_bytes[page];
+        }
+    }
+}
+
 static void size_caches(const struct page_sizes *sizes, double share, uint64_t room_bytes, struct tier_plan *plan)
 {
     if (cache_bytes_for_share(sizes, share) > room_bytes)
@@ -155,22 +185,27 @@ static void size_caches(const struct page_sizes *sizes, double share, uint64_t r
 static void deepen_streaming(uint64_t lacking_bytes, uint64_t room_bytes, struct tier_plan *plan)
 {
     struct pool_plan *dense = &plan->staging[STAGING_DENSE];
-    uint64_t count = lesser(lesser(lacking_bytes / STREAMING_DIVISOR, room_bytes) / dense->slot_bytes, STREAMING_SLOTS);
+    uint64_t count =
+        lesser(lesser(lacking_bytes / STREAMING_DIVISOR, room_bytes) / (dense->slot_bytes + 1), STREAMING_SLOTS);
     dense->slot_count += (uint32_t)count;
     plan->staging_bytes += count * dense->slot_bytes;
 }
 
-bool tier_plan_make(const struct page_sizes *sizes, const struct tier_limits *limits, struct tier_plan *plan)
+bool tier_plan_make(const struct page_sizes *model, const struct tier_limits *limits, struct tier_plan *plan)
 {
+    const struct page_sizes part = our_part(model, limits), *sizes = &part;
     *plan = (struct tier_plan){
-        .pinned = calloc(sizes->dense_count + 1, sizeof *plan->pinned),
+        .is_card = limits->is_card,
+        .first_layer = limits->layers_before,
+        .layer_count = sizes->layer_count,
+        .pinned = calloc(model->dense_count + 1, sizeof *plan->pinned),
         .caches = calloc(sizes->layer_count + 1, sizeof *plan->caches),
     };
     if (!plan->pinned || !plan->caches) {
         tier_plan_free(plan);
         return false;
     }
-    struct tier_needs needs = tier_needs(sizes, limits);
+    struct tier_needs needs = tier_needs(model, limits);
     assert(limits->bytes >= needs.least_bytes);
     uint64_t extra_bytes = limits->bytes >= needs.trunk_bytes ? UINT64_MAX : (limits->bytes - needs.least_bytes) / 2;
     plan->staging_bytes = plan_staging(sizes, extra_bytes, plan->staging);
@@ -182,7 +217,10 @@ bool tier_plan_make(const struct page_sizes *sizes, const struct tier_limits *li
     }
 
     uint64_t room_bytes = limits->bytes - plan->staging_bytes;
-    pin_trunk(sizes, limits, room_bytes - context_bytes(sizes, limits), plan);
+    if (limits->is_card)
+        pin_smallest(sizes, room_bytes - context_bytes(sizes, limits), plan);
+    else
+        pin_trunk(sizes, limits, room_bytes - context_bytes(sizes, limits), plan);
     room_bytes -= plan->pinned_bytes;
     size_caches(sizes, limits->cache_share, room_bytes, plan);
     plan->spare_bytes = lesser(room_bytes - plan->cache_bytes, tier_context_bytes(limits));

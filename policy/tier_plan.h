@@ -8,7 +8,8 @@
 
 /* A model's pages, by the size of slot that each needs. */
 struct page_sizes {
-    const uint64_t *dense_bytes; /* in the order in which a token uses them */
+    const uint64_t *dense_bytes;  /* in the order in which a token uses them */
+    const uint64_t *matrix_bytes; /* of the whole matrix that each of those is a part of */
     uint32_t dense_count;
     const uint64_t *expert_bytes; /* for each layer that has experts */
     uint32_t layer_count, expert_count, top_k;
@@ -24,6 +25,10 @@ struct tier_limits {
     uint32_t state_count;
     bool has_guests;          /* experts are read into it on a guess */
     const bool *pinned_above; /* the dense pages that a faster tier holds; NULL if there is none */
+
+    /* A card serves the experts of some layers alone, and only the first card has the trunk. */
+    bool is_card, has_no_trunk;
+    uint32_t layers_before, layers_after;
 };
 
 /* A run of equal slots. */
@@ -41,14 +46,16 @@ struct cache_plan {
 enum staging { STAGING_DENSE, STAGING_EXPERT, STAGING_LOOSE, STAGING_COUNT };
 
 struct tier_plan {
-    bool *pinned; /* for each dense page */
+    bool is_card;
+    uint32_t first_layer, layer_count; /* whose experts it serves */
+    bool *pinned;                      /* for each dense page */
     uint64_t pinned_bytes, streamed_bytes;
     struct pool_plan staging[STAGING_COUNT];
     struct cache_plan *caches;
     uint32_t cache_count;
     uint32_t guest_count; /* further slots in each cache, which count as staging */
     uint64_t staging_bytes, cache_bytes;
-    double cache_share;
+    double cache_share;   /* of those layers' experts */
     uint64_t spare_bytes; /* for the context, before it takes from the cache */
     uint64_t total_bytes;
 };
@@ -68,8 +75,8 @@ static inline uint64_t tier_context_bytes(const struct tier_limits *limits)
     return limits->kv_block_count * limits->kv_block_bytes + limits->state_count * limits->state_bytes;
 }
 
-struct tier_needs tier_needs(const struct page_sizes *sizes, const struct tier_limits *limits);
+struct tier_needs tier_needs(const struct page_sizes *model, const struct tier_limits *limits);
 
 /* The limits' `bytes` are at least `least_bytes`. Returns false if memory for the plan itself is short. */
-bool tier_plan_make(const struct page_sizes *sizes, const struct tier_limits *limits, struct tier_plan *plan);
+bool tier_plan_make(const struct page_sizes *model, const struct tier_limits *limits, struct tier_plan *plan);
 void tier_plan_free(struct tier_plan *plan);

@@ -91,7 +91,7 @@ static void print_text(const struct bench *bench)
     const sluice_model *model = bench->trial.model;
     const struct decoding *decode = bench->decode;
     double tok_s = decoding_tok_s(decode);
-    printf("Setup     %s; %s reads; %s cache of %.1f%% of the experts; %s\n", model->backend->name,
+    printf("Setup     %s; %s reads; %s cache of %.1f%% of the experts; %s\n", processors_name(&model->processors).text,
            model->storage.mounts[0].drive->name, model->keeping.policy, 100 * model->budget.ram.cache_share,
            workload_name(&bench->trial.workload));
     printf("Load      %.2f s; peak memory %s\n", bench->trial.load_s,
@@ -143,7 +143,7 @@ static json_t *describe(const struct bench *bench)
         "cache_share", model->budget.ram.cache_share,
         "policy", model->keeping.policy,
         "kv", kv_type_infos[model->kv_type].name,
-        "backend", model->backend->name,
+        "backend", processors_name(&model->processors).text,
         "io", model->storage.mounts[0].drive->name);
     /* clang-format on */
 }

@@ -238,7 +238,7 @@ const struct flag flag_table[] = {
 
     {"ram", SIZE(ram_bytes), LOADERS, "The most memory that the whole process may take", .example = "16G",
      .unset = "what is available, less a margin"},
-    {"vram", SIZE(vram_bytes), LOADERS, "The most GPU memory that it may take", .example = "8G",
+    {"vram", SIZE(vram_bytes), LOADERS, "The most memory that it may take on each GPU", .example = "8G",
      .unset = "what is free, less a margin"},
     {"cache", AMOUNT(cache), LOADERS, "Memory for routed experts, as a size or a share of their bytes",
      .example = "10%", .unset = "what --ram leaves"},
@@ -257,7 +257,8 @@ const struct flag flag_table[] = {
      "How keys and values are kept; q8 and q4 save memory and change the output", .initial = "f16"},
     {"threads", INTEGER(threads), LOADERS, "Threads that compute", .letter = 't', RANGE(1, 1024), .example = "8",
      .unset = "one for each usable core"},
-    {"gpu", CHOICE(gpu, "auto|off|N"), LOADERS, "The card to use; auto takes one only with --vram", .initial = "auto"},
+    {"gpu", CHOICE(gpu, "auto|off|LIST"), LOADERS,
+     "The cards to use, such as 0 or 0,1; auto takes one only with --vram", .initial = "auto"},
     {"numa", CHOICE(numa, "auto|off|N"), LOADERS, "Spread memory and threads over all nodes, or keep to node N",
      .initial = "auto"},
     {"io", CHOICE(io, "auto|uring|threads"), LOADERS | DRIVES, "How weights are read", .initial = "auto"},

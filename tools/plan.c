@@ -20,7 +20,8 @@ static const struct limit {
   by_trunk = {"trunk", "The trunk does not fit, and reading it for every token limits the speed: raise --ram."};
 
 struct forecast {
-    double compute_bytes_per_s, hit_rate;
+    double trunk_s, experts_s; /* a token's computing */
+    double hit_rate;
     double read_bytes; /* for each token */
     struct speed {
         double drive_bytes_per_s, tok_s;
@@ -41,8 +42,7 @@ static struct speed speed_with(const sluice_model *model, const struct forecast 
 {
     double streamed_bytes = (double)model->budget.ram.streamed_bytes;
     double missed_bytes = forecast->read_bytes - streamed_bytes;
-    double trunk_s = (double)trunk_bytes(&model->weights) / forecast->compute_bytes_per_s;
-    double experts_s = used_expert_bytes(model) / forecast->compute_bytes_per_s;
+    double trunk_s = forecast->trunk_s, experts_s = forecast->experts_s;
     double token_s = overlapped_seconds(trunk_s, streamed_bytes, drive_bytes_per_s) +
                      overlapped_seconds(experts_s, missed_bytes, drive_bytes_per_s);
     const struct limit *by_reading = streamed_bytes > missed_bytes ? &by_trunk : &by_drive;
@@ -50,15 +50,37 @@ static struct speed speed_with(const sluice_model *model, const struct forecast 
     return (struct speed){drive_bytes_per_s, 1 / token_s, reads_longer ? by_reading : &by_compute};
 }
 
-static status predict(const sluice_model *model, struct forecast *forecast, struct error *error)
+static double hit_rate_with(const sluice_model *model, double share)
 {
     const struct shape *shape = &model->blueprint.shape;
+    return predict_hit_rate(model->keeping.policy, share, shape->expert_count, shape->top_k);
+}
+
+/* The CPU computes on what the cards lack. It does so beside their experts, but after their part of the trunk. */
+static status predict_computing(const sluice_model *model, struct forecast *forecast, struct error *error)
+{
     const struct budget *budget = &model->budget;
-    const struct tier_plan *top = model->backend->device_bytes ? &budget->vram : &budget->ram;
-    uint64_t weight_bytes = MIN(256 * MIB, top->total_bytes / 2); /* more than most processors' caches hold */
-    TRY(time_products(model, weight_bytes, 1, &forecast->compute_bytes_per_s, error));
-    forecast->hit_rate = predict_hit_rate(model->keeping.policy, MAX(budget->ram.cache_share, budget->vram.cache_share),
-                                          shape->expert_count, shape->top_k);
+    struct split_rates rates = model->processors.all[card_processor(0)].rates;
+    if (budget->card_count == 0) {
+        uint64_t weight_bytes = MIN(256 * MIB, budget->ram.total_bytes / 2); /* more than most processors' caches */
+        double bytes_per_s;
+        TRY(time_products(model, model->backend, weight_bytes, 1, &bytes_per_s, error));
+        rates.cpu.fetch_s = 1 / bytes_per_s;
+    }
+    double all_bytes = (double)trunk_bytes(&model->weights);
+    double card_bytes = MIN(all_bytes, (double)budget->cards->tier.pinned_bytes);
+    double card_share = hit_rate_with(model, budget->vram_share);
+    forecast->trunk_s = card_bytes * rates.card.fetch_s + (all_bytes - card_bytes) * rates.cpu.fetch_s;
+    forecast->experts_s =
+        used_expert_bytes(model) * MAX(card_share * rates.card.fetch_s, (1 - card_share) * rates.cpu.fetch_s);
+    return OK;
+}
+
+static status predict(const sluice_model *model, struct forecast *forecast, struct error *error)
+{
+    const struct budget *budget = &model->budget;
+    TRY(predict_computing(model, forecast, error));
+    forecast->hit_rate = hit_rate_with(model, budget_cached_share(budget));
     forecast->read_bytes = used_expert_bytes(model) * (1 - forecast->hit_rate) + (double)budget->ram.streamed_bytes;
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
         forecast->typical[d] = speed_with(model, forecast, drive_rates[d]);
@@ -80,27 +102,20 @@ static uint64_t context_bytes(const sluice_model *model)
     return kv_blocks_for(model->budget.context_tokens) * model->budget.kv_block_bytes;
 }
 
-/* What a tier's memory holds besides the tier. */
-static uint64_t program_bytes(const sluice_model *model, const struct tier_plan *tier)
+static void print_tier(const sluice_model *model, const char *name, uint64_t limit_bytes, uint64_t fixed_bytes,
+                       const struct tier_plan *tier)
 {
-    const struct budget *budget = &model->budget;
-    bool computes_here = (tier == &budget->vram) == (model->backend->device_bytes > 0);
-    return (computes_here ? budget->work_size.backend_bytes : 0) +
-           (tier == &budget->ram ? budget->program_bytes + budget->work_size.host_bytes : 0);
-}
-
-static void print_tier(const sluice_model *model, const char *name, uint64_t limit_bytes, const struct tier_plan *tier)
-{
-    printf("\n%-9s %s at most, of %s allowed\n", name, size_text(program_bytes(model, tier) + tier->total_bytes).text,
+    printf("\n%-9s %s at most, of %s allowed\n", name, size_text(fixed_bytes + tier->total_bytes).text,
            size_text(limit_bytes).text);
-    printf("  %10s  program and buffers\n", size_text(program_bytes(model, tier)).text);
+    printf("  %10s  %s and buffers\n", size_text(fixed_bytes).text, tier->is_card ? "driver" : "program");
     printf("  %10s  staging slots\n", size_text(tier->staging_bytes).text);
     printf("  %10s  trunk", size_text(tier->pinned_bytes).text);
     if (tier->streamed_bytes)
-        printf("; another %s is fetched for every token", size_text(tier->streamed_bytes).text);
+        printf("; another %s is %s", size_text(tier->streamed_bytes).text,
+               tier->is_card ? "left to the CPU and the bus" : "fetched for every token");
     if (model->blueprint.shape.expert_count)
         printf("\n  %10s  expert cache, %.1f%% of the experts", size_text(tier->cache_bytes).text,
-               100 * tier->cache_share);
+               100 * tier->cache_share * tier->layer_count / model->budget.ram.layer_count);
     if (tier->spare_bytes)
         printf("\n  %10s  for the context, untouched until it is used", size_text(tier->spare_bytes).text);
     putchar('\n');
@@ -158,13 +173,14 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
     printf("\nFiles     %s in %zu file%s, none absent or short: trunk %s, experts %s\n",
            size_text(file_bytes(model)).text, file_count, file_count == 1 ? "" : "s",
            size_text(trunk_bytes(&model->weights)).text, size_text(expert_bytes(&model->weights)).text);
-    printf("Compute   %s; batches of up to %u tokens\n", model->backend->name, budget->work_limits.row_count);
+    printf("Compute   %s; batches of up to %u tokens\n", processors_name(&model->processors).text,
+           budget->work_limits.row_count);
     printf("Reads     %s, %s\n", model->storage.mounts[0].drive->name,
            storage_original(&model->storage, 0)->direct ? "direct" : "buffered");
     print_drives(&model->storage);
     if (shape->expert_count)
         printf("Policy    %s\n", model->keeping.policy);
-    const struct tier_plan *top = model->backend->device_bytes ? &budget->vram : &budget->ram;
+    const struct tier_plan *top = budget_home(budget);
     uint64_t states_bytes = budget->state_count * budget->state_bytes;
     bool is_lent = top->spare_bytes < context_bytes(model) + states_bytes;
     printf("Context   %u tokens, of the model's %u: %s of %s when full%s\n", budget->context_tokens,
@@ -175,19 +191,19 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
                budget->state_count, size_text(budget->state_bytes).text, budget->state_count - budget->parallel,
                size_text(states_bytes).text, is_lent ? ", taken likewise" : "");
 
-    if (model->backend->device_bytes)
-        print_tier(model, "VRAM", budget->vram_bytes, &budget->vram);
-    print_tier(model, "RAM", budget->ram_bytes, &budget->ram);
+    for (const struct card_budget *card = budget->cards; card < budget->cards + budget->card_count; card++)
+        print_tier(model, "VRAM", card->limit_bytes, card->fixed_bytes, &card->tier);
+    print_tier(model, "RAM", budget->ram_bytes, budget->fixed_bytes, &budget->ram);
     print_forecast(forecast);
 }
 
-static json_t *describe_tier(const sluice_model *model, uint64_t limit_bytes, const struct tier_plan *tier)
+static json_t *describe_tier(uint64_t limit_bytes, uint64_t fixed_bytes, const struct tier_plan *tier)
 {
     /* clang-format off */
     return json_pack("{sI sI sI sI sI sI sI sf sI}",
         "limit_bytes", (json_int_t)limit_bytes,
-        "planned_bytes", (json_int_t)program_bytes(model, tier) + (json_int_t)tier->total_bytes,
-        "program_bytes", (json_int_t)program_bytes(model, tier),
+        "planned_bytes", (json_int_t)fixed_bytes + (json_int_t)tier->total_bytes,
+        "program_bytes", (json_int_t)fixed_bytes,
         "staging_bytes", (json_int_t)tier->staging_bytes,
         "pinned_trunk_bytes", (json_int_t)tier->pinned_bytes,
         "streamed_trunk_bytes", (json_int_t)tier->streamed_bytes,
@@ -195,6 +211,14 @@ static json_t *describe_tier(const sluice_model *model, uint64_t limit_bytes, co
         "cache_share", tier->cache_share,
         "spare_bytes", (json_int_t)tier->spare_bytes);
     /* clang-format on */
+}
+
+static json_t *describe_cards(const struct budget *budget)
+{
+    json_t *cards = json_array();
+    for (const struct card_budget *card = budget->cards; card < budget->cards + budget->card_count; card++)
+        json_array_append_new(cards, describe_tier(card->limit_bytes, card->fixed_bytes, &card->tier));
+    return cards;
 }
 
 static json_t *describe_speed(const struct speed *speed)
@@ -221,7 +245,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
         json_array_append_new(speeds, describe_speed(&forecast->typical[d]));
     /* clang-format off */
-    return json_pack("{so ss si si si si sI sI sI ss ss si si sI si sI ss so so? ss so sb s{sf sI so so?}}",
+    return json_pack("{so ss si si si si sI sI sI ss ss si si sI si sI ss so so ss so sb s{sf sI so so?}}",
         "model", json_lenient_string(model->checkpoint->name, strlen(model->checkpoint->name)),
         "family", model->blueprint.family,
         "layers", shape->layer_count,
@@ -231,7 +255,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
         "file_bytes", (json_int_t)file_bytes(model),
         "trunk_bytes", (json_int_t)trunk_bytes(&model->weights),
         "expert_bytes", (json_int_t)expert_bytes(&model->weights),
-        "backend", model->backend->name,
+        "backend", processors_name(&model->processors).text,
         "io", model->storage.mounts[0].drive->name,
         "batch", budget->work_limits.row_count,
         "context_tokens", budget->context_tokens,
@@ -239,8 +263,8 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
         "states", budget->state_count,
         "state_bytes", (json_int_t)budget->state_bytes,
         "kv", kv_type_infos[model->kv_type].name,
-        "ram", describe_tier(model, budget->ram_bytes, &budget->ram),
-        "vram", model->backend->device_bytes ? describe_tier(model, budget->vram_bytes, &budget->vram) : NULL,
+        "ram", describe_tier(budget->ram_bytes, budget->fixed_bytes, &budget->ram),
+        "cards", describe_cards(budget),
         "policy", model->keeping.policy,
         "drives", describe_drives(&model->storage),
         "merely_split", is_merely_split(&model->storage),

@@ -1,6 +1,8 @@
 #include "engine/blocks/project.h"
 
-enum { HEAD_PRODUCT_LIMIT = 128 };
+#include <assert.h>
+
+enum { TARGET_LIMIT = 8, HEAD_PRODUCT_LIMIT = 128 };
 
 struct row_range {
     uint32_t first, count;
@@ -12,61 +14,157 @@ static struct row_range rows_of(const struct dense *dense, const struct piece *p
     return (struct row_range){first, MIN(dense->page_rows, dense->matrix->row_count - first)};
 }
 
-static struct product product_of(const struct pass *pass, uint32_t layer, const struct input *input,
-                                 const struct projection *target, const struct piece *piece)
+/* Where products with some matrices are computed: their input, and an output for each. */
+struct site {
+    struct station station;
+    struct projection targets[TARGET_LIMIT];
+};
+
+static const struct dense *dense_of(const struct pass *pass, uint32_t layer, const struct projection *target)
 {
-    const struct weights *weights = pass->weights;
-    const struct dense *dense = weights_dense(weights, target->role, layer);
+    return weights_dense(pass->weights, target->role, layer);
+}
+
+static struct product product_of(const struct pass *pass, uint32_t layer, const struct site *site,
+                                 const struct piece *piece)
+{
+    const struct station *station = &site->station;
+    const struct projection *target = site->targets;
+    const struct dense *dense = dense_of(pass, layer, target);
     while (piece->page - dense->first_page >= dense->page_count)
-        dense = weights_dense(weights, (++target)->role, layer);
+        dense = dense_of(pass, layer, ++target);
 
     struct row_range rows = rows_of(dense, piece);
     const uint8_t *const *extents = piece->extents + (dense->gate ? extents_of(dense->gate) : 0);
     struct product product = {
-        .weights = rows_matrix(dense->matrix, rows.first, rows.count, extents, weights->vectors),
-        .input = *input,
-        .token_count = input->row_count,
+        .weights = rows_matrix(dense->matrix, rows.first, rows.count, extents, station->vectors),
+        .input = station->input,
+        .token_count = station->input.row_count,
         .output = target->output + rows.first,
         .output_stride = dense->matrix->row_count,
-        .bias = weights_bias(weights, target->role, layer, rows.first),
+        .bias = bias_at(station, pass->weights, target->role, layer, rows.first),
         .activation = pass->shape->activation,
     };
     if (dense->gate)
-        product.gate = rows_matrix(dense->gate, rows.first, rows.count, piece->extents, weights->vectors);
+        product.gate = rows_matrix(dense->gate, rows.first, rows.count, piece->extents, station->vectors);
     return product;
 }
 
-static struct input quantize_for(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
-                                 struct projections targets)
+static void multiply_pieces(const struct pass *pass, uint32_t layer, const struct site *site,
+                            const struct piece *pieces, uint32_t count)
 {
+    struct product products[PIECE_LIMIT];
+    for (uint32_t i = 0; i < count; i++)
+        products[i] = product_of(pass, layer, site, &pieces[i]);
+    site->station.backend->ops->multiply(site->station.backend, products, count);
+}
+
+/* Quantizes the station's input as the matrices need it. */
+static struct site open_site(const struct pass *pass, uint32_t layer, struct station station, uint32_t row_count,
+                             struct projections targets)
+{
+    assert(targets.count <= TARGET_LIMIT);
+    struct site site = {.station = station};
     unsigned forms = 0;
     for (size_t i = 0; i < targets.count; i++) {
-        const struct dense *dense = weights_dense(pass->weights, targets.items[i].role, layer);
+        const struct dense *dense = dense_of(pass, layer, &targets.items[i]);
         forms |= (dense->matrix ? form_bit(dense->matrix) : 0) | (dense->gate ? form_bit(dense->gate) : 0);
+        site.targets[i] = targets.items[i];
     }
-    struct input rows = input_rows(input, 0, row_count, forms);
-    pass->backend->ops->quantize(pass->backend, &rows, 1);
-    return rows;
+    site.station.input = input_rows(&station.input, 0, row_count, forms);
+    station.backend->ops->quantize(station.backend, &site.station.input, 1);
+    return site;
+}
+
+static struct station home_station(const struct pass *pass, const struct input *input)
+{
+    return (struct station){.backend = pass->backend, .vectors = pass->weights->vectors, .input = *input};
+}
+
+static size_t output_floats(const struct dense *dense, uint32_t row_count)
+{
+    return dense->matrix ? (size_t)row_count * dense->matrix->row_count : 0;
+}
+
+/* Whether the CPU, as an outpost, has the buffers for these products. */
+static bool cpu_can_help(const struct pass *pass, uint32_t layer, uint32_t row_count, struct projections targets)
+{
+    const struct processor *cpu = &pass->processors->all[ON_CPU];
+    if (row_count > cpu->limits.trunk_row_count)
+        return false;
+    size_t floats = 0;
+    for (size_t i = 0; i < targets.count; i++)
+        floats += output_floats(dense_of(pass, layer, &targets.items[i]), row_count);
+    return floats <= cpu->output_floats;
+}
+
+static status open_cpu_site(const struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
+                            struct projections targets, struct site *site, struct error *error)
+{
+    struct station station = pass->processors->all[ON_CPU].station;
+    station.input = input_as(station.input, input->width);
+    TRY(pass->backend->ops->download(pass->backend, station.input.rows[FORM_F32], input->rows[FORM_F32],
+                                     (size_t)row_count * input->width * sizeof(float), error));
+    *site = open_site(pass, layer, station, row_count, targets);
+    for (size_t i = 0; i < targets.count; i++) {
+        site->targets[i].output = station.outputs;
+        station.outputs += output_floats(dense_of(pass, layer, &targets.items[i]), row_count);
+    }
+    return OK;
+}
+
+/* Uploads what the CPU has computed: the results of a matrix's pages from `first_page` on. */
+static void bring_home(const struct pass *pass, const struct dense *dense, uint32_t first_page, uint32_t row_count,
+                       float *to, const float *from)
+{
+    if (first_page == dense->page_count)
+        return;
+    size_t stride = dense->matrix->row_count, first = (size_t)first_page * dense->page_rows;
+    uint32_t run_count = first == 0 ? 1 : row_count;
+    size_t run_floats = first == 0 ? row_count * stride : stride - first;
+    for (size_t run = 0; run < run_count; run++)
+        pass->backend->ops->upload(pass->backend, to + run * stride + first, from + run * stride + first,
+                                   run_floats * sizeof(float));
+}
+
+static status multiply_as_they_land(struct pass *pass, uint32_t layer, const struct site *home, const struct site *cpu,
+                                    struct error *error)
+{
+    struct pieces pieces;
+    do {
+        TRY(pass_next_pieces(pass, &pieces, error));
+        for (uint32_t first = 0, count; first < pieces.count; first += count) {
+            count = pieces_alike(&pieces, first);
+            multiply_pieces(pass, layer, pieces.items[first].processor == pass->processors->home ? home : cpu,
+                            pieces.items + first, count);
+        }
+    } while (pieces.count > 0);
+    return OK;
 }
 
 status project(struct pass *pass, uint32_t layer, const struct input *input, uint32_t row_count,
                struct projections targets, struct error *error)
 {
+    uint32_t token_count = cpu_can_help(pass, layer, row_count, targets) ? row_count : 0;
+    uint32_t home_counts[TARGET_LIMIT], away_count = 0;
     for (size_t i = 0; i < targets.count; i++) {
-        const struct dense *dense = weights_dense(pass->weights, targets.items[i].role, layer);
-        pager_request_dense(pass->pager, dense->first_page, dense->page_count);
+        const struct dense *dense = dense_of(pass, layer, &targets.items[i]);
+        home_counts[i] = pager_request_dense(pass->pager, dense->first_page, dense->page_count, token_count);
+        away_count += dense->page_count - home_counts[i];
     }
-    struct input rows = quantize_for(pass, layer, input, row_count, targets);
-    for (;;) {
-        struct pieces pieces;
-        TRY(pass_next_pieces(pass, &pieces, error));
-        if (pieces.count == 0)
-            return OK;
-        struct product products[PIECE_LIMIT];
-        for (uint32_t i = 0; i < pieces.count; i++)
-            products[i] = product_of(pass, layer, &rows, targets.items, &pieces.items[i]);
-        pass->backend->ops->multiply(pass->backend, products, pieces.count);
+    struct site home = open_site(pass, layer, home_station(pass, input), row_count, targets), cpu;
+    if (away_count == 0)
+        return multiply_as_they_land(pass, layer, &home, &home, error);
+
+    if (open_cpu_site(pass, layer, input, row_count, targets, &cpu, error) != OK) {
+        pager_abandon(pass->pager);
+        return FAILED;
     }
+    TRY(multiply_as_they_land(pass, layer, &home, &cpu, error));
+    for (size_t i = 0; i < targets.count; i++)
+        bring_home(pass, dense_of(pass, layer, &targets.items[i]), home_counts[i], row_count, home.targets[i].output,
+                   cpu.targets[i].output);
+    return OK;
 }
 
 bool is_pinned(const struct pass *pass, uint32_t layer, enum role role)
@@ -83,18 +181,20 @@ status project_pinned(struct pass *pass, uint32_t layer, const struct input *inp
                       struct projections targets, struct error *error)
 {
     (void)error;
-    struct input rows = quantize_for(pass, layer, input, row_count, targets);
-    for (const struct projection *target = targets.items; target < targets.items + targets.count; target++) {
-        const struct dense *dense = weights_dense(pass->weights, target->role, layer);
-        struct product products[PIECE_LIMIT];
+    struct site home = open_site(pass, layer, home_station(pass, input), row_count, targets);
+    struct pieces pieces;
+    pieces.count = 0;
+    for (size_t i = 0; i < targets.count; i++) {
+        const struct dense *dense = dense_of(pass, layer, &targets.items[i]);
         for (uint32_t p = 0; p < dense->page_count; p++) {
-            struct piece piece;
-            pager_peek(pass->pager, dense->first_page + p, &piece);
-            products[p % PIECE_LIMIT] = product_of(pass, layer, &rows, target, &piece);
-            if (p + 1 == dense->page_count || (p + 1) % PIECE_LIMIT == 0)
-                pass->backend->ops->multiply(pass->backend, products, p % PIECE_LIMIT + 1);
+            if (pieces.count == PIECE_LIMIT) {
+                multiply_pieces(pass, layer, &home, pieces.items, pieces.count);
+                pieces.count = 0;
+            }
+            pager_peek(pass->pager, dense->first_page + p, &pieces.items[pieces.count++]);
         }
     }
+    multiply_pieces(pass, layer, &home, pieces.items, pieces.count);
     return OK;
 }
 
@@ -133,7 +233,7 @@ status project_heads(struct pass *pass, uint32_t layer, const struct input *inpu
                      struct error *error)
 {
     const struct dense *dense = weights_dense(pass->weights, target->role, layer);
-    pager_request_dense(pass->pager, dense->first_page, dense->page_count);
+    pager_request_dense(pass->pager, dense->first_page, dense->page_count, 0);
     struct input rows = input_rows(input, 0, pass->row_count * pass->shape->head_count,
                                    target->transposed ? 0 : form_bit(dense->matrix));
     pass->backend->ops->quantize(pass->backend, &rows, 1);

@@ -1,4 +1,5 @@
-/* Products with dense matrices, page by page as the pager hands them out. */
+/* Products with dense matrices, page by page as the pager hands them out. Where a card lacks pages, the CPU may
+ * compute on them meanwhile. */
 #pragma once
 
 #include "engine/pass.h"

@@ -25,7 +25,8 @@ status lanes_create(sluice_scheduler *scheduler, struct error *error)
         if (!lane->tickets || !lane->segments)
             return FAIL_NO_MEMORY(error);
         if (i != LANE_MAIN && lane->row_limit > 0)
-            TRY(workspace_create(&model->blueprint.shape, limits[i], model->backend, &lane->work, error));
+            TRY(workspace_create(&model->blueprint.shape, limits[i], model->backend, first_card(&model->processors),
+                                 &lane->work, error));
     }
     scheduler->logits = calloc((size_t)budget->parallel * sluice_vocabulary_size(model), sizeof(float));
     return scheduler->logits ? OK : FAIL_NO_MEMORY(error);

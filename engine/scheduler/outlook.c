@@ -46,13 +46,12 @@ status outlook_predict_costs(sluice_scheduler *scheduler, struct error *error)
     const struct budget *budget = &model->budget;
     const struct stored_matrix *head = blueprint_matrix(&model->blueprint, ROLE_OUTPUT, 0, 0);
     double compute_bytes_per_s, drive_bytes_per_s = storage_rate(&model->storage);
-    TRY(time_products(model, TIMED_BYTES, TIMED_TOKENS, &compute_bytes_per_s, error));
+    TRY(time_products(model, model->backend, TIMED_BYTES, TIMED_TOKENS, &compute_bytes_per_s, error));
     uint64_t layers_bytes = trunk_bytes(&model->weights) - stored_bytes(head, head->row_count);
     scheduler->costs = (struct prefill_costs){
         .token_s = ((double)layers_bytes + used_expert_bytes(model)) / compute_bytes_per_s,
         .doubling_position = doubling_position(&model->blueprint),
-        .absent_bytes =
-            (double)expert_bytes(&model->weights) * (1 - MAX(budget->ram.cache_share, budget->vram.cache_share)),
+        .absent_bytes = (double)expert_bytes(&model->weights) * (1 - budget_cached_share(budget)),
         .chosen_share = (double)shape->top_k / MAX(shape->expert_count, 1),
         .streamed_bytes = (double)budget->ram.streamed_bytes,
         .drive_bytes_per_s = drive_bytes_per_s > 0 ? drive_bytes_per_s : USUAL_DRIVE_BYTES_PER_S,
@@ -224,7 +223,7 @@ static void note_memory(sluice_scheduler *scheduler, sluice_scheduler_status *no
     struct cache_usage ram, vram;
     pager_usage(scheduler->model->pager, &ram, &vram);
     now->ram = (sluice_tier){budget->ram.pinned_bytes, ram.room_bytes, ram.held_bytes};
-    now->vram = (sluice_tier){budget->vram.pinned_bytes, vram.room_bytes, vram.held_bytes};
+    now->vram = (sluice_tier){budget->cards->tier.pinned_bytes, vram.room_bytes, vram.held_bytes};
     struct prefixes_usage usage = prefixes_usage(scheduler->prefixes);
     now->prefix_ram_bytes = usage.ram_bytes;
     now->prefix_disk_bytes = usage.disk_bytes;

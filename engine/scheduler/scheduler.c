@@ -136,7 +136,7 @@ static status open_prefixes(sluice_scheduler *scheduler, struct error *error)
 {
     sluice_model *model = scheduler->model;
     const sluice_scheduling *settings = &scheduler->settings;
-    const struct tier_plan *tier = model->backend->device_bytes ? &model->budget.vram : &model->budget.ram;
+    const struct tier_plan *tier = budget_home(&model->budget);
     struct prefixes_setup setup = {
         .ram_bytes =
             settings->prefix_ram_bytes ? settings->prefix_ram_bytes : tier->spare_bytes + tier->cache_bytes / 4,
@@ -151,7 +151,9 @@ static status start(sluice_scheduler *scheduler, struct error *error)
     const struct budget *budget = &scheduler->model->budget;
     if (scheduler->settings.queue_limit == 0)
         scheduler->settings.queue_limit = USUAL_QUEUE_LIMIT;
-    scheduler->status.load_bytes = budget->ram.pinned_bytes + budget->vram.pinned_bytes;
+    scheduler->status.load_bytes = budget->ram.pinned_bytes;
+    for (unsigned c = 0; c < budget->card_count; c++)
+        scheduler->status.load_bytes += budget->cards[c].tier.pinned_bytes + budget->cards[c].tier.cache_bytes;
     scheduler->status.stats.ram_bytes = budget->ram_bytes;
     scheduler->line = calloc(budget->parallel, sizeof(struct ticket *));
     if (!scheduler->line)

@@ -41,6 +41,7 @@ static const struct backend_ops cpu_ops = {
     .release = cpu_release,
     .upload = copy,
     .copy = copy,
+    .queue_download = copy,
     .download = download,
     .wait = wait_for_nothing,
     .norm = cpu_norm,

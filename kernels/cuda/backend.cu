@@ -1,4 +1,4 @@
-/* Opens a card, and moves memory to and from it. All work goes through one stream. */
+/* Opens a card, and moves memory to and from it. All operations go through one stream. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,7 +7,10 @@
 /* The driver's staging buffers for pageable copies, and its command queues, are touched only once they are used. */
 constexpr uint64_t DRIVER_HOST_BYTES = 32 * MIB;
 
-static status report(card *card, error *error)
+/* The runtime tells only what all processes hold together. No more than this is taken to be ours. */
+constexpr uint64_t DRIVER_DEVICE_BYTES = 640 * MIB;
+
+status cuda_report(card *card, error *error)
 {
     cudaError_t failure = card->failure;
     card->failure = cudaSuccess;
@@ -17,18 +20,20 @@ static status report(card *card, error *error)
 static void drain(card *card)
 {
     keep(card, cudaStreamSynchronize(card->stream));
+    card->bus.is_behind = false;
 }
 
 static status wait(backend *backend, error *error)
 {
     card *card = enter(backend);
     drain(card);
-    return report(card, error);
+    return cuda_report(card, error);
 }
 
 static void destroy(backend *backend)
 {
     card *card = enter(backend);
+    cuda_close_bus(card);
     if (card->stream) {
         drain(card);
         cudaStreamDestroy(card->stream);
@@ -59,7 +64,7 @@ static void transfer(backend *backend, void *to, const void *from, size_t bytes,
 {
     card *card = enter(backend);
     if (bytes > 0)
-        keep(card, cudaMemcpyAsync(to, from, bytes, direction, card->stream));
+        keep(card, cudaMemcpyAsync(to, from, bytes, direction, queue_of(card)));
 }
 
 static void upload(backend *backend, void *to, const void *host, size_t bytes)
@@ -72,9 +77,14 @@ static void copy(backend *backend, void *to, const void *from, size_t bytes)
     transfer(backend, to, from, bytes, cudaMemcpyDeviceToDevice);
 }
 
-static status download(backend *backend, void *host, const void *from, size_t bytes, error *error)
+static void queue_download(backend *backend, void *host, const void *from, size_t bytes)
 {
     transfer(backend, host, from, bytes, cudaMemcpyDeviceToHost);
+}
+
+static status download(backend *backend, void *host, const void *from, size_t bytes, error *error)
+{
+    queue_download(backend, host, from, bytes);
     return wait(backend, error);
 }
 
@@ -97,10 +107,14 @@ static const backend_ops operations = {
     .release = release,
     .upload = upload,
     .copy = copy,
+    .queue_download = queue_download,
     .download = download,
     .wait = wait,
     .pin_host = pin_host,
     .unpin_host = unpin_host,
+    .send = cuda_send,
+    .mark = cuda_mark,
+    .reach_mark = cuda_reach_mark,
     .norm = cuda_norm,
     .quantize = cuda_quantize,
     .multiply = cuda_multiply,
@@ -121,11 +135,12 @@ static status start(card *card, error *error)
     cudaDeviceProp properties;
     keep(card, cudaSetDevice(card->number));
     keep(card, cudaGetDeviceProperties(&properties, card->number));
-    TRY(report(card, error));
+    TRY(cuda_report(card, error));
     snprintf(card->backend.name, sizeof card->backend.name, "%.95s", properties.name);
     card->multiprocessor_count = properties.multiProcessorCount;
 
     keep(card, cudaStreamCreateWithFlags(&card->stream, cudaStreamNonBlocking));
+    cuda_open_bus(card);
     cuda_load_attention(card);
     cuda_load_delta(card);
     cuda_load_products(card);
@@ -136,8 +151,9 @@ static status start(card *card, error *error)
     size_t free_bytes = 0, total_bytes = 0;
     keep(card, cudaMemGetInfo(&free_bytes, &total_bytes));
     card->backend.device_bytes = free_bytes;
+    card->backend.driver_bytes = MIN(total_bytes - free_bytes, DRIVER_DEVICE_BYTES);
     card->backend.host_bytes = DRIVER_HOST_BYTES;
-    return report(card, error);
+    return cuda_report(card, error);
 }
 
 status cuda_backend_open(unsigned number, backend **backend, error *error)

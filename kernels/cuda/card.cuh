@@ -21,6 +21,14 @@ struct card {
     cudaStream_t stream;
     unsigned multiprocessor_count;
     cudaError_t failure; /* the first since the last report */
+
+    /* Weights come on a stream of their own. */
+    struct {
+        cudaStream_t stream;
+        cudaEvent_t gate, marks[SEND_MARK_LIMIT]; /* the second is a ring */
+        unsigned first_mark, mark_count;
+        bool is_behind; /* of operations that it has yet to be told to wait for */
+    } bus;
 };
 
 static inline card *card_of(backend *backend)
@@ -61,6 +69,13 @@ DEVICE size_t own_index()
     return (size_t)blockIdx.x * blockDim.x + threadIdx.x;
 }
 
+/* The stream for one more operation. */
+static inline cudaStream_t queue_of(card *card)
+{
+    card->bus.is_behind = true;
+    return card->stream;
+}
+
 /* Queues a kernel. Each takes one description, by value, so nothing is uploaded for it and the caller's is free. */
 template <typename Work> static void launch(backend *backend, void (*kernel)(Work), grid grid, const Work &work)
 {
@@ -70,7 +85,7 @@ template <typename Work> static void launch(backend *backend, void (*kernel)(Wor
     card *card = enter(backend);
     void *arguments[] = {(void *)&work};
     keep(card, cudaLaunchKernel(kernel, (unsigned)MIN(grid.block_count, UINT32_MAX), grid.thread_count, arguments,
-                                grid.shared_bytes, card->stream));
+                                grid.shared_bytes, queue_of(card)));
 }
 
 /* CUDA would put a kernel on the card at its first launch, when the plan has given that memory away. */
@@ -112,6 +127,16 @@ template <unsigned STEPS> DEVICE float square_sum(const float *values, uint32_t 
 
 /* failures.cu: puts cause and cure into words, and returns FAILED. */
 status cuda_explain(cudaError_t failure, unsigned card, error *error);
+
+/* backend.cu: fails if anything has since the last call. */
+status cuda_report(card *card, error *error);
+
+/* bus.cu */
+void cuda_open_bus(card *card);
+void cuda_close_bus(card *card);
+void cuda_send(backend *backend, void *to, const void *host, size_t bytes);
+void cuda_mark(backend *backend);
+status cuda_reach_mark(backend *backend, bool wait, bool *is_reached, error *error);
 
 /* Each file of kernels has its operations, and a function that loads the kernels. */
 void cuda_load_attention(card *card);

@@ -52,6 +52,9 @@ Test(foresight, an_early_guess_outlasts_the_layer_between_and_yields_to_a_later_
 static void check_large_batch(enum room vram)
 {
     rig_start((struct rig_setup){AMPLE, vram, {.share = 0.25}, .has_guests = true, .stays_cold = true});
+    bool was_held[PAGE_COUNT]; /* a card is stocked at once */
+    for (page_id page = DENSE_COUNT; page < PAGE_COUNT; page++)
+        was_held[page] = atomic_exchange(&rig.read_counts[page], 0);
     pager_begin_pass(rig.pager, LARGE_BATCH);
     for (uint32_t layer = 0; layer < LAYER_COUNT; layer++) {
         rig_request(layer, rig_choices(0, LARGE_BATCH), LARGE_BATCH);
@@ -61,7 +64,8 @@ static void check_large_batch(enum room vram)
     }
     cr_assert_gt(pager_stats(rig.pager).guessed_count, 0);
     for (page_id page = DENSE_COUNT; page < PAGE_COUNT; page++)
-        cr_assert_eq(rig.read_counts[page], 1, "Page %u was read %u times", page, rig.read_counts[page]);
+        cr_assert(rig.read_counts[page] == 1 || (rig.read_counts[page] == 0 && was_held[page]),
+                  "Page %u was read %u times", page, rig.read_counts[page]);
 }
 
 Test(foresight, a_large_batch_reads_no_expert_twice)

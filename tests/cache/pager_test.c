@@ -54,7 +54,7 @@ Test(pager, failed_read_leaves_slot_free)
 
 Test(pager, failed_copy_leaves_no_page_ready_on_the_card)
 {
-    start(AMPLE, AMPLE, 1, 1);
+    start(AMPLE, AMPLE, 0.25, 1);
     rig.card_is_broken = true;
     cr_assert_eq(rig_fetch_experts(0, 0, 16), FAILED);
     ASSERT_SAYS(rig.error.message, "fell off the bus");
@@ -74,12 +74,13 @@ Test(pager, hits_read_nothing_and_copy_nothing)
 {
     start(AMPLE, AMPLE, 0.25, 1);
     ASSERT_DONE(rig_fetch_experts(1, 0, 1));
-    uint64_t read_bytes = pager_stats(rig.pager).read_bytes, copied_bytes = rig.copied_bytes;
+    struct pager_stats before = pager_stats(rig.pager);
+    uint64_t copied_bytes = rig.copied_bytes;
     ASSERT_DONE(rig_fetch_experts(1, 0, 1));
     ASSERT_DONE(rig_fetch_dense(0, DENSE_COUNT));
     struct pager_stats stats = pager_stats(rig.pager);
-    cr_assert(stats.expert_hits == TOP_K && stats.expert_misses == TOP_K);
-    cr_assert(stats.read_bytes == read_bytes && rig.copied_bytes == copied_bytes);
+    cr_assert(stats.expert_hits == before.expert_hits + TOP_K && stats.expert_misses == before.expert_misses);
+    cr_assert(stats.read_bytes == before.read_bytes && rig.copied_bytes == copied_bytes);
 }
 
 Test(pager, a_batch_reads_each_expert_once_and_keeps_the_queue_deep)

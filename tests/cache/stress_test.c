@@ -65,7 +65,10 @@ Test(stress, no_mix_of_events_hangs_or_hands_out_a_wrong_byte)
         state = seed << 32;
         struct rig_setup setup = {.keeping = draw_keeping(), .short_percent = 20, .seed = seed};
         setup.ram = draw(3) ? AMPLE : LEAST + draw(2);
-        setup.vram = draw(2) ? NONE : LEAST + draw(3);
+        setup.vram = draw(2) ? NONE : LEAST + draw(4);
+        setup.bus = draw(3);
+        setup.trunk_stays_on_cpu = draw(3) == 0;
+        setup.has_second_card = draw(3) == 0;
         setup.has_guests = draw(5) > 0;
         setup.further_drives[0] = draw(3);
         setup.further_drives[1] = draw(3);

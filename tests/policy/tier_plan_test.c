@@ -6,8 +6,9 @@
 static const uint64_t dense_bytes[] = {400, 400, 400, 400, 400, 400, 400, 400, 400, 400, 400, 400,
                                        400, 400, 400, 400, 400, 400, 400, 400, 400, 400, 400, 100};
 static const uint64_t expert_bytes[] = {100, 130, 100, 100};
-static const struct page_sizes sizes = {dense_bytes, COUNT_OF(dense_bytes), expert_bytes, COUNT_OF(expert_bytes), 50, 4,
-                                        10};
+static uint64_t matrix_bytes[COUNT_OF(dense_bytes)];
+static const struct page_sizes sizes = {
+    dense_bytes, matrix_bytes, COUNT_OF(dense_bytes), expert_bytes, COUNT_OF(expert_bytes), 50, 4, 10};
 static struct tier_plan plan;
 
 static struct tier_limits limits_of(uint64_t bytes, double cache_share)
@@ -27,6 +28,21 @@ static void free_plan(void)
 }
 
 TestSuite(tier_plan, .fini = free_plan);
+
+Test(tier_plan, a_card_pins_the_smallest_matrices_and_the_start_of_the_next)
+{
+    for (size_t page = 0; page < COUNT_OF(matrix_bytes); page++)
+        matrix_bytes[page] = page < 20 ? 4000 : 400;
+    struct tier_limits limits = {.is_card = true};
+    limits.bytes = tier_needs(&sizes, &limits).trunk_bytes - 4000;
+    make(limits);
+    size_t first_absent = 0;
+    while (plan.pinned[first_absent])
+        first_absent++;
+    cr_assert(first_absent > 0 && first_absent < 20);
+    for (size_t page = first_absent; page < COUNT_OF(matrix_bytes); page++)
+        cr_assert_eq(plan.pinned[page], page >= 20);
+}
 
 Test(tier_plan, every_budget_is_kept_and_can_lend_the_whole_context)
 {

@@ -16,38 +16,6 @@ static struct copy copies[RIG_DRIVE_LIMIT];
 static uint32_t first_copies[2];
 static struct storage storage;
 
-/* A card whose copies happen only when they are waited for. */
-static struct {
-    struct device_memory device;
-    struct {
-        void *to;
-        const void *from;
-        size_t bytes;
-    } copies[256];
-    size_t copy_count;
-} card;
-
-static void queue_copy(void *context, void *to, const void *host, size_t bytes)
-{
-    (void)context;
-    cr_assert(card.copy_count < COUNT_OF(card.copies) &&
-              (uint8_t *)to + bytes <= card.device.base + rig.vram.total_bytes);
-    card.copies[card.copy_count].to = to;
-    card.copies[card.copy_count].from = host;
-    card.copies[card.copy_count++].bytes = bytes;
-}
-
-static status settle(void *context, struct error *failure)
-{
-    (void)context;
-    for (size_t i = 0; i < card.copy_count && !rig.card_is_broken; i++) {
-        memcpy(card.copies[i].to, card.copies[i].from, card.copies[i].bytes);
-        rig.copied_bytes += card.copies[i].bytes;
-    }
-    card.copy_count = 0;
-    return rig.card_is_broken ? FAIL(failure, "The card fell off the bus.") : OK;
-}
-
 static void note_log(void *context, const char *line)
 {
     (void)context;
@@ -126,9 +94,7 @@ static void stop(void)
         storage.mounts[m].drive->ops->close(storage.mounts[m].drive);
     storage = (struct storage){.copies = copies, .first_copies = first_copies, .file_count = 1};
     tier_plan_free(&rig.ram);
-    tier_plan_free(&rig.vram);
-    free(card.device.base);
-    memset(&card, 0, sizeof card);
+    rig_remove_cards();
     for (page_id page = 0; page < PAGE_COUNT; page++)
         rig.read_counts[page] = 0;
 }
@@ -156,10 +122,14 @@ static void mount_drive(const struct rig_setup *setup, enum holding holding)
     first_copies[1] = storage.copy_count = storage.mount_count;
 }
 
-static void plan(enum room room, struct tier_limits limits, struct tier_plan *result)
+void rig_plan(enum room room, struct tier_limits limits, struct tier_plan *result)
 {
     struct tier_needs needs = tier_needs(&rig.table.sizes, &limits);
-    limits.bytes = room == LEAST ? needs.least_bytes : room == AMPLE ? GIB : needs.least_bytes + 1200 * KIB;
+    const uint64_t bytes[] = {[LEAST] = needs.least_bytes,
+                              [HALF_TRUNK] = needs.least_bytes + 1200 * KIB,
+                              [HALF_EXPERTS] = needs.trunk_bytes + needs.cache_bytes / 2,
+                              [AMPLE] = GIB};
+    limits.bytes = bytes[room];
     cr_assert(tier_plan_make(&rig.table.sizes, &limits, result));
 }
 
@@ -173,17 +143,9 @@ void rig_start(struct rig_setup setup)
     struct tier_limits limits = {
         .cache_share = setup.keeping.share, .kv_block_bytes = KV_BLOCK_BYTES, .kv_block_count = KV_BLOCK_COUNT};
     struct pager_setup pager = {.table = &rig.table, .storage = &storage, .ram = &rig.ram, .keeping = setup.keeping};
-    if (setup.vram != NONE) {
-        plan(setup.vram, limits, &rig.vram);
-        card.device =
-            (struct device_memory){.base = malloc(rig.vram.total_bytes), .copy = queue_copy, .settle = settle};
-        pager.vram = &rig.vram;
-        pager.device = &card.device;
-        limits.pinned_above = rig.vram.pinned;
-        limits.kv_block_count = 0;
-    }
+    rig_add_cards(&setup, &limits, &pager);
     limits.has_guests = setup.has_guests;
-    plan(setup.ram, limits, &rig.ram);
+    rig_plan(setup.ram, limits, &rig.ram);
     ASSERT_DONE(pager_create(&pager, &rig.pager, &rig.error));
     if (setup.stays_cold)
         reader_set_pace(pager_reader(rig.pager), (struct pace){.fill_gate = FILL_SHUT});

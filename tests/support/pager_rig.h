@@ -1,4 +1,4 @@
-/* A pager over simulated drives and a simulated card. Every piece is compared with its file, byte for byte. */
+/* A pager over simulated drives and simulated cards. Every piece is compared with its file, byte for byte. */
 #pragma once
 
 #include <criterion/criterion.h>
@@ -21,7 +21,10 @@ enum {
     RIG_DRIVE_LIMIT = 3,
 };
 
-enum room { NONE, LEAST, HALF_TRUNK, AMPLE };
+enum room { NONE, LEAST, HALF_TRUNK, HALF_EXPERTS, AMPLE };
+
+/* Against the CPU's computing. */
+enum rig_bus { RIG_BUS_FREE, RIG_BUS_EVEN, RIG_BUS_USELESS };
 
 /* A partial copy has every other stretch of the file. */
 enum holding { NO_DRIVE, WHOLE_COPY, PARTIAL_COPY };
@@ -30,6 +33,8 @@ struct rig_setup {
     enum room ram, vram;
     struct keeping keeping;
     bool has_guests;
+    enum rig_bus bus;
+    bool trunk_stays_on_cpu, has_second_card; /* that one serves all layers but the first */
     enum holding further_drives[RIG_DRIVE_LIMIT - 1];
     double caps[RIG_DRIVE_LIMIT]; /* in bytes per second, which the pager is not told; 0 for none */
     unsigned short_percent;
@@ -42,12 +47,13 @@ struct rig {
     const uint8_t *contents;
     struct weight_file file, partial_file;
     struct page_table table;
-    struct tier_plan ram, vram;
+    struct tier_plan ram;
     struct sim_drive *drives[RIG_DRIVE_LIMIT];
     struct pager *pager;
 
     size_t copied_bytes;
     bool card_is_broken;
+    bool bus_is_stalled; /* copies end only when they are waited for */
 
     /* The reads started on each page, and the number of its last, where there are no partial copies or short reads. */
     atomic_uint read_counts[PAGE_COUNT], read_numbers[PAGE_COUNT], read_total;
@@ -74,6 +80,15 @@ void rig_start(struct rig_setup setup);
 void rig_settle(void);
 unsigned rig_held_count(void);
 struct drive_stats rig_drive_stats(uint32_t drive);
+
+/* For rig_start(): plans the setup's cards and adds them to the pager's, leaving in `limits` what is left to RAM. */
+void rig_add_cards(const struct rig_setup *setup, struct tier_limits *limits, struct pager_setup *pager);
+void rig_remove_cards(void);
+void rig_plan(enum room room, struct tier_limits limits, struct tier_plan *plan);
+
+/* Whose memory that is. */
+unsigned rig_processor_at(const void *address);
+size_t rig_copies_under_way(void);
 
 /* Token t chooses experts first + 5t, and the three after it. The choices last until the next call. */
 const uint32_t *rig_choices(uint32_t first, uint32_t token_count);

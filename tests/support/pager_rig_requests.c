@@ -7,7 +7,7 @@ static bool piece_is_right(const struct piece *piece)
     for (unsigned e = 0; e < page->extent_count && stage_of_extent(page, e) <= piece->stage; e++)
         if (memcmp(piece->extents[e], rig.contents + page->extents[e].offset, page->extents[e].bytes) != 0)
             return false;
-    return true;
+    return rig_processor_at(piece->extents[0]) == piece->processor;
 }
 
 status rig_drain(void)
@@ -32,7 +32,7 @@ status rig_drain(void)
 status rig_fetch_dense(page_id first, uint32_t count)
 {
     memset(rig.wanted + first, true, count);
-    pager_request_dense(rig.pager, first, count);
+    pager_request_dense(rig.pager, first, count, 1);
     return rig_drain();
 }
 

@@ -109,26 +109,6 @@ void trial_end(struct trial *trial)
     *trial = (struct trial){0};
 }
 
-/* A card's cache is filled on demand alone. */
-static status demand_all_experts(struct trial *trial, struct error *error)
-{
-    const struct page_sizes *sizes = &trial->model->weights.pages.sizes;
-    uint32_t choices[TOP_K_LIMIT];
-    for (uint32_t layer = 0; layer < sizes->layer_count; layer++) {
-        for (uint32_t first = 0; first < sizes->expert_count; first += sizes->top_k) {
-            for (uint32_t rank = 0; rank < sizes->top_k; rank++)
-                choices[rank] = (first + rank) % sizes->expert_count;
-            pager_request_experts(trial->model->pager, layer, choices, 1);
-            struct pieces pieces;
-            do
-                TRY(pager_next(trial->model->pager, &pieces, error));
-            while (pieces.count > 0);
-        }
-        TRY(interrupt_check(error));
-    }
-    return OK;
-}
-
 status trial_stock_cache(struct trial *trial, struct error *error)
 {
     struct pager *pager = trial->model->pager;
@@ -140,7 +120,7 @@ status trial_stock_cache(struct trial *trial, struct error *error)
         result = interrupt_sleep(0.02, error);
     }
     progress_end(&progress);
-    return result == OK && trial->model->budget.vram.cache_share == 1 ? demand_all_experts(trial, error) : result;
+    return result;
 }
 
 struct lookout {

@@ -71,7 +71,7 @@ void sweep_print_svg(const struct sweep *sweep, FILE *out);
 /* The largest cache that the plan has room for. */
 static inline double sweep_largest_share(const struct sweep *sweep)
 {
-    return MAX(sweep->trial.model->budget.ram.cache_share, sweep->trial.model->budget.vram.cache_share);
+    return MAX(sweep->trial.model->budget.ram.cache_share, sweep->trial.model->budget.vram_share);
 }
 
 static inline uint64_t sweep_cache_bytes(const struct sweep *sweep, double share)

@@ -181,7 +181,7 @@ json_t *sweep_describe(const struct sweep *sweep)
         "machine",
             "processor", text_or_null(facts.processor),
             "ram_bytes", (json_int_t)facts.memory_bytes,
-            "backend", model->backend->name,
+            "backend", processors_name(&model->processors).text,
             "io", model->storage.mounts[0].drive->name,
             "drives", drives,
         "emulated", facts.emulated,

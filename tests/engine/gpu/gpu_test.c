@@ -1,10 +1,7 @@
-/* Whole models on a card, against the CPU. */
+/* Whole models on real cards, against the CPU. */
 #include <criterion/criterion.h>
-#include <stdio.h>
 
-#include "engine/model.h"
-#include "engine/models/family.h"
-#include "tests/support/engine.h"
+#include "tests/support/card_trials.h"
 #include "tests/support/models.h"
 
 static void need_a_card(void)
@@ -15,80 +12,38 @@ static void need_a_card(void)
 
 TestSuite(gpu, .init = need_a_card);
 
-/* A prompt, a fork in the middle of a block, and some steps of decoding. */
-static struct logits converse(const char *path, sluice_options options, struct budget *budget)
+Test(gpu, every_family_gives_the_cpus_bits_in_any_layout)
 {
-    sluice_model *model = loaded_model(path, options);
-    sluice_sequence *prompt = new_sequence(model), *answer;
-    sluice_error error;
-    struct logits logits = feed_text(prompt, 1, 100);
-    cr_assert_eq(sluice_sequence_fork(prompt, &answer, &error), SLUICE_OK);
-    for (int step = 0; step < 5; step++)
-        logits = feed_text(answer, 2, 1);
-    *budget = model->budget;
-    sluice_sequence_free(prompt);
-    sluice_sequence_free(answer);
-    sluice_close(model);
-    return logits;
+    check_families("0");
 }
 
-static void compare_with_cpu(const char *family, const char *type, const char *extension)
+Test(gpu, quantized_safetensors_give_the_cpus_bits)
 {
-    char name[100];
-    snprintf(name, sizeof name, "%s-%s%s", family, type, extension);
-    struct path path = synth_model(family, type, name, 1);
-    struct budget budget;
-    struct logits expected = converse(path.text, (sluice_options){0}, &budget);
-    for (uint32_t percent = 1; percent <= 100; percent *= 10) {
-        sluice_options options = {
-            .gpu = "0", .cache_limit = SLUICE_CACHE_SHARE, .cache_share = percent / 100.0, .batch_rows = percent};
-        ASSERT_SAME_LOGITS(converse(path.text, options, &budget), expected);
-        cr_assert_gt(budget.vram.pinned_bytes, 0);
+    check_safetensors("0");
+}
+
+Test(gpu, codebook_weights_give_the_cpus_bits)
+{
+    check_layouts("qwen3moe", "IQ2_S", ".gguf", "0");
+}
+
+Test(gpu, quantized_keys_and_values_give_the_cpus_bits)
+{
+    static const char *const names[] = {"qwen3moe", "deepseek2", "gpt-oss"}, *const types[] = {"q8", "q4"};
+    for (size_t f = 0; f < COUNT_OF(names); f++) {
+        struct path path = synth_model(names[f], NULL, names[f], 1);
+        for (size_t t = 0; t < COUNT_OF(types); t++) {
+            sluice_model *model = load_on_cards(path.text, (struct card_layout){.options.kv = types[t]});
+            cr_assert(model->budget.trunk_is_on_card);
+            ASSERT_SAME_LOGITS(converse(model), converse_on_cpu(path.text, types[t]));
+            sluice_close(model);
+        }
     }
 }
 
-Test(gpu, every_family_gives_the_cpus_bits_at_any_cache_size)
+Test(gpu, two_cards_give_the_cpus_bits)
 {
-    for (const struct family *const *family = families; *family; family++)
-        compare_with_cpu((*family)->name, "mixed", ".gguf");
-}
-
-/* These also interleave gate and up, and keep a latent head's two matrices as one. */
-Test(gpu, quantized_safetensors_give_the_cpus_bits)
-{
-    compare_with_cpu("gpt-oss", "BF16", ""); /* its experts are MXFP4_PACKED */
-    compare_with_cpu("deepseek2", "FP8", "");
-    compare_with_cpu("deepseek2", "INT4_PACKED", "");
-    compare_with_cpu("qwen3moe", "NVFP4_PACKED", "");
-}
-
-Test(gpu, a_weight_type_that_the_card_lacks_is_named)
-{
-    struct path path = synth_model("llama", "IQ2_S", "model.gguf", 1);
-    sluice_model *model;
-    sluice_error error;
-    cr_assert_eq(sluice_open(path.text, &(sluice_options){.gpu = "0"}, &model, &error), SLUICE_FAILED);
-    ASSERT_SAYS(error.message, "IQ2_S weights");
-}
-
-Test(gpu, a_kv_type_that_the_card_lacks_is_refused_or_left_to_the_cpu)
-{
-    struct path path = synth_model("llama", "F16", "model.gguf", 1);
-    sluice_model *model;
-    sluice_error error;
-    cr_assert_eq(sluice_open(path.text, &(sluice_options){.gpu = "0", .kv = "q8"}, &model, &error), SLUICE_FAILED);
-    ASSERT_SAYS(error.message, "Give --kv f16 or --gpu off");
-    model = loaded_model(path.text, (sluice_options){.gpu = "auto", .vram_bytes = 256 * MIB, .kv = "q8"});
-    cr_assert_eq(model->backend->device_bytes, 0);
-    sluice_close(model);
-}
-
-Test(gpu, a_trunk_larger_than_vram_is_streamed)
-{
-    struct path path = synth_model("llama", "F32", "model.gguf", 1);
-    struct budget budget;
-    struct logits expected = converse(path.text, (sluice_options){0}, &budget);
-    sluice_options options = {.gpu = "0", .vram_bytes = 8 * MIB, .context_tokens = 256};
-    ASSERT_SAME_LOGITS(converse(path.text, options, &budget), expected);
-    cr_assert_gt(budget.vram.streamed_bytes, 0);
+    if (cuda_card_count() < 2)
+        cr_skip_test("needs two GPUs");
+    check_layouts("gpt-oss", "mixed", ".gguf", "0,1");
 }
