@@ -18,7 +18,10 @@ void cache_fit(struct cache *cache)
     struct pool *pool = &cache->pool;
     const struct lender *lender = &cache->lender;
     uint32_t end = (uint32_t)((lender->front_bytes + lender->unlent_bytes) / pool->slot_bytes);
-    uint32_t first = (uint32_t)MIN(end, divide_up(lender->front_bytes, pool->slot_bytes)), slot_count = end - first;
+    uint32_t first = (uint32_t)MIN(end, divide_up(lender->front_bytes, pool->slot_bytes));
+    if (slots->setup.plan->is_card) /* or stale experts would fill the rest */
+        end = MIN(end, first + cache->limit);
+    uint32_t slot_count = end - first;
     for (uint32_t i = pool->first_slot; i < pool->slot_count; i++)
         if (i < first || i >= end)
             vacate(cache, &pool->slots[i]);

@@ -136,8 +136,10 @@ status slots_restart(struct slots *slots, const struct keeping *keeping, struct 
 {
     for (uint32_t c = 0; c < slots->cache_count; c++) {
         struct cache *cache = &slots->caches[c];
+        uint32_t planned = slots->setup.plan->caches[c].pool.slot_count;
         uint32_t wanted = slots_for_share(&slots->setup.table->sizes, cache->layer_count, keeping->share);
-        cache->limit = MIN(wanted, slots->setup.plan->caches[c].pool.slot_count);
+        cache->limit =
+            slots->setup.plan->is_card ? planned - (uint32_t)(planned * keeping->idle_vram) : MIN(wanted, planned);
         struct eviction *policy = create_policy(cache, keeping);
         if (!policy)
             return FAIL_NO_MEMORY(error);

@@ -36,9 +36,10 @@ struct slot {
 /* What the caches keep. */
 struct keeping {
     const char *policy; /* see eviction_create() */
-    double share;       /* of the experts, within what the plan has room for */
+    double share;       /* of the experts, in RAM, within what the plan has room for */
     double pin_share;
     const float *prior; /* [layer][expert], or NULL */
+    double idle_vram;   /* the share of the cards' caches to leave empty */
 };
 
 struct slots_setup {

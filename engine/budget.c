@@ -317,6 +317,13 @@ static status plan_cards(const struct weights *weights, const sluice_options *op
     return OK;
 }
 
+/* Of the experts, that a full context would push off a card. */
+static double displaced_share(const struct weights *weights, const struct tier_limits *limits,
+                              const struct tier_plan *plan)
+{
+    return MIN(1, (double)(tier_context_bytes(limits) - plan->spare_bytes) / (double)expert_bytes(weights));
+}
+
 status budget_make(const struct weights *weights, enum kv_type kv_type, const sluice_options *options,
                    const struct means *means, struct budget *budget, struct error *error)
 {
@@ -361,7 +368,8 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
 
     TRY(plan_cards(weights, options, cards, budget, error));
     ram.limits.pinned_above = budget->cards->tier.pinned;
-    ram.limits.cache_share = budget->vram_share < 1 ? limits.cache_share : 0;
+    if (budget->vram_share == 1 && options->cache_limit == SLUICE_CACHE_AUTO)
+        ram.limits.cache_share = displaced_share(weights, &cards->limits, &budget->cards->tier);
     TRY(plan_tier(weights, options, budget, &ram, &budget->ram, error));
     budget->context_room_bytes = top->unclaimed_bytes;
     if (means->opening_peak_bytes > budget->ram_bytes)

@@ -67,7 +67,10 @@ status pass_begin(struct pass *pass, const struct segment *segments, uint32_t se
 {
     struct backend *backend = pass->backend;
     struct workspace *work = pass->work;
-    TRY(backend->ops->wait(backend, error)); /* a pass that was given up may still be uploading */
+    for (unsigned p = 0; p < pass->processors->count; p++) { /* a pass that was given up may still be uploading */
+        struct backend *processor = processor_backend(pass->processors, p);
+        TRY(processor->ops->wait(processor, error));
+    }
     pass->segments = segments;
     pass->segment_count = segment_count;
     pass->stretches = work->host.stretches;

@@ -20,6 +20,7 @@ struct curve_setup {
     const char *policy;
     const float *prior; /* as in struct replay_setup */
     double pin_share;
+    double vram_share;            /* of the experts, which cards hold besides */
     const uint64_t *expert_bytes; /* of one expert, for each layer */
     double trunk_s, experts_s;    /* a token's computing, with nothing to wait for */
     double streamed_bytes;        /* of the trunk, for each token */

@@ -93,7 +93,7 @@ struct arguments {
     double precision;
 
     /* sweep */
-    const char *sizes, *policies;
+    const char *sizes, *policies, *vram_caches;
     struct text_list drive_sets;
     double seconds;
 

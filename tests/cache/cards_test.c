@@ -34,7 +34,7 @@ Test(cards, the_card_starts_with_the_hottest_and_a_short_ram_with_the_next)
 
 Test(cards, what_the_policy_drops_serves_until_another_takes_its_slot)
 {
-    rig_start((struct rig_setup){AMPLE, AMPLE, {"layer-lru", 0.25, 0, rising_prior()}, .bus = RIG_BUS_USELESS});
+    rig_start((struct rig_setup){AMPLE, AMPLE, {"layer-lru", 0.25, 0, rising_prior(), 0}, .bus = RIG_BUS_USELESS});
     size_t copied_bytes = rig.copied_bytes;
     for (uint32_t first = 0; first < EXPERT_COUNT / 2; first += TOP_K)
         cr_assert_eq(count_on_cpu(0, first), TOP_K);
@@ -90,6 +90,16 @@ Test(cards, a_large_batch_sends_the_next_layer_once_its_own_is_done)
     cr_assert_leq(rig.copied_bytes - before, EXPERT_COUNT * page_bytes(&rig.table.pages[DENSE_COUNT]));
     pager_end_pass(rig.pager);
     cr_assert_eq(rig_copies_under_way(), 0);
+}
+
+Test(cards, vram_that_is_to_stay_idle_holds_nothing_stale)
+{
+    rig_start((struct rig_setup){AMPLE, AMPLE, .keeping = {.share = 0.5, .idle_vram = 0.75}});
+    for (uint64_t pass = 0; pass < 40; pass++)
+        ASSERT_DONE(rig_pass(pass, 1, NO_GUESSES));
+    struct cache_usage ram, vram;
+    pager_usage(rig.pager, &ram, &vram);
+    cr_assert_eq(vram.held_bytes, ALL_EXPERTS / 8 * rig.table.sizes.expert_bytes[0]);
 }
 
 Test(cards, each_of_two_serves_its_own_layers)

@@ -1,4 +1,4 @@
-/* The sizes, policies and sets of drives that a sweep is to measure. */
+/* The sizes, policies, sets of drives and VRAM that a sweep is to measure. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,22 +31,39 @@ static struct short_text next_item(const char **list)
     return item;
 }
 
-static status add_size(struct sweep *sweep, const char *text, struct error *error)
+/* A flag that lists sizes of a cache, and what bounds that cache. */
+struct size_flag {
+    const char *name, *cure;
+    double largest_share;
+};
+
+static status read_share(const struct sweep *sweep, struct size_flag flag, const char *text, double *share,
+                         struct error *error)
 {
     long double amount;
-    double largest = sweep_largest_share(sweep), share = -1;
+    double largest = flag.largest_share;
+    *share = -1;
     if (percent_parse(text, &amount))
-        share = (double)amount / 100;
+        *share = (double)amount / 100;
     else if (size_parse(text, &amount))
-        share = fmin(1, (double)amount / (double)sweep_cache_bytes(sweep, 1));
-    if (!(share >= 0 && share <= 1))
-        return MISUSE(error, "--sizes takes sizes, or percentages up to 100%%, such as 2%%,10%%,8G, not \"%s\".", text);
+        *share = fmin(1, (double)amount / (double)sweep_cache_bytes(sweep, 1));
+    if (!(*share >= 0 && *share <= 1))
+        return MISUSE(error, "%s takes sizes, or percentages up to 100%%, such as 2%%,10%%,8G, not \"%s\".", flag.name,
+                      text);
     const struct page_sizes *sizes = &sweep->trial.model->weights.pages.sizes;
-    if (slots_for_share(sizes, sizes->layer_count, share) > slots_for_share(sizes, sizes->layer_count, largest))
-        return FAIL(error,
-                    "A cache of %s does not fit: the largest that does is %g%% (%s). Leave it out of --sizes, as "
-                    "larger ones are predicted, or raise --ram or --cache.",
-                    text, floor(1000 * largest) / 10, size_flag_below(sweep_cache_bytes(sweep, largest)).text);
+    if (slots_for_share(sizes, sizes->layer_count, *share) > slots_for_share(sizes, sizes->layer_count, largest))
+        return FAIL(error, "A cache of %s does not fit: the largest that does is %g%% (%s). Leave it out of %s, %s.",
+                    text, floor(1000 * largest) / 10, size_flag_below(sweep_cache_bytes(sweep, largest)).text,
+                    flag.name, flag.cure);
+    return OK;
+}
+
+static status add_size(struct sweep *sweep, const char *text, struct error *error)
+{
+    struct size_flag flag = {"--sizes", "as larger ones are predicted, or raise --ram or --cache",
+                             sweep_largest_share(sweep)};
+    double share;
+    TRY(read_share(sweep, flag, text, &share, error));
     if (sweep->share_count == SIZE_LIMIT)
         return MISUSE(error, "--sizes takes at most %d sizes. Leave some out: they are predicted.", SIZE_LIMIT);
     sweep->share_count = shares_insert(sweep->shares, sweep->share_count, share);
@@ -110,10 +127,12 @@ static status read_policy(const char *text, const char **policy, struct error *e
     return MISUSED;
 }
 
-static status add_series(struct sweep *sweep, const char *policy, const char *set, struct error *error)
+static status add_series(struct sweep *sweep, const char *policy, const char *set, const char *vram,
+                         struct error *error)
 {
     if (sweep->series_count == SERIES_LIMIT)
-        return MISUSE(error, "A sweep compares at most %d curves. Give fewer --policies or --drive-set.", SERIES_LIMIT);
+        return MISUSE(error, "A sweep compares at most %d curves. Give fewer --policies, --drive-set or --vram-caches.",
+                      SERIES_LIMIT);
     struct series *series = &sweep->series[sweep->series_count++];
     TRY(read_policy(policy, &series->policy, error));
     TRY(read_drive_set(sweep->trial.model, set, &series->drives, error));
@@ -125,6 +144,24 @@ static status add_series(struct sweep *sweep, const char *policy, const char *se
             before = "+";
         }
     }
+    series->vram_share = sweep->trial.model->budget.vram_share;
+    if (!vram)
+        return OK;
+    struct size_flag flag = {"--vram-caches", "or raise --vram or --cache", series->vram_share};
+    TRY(read_share(sweep, flag, vram, &series->vram_share, error));
+    snprintf(series->name + length, sizeof series->name - (size_t)length, ", %.3g%% in VRAM", 100 * series->vram_share);
+    return OK;
+}
+
+static status add_for_each_vram(struct sweep *sweep, const char *policy, const char *set, struct error *error)
+{
+    const char *list = sweep->arguments->vram_caches;
+    if (!list)
+        return add_series(sweep, policy, set, NULL, error);
+    if (sweep->trial.model->budget.card_count == 0)
+        return MISUSE(error, "--vram-caches needs a GPU, and none is in use. Add --gpu 0, or leave it out.");
+    while (list)
+        TRY(add_series(sweep, policy, set, next_item(&list).text, error));
     return OK;
 }
 
@@ -141,7 +178,7 @@ status sweep_choose(struct sweep *sweep, struct error *error)
     for (const char *list = arguments->policies ? arguments->policies : model->keeping.policy; list;) {
         struct short_text policy = next_item(&list);
         for (size_t i = 0; i < MAX(sets->count, 1); i++)
-            TRY(add_series(sweep, policy.text, sets->count ? sets->items[i] : NULL, error));
+            TRY(add_for_each_vram(sweep, policy.text, sets->count ? sets->items[i] : NULL, error));
     }
     return OK;
 }

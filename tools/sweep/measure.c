@@ -19,6 +19,8 @@ static status restart(struct sweep *sweep, const struct series *series, double s
     struct keeping keeping = model->keeping;
     keeping.policy = series->policy;
     keeping.share = share;
+    if (series->vram_share < model->budget.vram_share)
+        keeping.idle_vram = 1 - series->vram_share / model->budget.vram_share;
     reader_prefer(pager_reader(model->pager), series->drives);
     TRY(pager_restart(model->pager, &keeping, error));
     sweep->trial.fed_count = 0;
@@ -28,7 +30,7 @@ static status restart(struct sweep *sweep, const struct series *series, double s
 static double typical_miss_rate(const struct sweep *sweep, const struct series *series, double share)
 {
     const struct shape *shape = &sweep->trial.model->blueprint.shape;
-    return 1 - predict_hit_rate(series->policy, share, shape->expert_count, shape->top_k);
+    return 1 - predict_hit_rate(series->policy, fmin(1, share + series->vram_share), shape->expert_count, shape->top_k);
 }
 
 /* How many tokens each point can have in that time, going by a pilot at the first series' smallest size. */
@@ -220,6 +222,7 @@ status sweep_predict(struct sweep *sweep, struct error *error)
             .policy = series->policy,
             .prior = model->keeping.prior,
             .pin_share = model->keeping.pin_share,
+            .vram_share = series->vram_share,
             .expert_bytes = model->weights.pages.sizes.expert_bytes,
             .trunk_s = sweep->trunk_s,
             .experts_s = sweep->experts_s,

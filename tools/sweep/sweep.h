@@ -17,10 +17,11 @@ struct measurement {
     uint64_t read_bytes; /* for each token */
 };
 
-/* One policy on one set of drives. */
+/* One policy on one set of drives, with one size of the cards' cache. */
 struct series {
     const char *policy; /* from eviction_name() */
     uint32_t drives;
+    double vram_share;
     char name[96];
     double drive_bytes_per_s;
     struct measurement measured[SIZE_LIMIT];
@@ -68,10 +69,10 @@ void sweep_print_csv(const struct sweep *sweep, FILE *out);
 void sweep_print_json(const struct sweep *sweep, FILE *out);
 void sweep_print_svg(const struct sweep *sweep, FILE *out);
 
-/* The largest cache that the plan has room for. */
+/* The largest cache in RAM that the plan has room for. */
 static inline double sweep_largest_share(const struct sweep *sweep)
 {
-    return MAX(sweep->trial.model->budget.ram.cache_share, sweep->trial.model->budget.vram_share);
+    return sweep->trial.model->budget.ram.cache_share;
 }
 
 static inline uint64_t sweep_cache_bytes(const struct sweep *sweep, double share)

@@ -149,10 +149,11 @@ static json_t *describe_series(const struct sweep *sweep, const struct series *s
                 "hit_rate", measured->hit_rate,
                 "read_bytes_per_token", (json_int_t)measured->read_bytes));
     }
-    return json_pack("{ss ss so sf so so}",
+    return json_pack("{ss ss so sf sf so so}",
         "name", series->name,
         "policy", series->policy,
         "drives", drives,
+        "vram_cache_share", series->vram_share,
         "drive_bytes_s", series->drive_bytes_per_s,
         "measured", measurements,
         "predicted", curve);

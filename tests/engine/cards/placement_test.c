@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "tests/support/card_trials.h"
 #include "tests/support/fake_card.h"
@@ -27,7 +28,9 @@ TestSuite(placement, .init = set_up);
 static sluice_model *open_family(const char *family, sluice_options options)
 {
     sluice_model *model;
-    struct path path = synth_model(family, NULL, family, 1);
+    struct path path = scratch_path("%s", family);
+    if (access(path.text, F_OK) != 0)
+        synth_model(family, NULL, family, 1);
     said[0] = '\0';
     options.census = SLUICE_CENSUS_IGNORE;
     return sluice_open(path.text, &options, &model, &error) == SLUICE_OK ? model : NULL;
@@ -109,7 +112,7 @@ Test(placement, vram_bounds_all_that_is_taken_with_the_drivers_part)
 
 Test(placement, a_second_card_adds_its_memory_to_the_cache)
 {
-    sluice_options options = {.gpu = "0", .vram_bytes = 12 * MIB, .context_tokens = 128};
+    sluice_options options = {.gpu = "0", .vram_bytes = 30 * MIB, .context_tokens = 128};
     sluice_model *model = open_family("qwen3moe", options);
     double alone = model->budget.vram_share;
     sluice_close(model);
