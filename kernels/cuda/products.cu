@@ -17,6 +17,14 @@ template <typename Method> DEVICE void multiply_tile(const tile &tile)
     });
 }
 
+DEVICE matrix moved(matrix matrix, int64_t bytes)
+{
+    matrix.data = (const uint8_t *)matrix.data + bytes;
+    matrix.scales.data = (const uint8_t *)matrix.scales.data + bytes;
+    matrix.scales.factor = (const uint8_t *)matrix.scales.factor + bytes;
+    return matrix;
+}
+
 /* Writes those results that lie within the product. If it `activates`, the output holds the gate's. */
 template <typename Method> DEVICE void write_results(const tile &tile, const float *bias, bool activates)
 {
@@ -42,15 +50,17 @@ static __global__ __launch_bounds__(Method::THREADS, Method::RESIDENT_BLOCKS) vo
     const product &product = own_job(batch, &block);
     uint32_t token_tiles = (product.token_count - 1) / Method::TOKENS + 1;
     uint32_t first_row = block / token_tiles * Method::ROWS, first_token = block % token_tiles * Method::TOKENS;
+    uint32_t number = product.selection.number ? *product.selection.number : 0;
+    int64_t offset = product.selection.number ? product.selection.offsets[number] : 0;
     bool gated = product.gate.data != NULL;
 #pragma unroll 1
     for (int remaining = gated; remaining >= 0; remaining--) {
-        tile tile = {product, product.weights, results, Method::ROWS, first_row, first_token};
-        if (remaining)
-            tile.matrix = product.gate;
+        const matrix &described = remaining ? product.gate : product.weights;
+        tile tile = {product, moved(described, offset), results, Method::ROWS, first_row, first_token};
         multiply_tile<Method>(tile);
         __syncthreads();
-        write_results<Method>(tile, remaining ? product.gate_bias : product.bias, gated && !remaining);
+        const float *bias = remaining ? product.gate_bias : product.bias;
+        write_results<Method>(tile, bias ? bias + (size_t)number * described.row_count : NULL, gated && !remaining);
         if (remaining)
             __syncthreads();
     }
