@@ -67,6 +67,7 @@ class Sluice:
     threads: int
     isa: str = "auto"
     launcher: Sequence[str] = ()
+    gpu: str = "off"
 
     def with_memlock(self, limit_bytes: int) -> "Sluice":
         """Root is not held to the limit unless it gives up a capability."""
@@ -93,7 +94,7 @@ class Sluice:
             model.path,
             "--json",
             "--gpu",
-            "off",
+            self.gpu,
             "-t",
             self.threads,
             *flags,

@@ -4,6 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
+import cards
 import families
 import pager
 from comparisons import EXPERT_TYPE_LAYER_BYTES, PARTS, by_expert_type, compare_decode, in_ram
@@ -35,13 +36,13 @@ def first_token(setup: Setup, model: Model) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["standard", "streaming", "pager", "types", "families"])
+    parser.add_argument("suite", choices=["standard", "streaming", "pager", "types", "families", "gpu"])
     parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager suite")
     parser.add_argument("--only", choices=pager.SUITES, action="append", help="a part of the pager suite")
     parser.add_argument("--type", choices=EXPERT_TYPE_LAYER_BYTES, action="append", help="for the types suite")
-    parser.add_argument("--part", choices=PARTS + families.PARTS, action="append", help="of types or families")
+    parser.add_argument("--part", choices=PARTS + families.PARTS + cards.PARTS, action="append", help="of some suites")
     parser.add_argument("--preset", choices=families.SHAPES, action="append", help="for the families suite")
-    parser.add_argument("--layers", type=int, help="for the types suite; by default as many as fit 6 GB")
+    parser.add_argument("--layers", type=int, help="for types, by default as many as fit 6 GB; for gpu, all")
     parser.add_argument("--isa", default="auto", help="sluice's instruction set; build the peers for the same")
     parser.add_argument("--sluice", type=Path, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="where the model is written: the drive to measure")
@@ -69,6 +70,9 @@ def main() -> None:
     if options.suite == "families":
         presets = options.preset or list(families.SHAPES)
         families.by_family(setup, options.folder, presets, options.part or families.PARTS)
+        return
+    if options.suite == "gpu":
+        cards.on_a_card(setup, options.folder, options.part or cards.PARTS, options.layers)
         return
     ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     model_bytes = 1.7 * ram_bytes if options.suite == "streaming" else 5.6e9

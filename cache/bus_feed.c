@@ -23,6 +23,7 @@ struct bus_feed {
     struct tier *ram;
     const struct arena *arena;
     struct device_memory device;
+    uint64_t sent_bytes;
     struct order *orders;
     uint32_t order_count;
     uint32_t first_parcel, parcel_count;
@@ -90,6 +91,7 @@ static void send_stage(struct bus_feed *self, const struct slot *slot, const str
         for (size_t done = 0, run; stage_of_extent(page, e) == stage && done < page->extents[e].bytes; done += run) {
             run = arena_run_bytes(self->arena, piece.extents[e] + done, page->extents[e].bytes - done);
             self->device.send(self->device.context, to + done, piece.extents[e] + done, run);
+            self->sent_bytes += run;
         }
     }
 }
@@ -166,6 +168,11 @@ static void destroy(struct feed *feed)
 {
     free(self_of(feed)->orders);
     free(self_of(feed));
+}
+
+uint64_t bus_feed_sent_bytes(struct feed *feed)
+{
+    return self_of(feed)->sent_bytes;
 }
 
 bool bus_feed_is_busy(struct feed *feed)

@@ -4,13 +4,27 @@
 #include "cache/feeds.h"
 #include "cache/pager_parts.h"
 
-/* An expert that a card has served this often is likely to stay there, so a RAM that is short does without it. One that
- * leaves the card after that has to be read again. */
-enum { SETTLED_USE_COUNT = 16 };
+/* A place on a card that lasts is not for an expert that RAM has served fewer times than this. */
+enum { PROVEN_USE_COUNT = 2 };
+
+static double ram_share(const struct pager *pager)
+{
+    return MIN(pager->setup.ram->cache_share, pager->setup.keeping.share);
+}
+
+/* What a card drops while RAM is short is lost to both. So its policy then keeps as many as both do, and drops only the
+ * experts that one cache of that size would. */
+struct keeping cards_keeping(const struct pager *pager)
+{
+    struct keeping keeping = pager->setup.keeping;
+    keeping.share_below = is_short_of_ram(ram_share(pager)) ? ram_share(pager) : 0;
+    return keeping;
+}
 
 status cards_create(struct pager *pager, struct error *error)
 {
     const struct pager_setup *setup = &pager->setup;
+    struct keeping keeping = cards_keeping(pager);
     for (unsigned c = 0; c < setup->card_count; c++) {
         const struct card_setup *given = &setup->cards[c];
         struct card *card = &pager->cards[c];
@@ -20,7 +34,7 @@ status cards_create(struct pager *pager, struct error *error)
                               .processor = card_processor(c)};
         if (!card->bus)
             return FAIL_NO_MEMORY(error);
-        struct tier_setup tier = {setup->table, given->plan, &setup->keeping, given->device.base, card->bus, NULL};
+        struct tier_setup tier = {setup->table, given->plan, &keeping, given->device.base, card->bus, NULL};
         TRY(tier_create(&tier, &card->tier, error));
     }
     return OK;
@@ -34,16 +48,10 @@ struct card *card_of_layer(struct pager *pager, uint32_t layer)
     return NULL;
 }
 
-static bool ram_is_short(const struct pager *pager)
-{
-    return pager->setup.ram->cache_share < 1 || pager->setup.keeping.share < 1;
-}
-
 bool card_spares_ram(struct pager *pager, uint32_t layer, page_id page)
 {
     const struct card *card = card_of_layer(pager, layer);
-    const struct slot *slot = card ? slots_find(tier_slots(card->tier), page) : NULL;
-    return slot && slot->use_count >= SETTLED_USE_COUNT && ram_is_short(pager);
+    return card && slots_cache(tier_slots(card->tier), page) && is_short_of_ram(ram_share(pager));
 }
 
 void card_want(struct pager *pager, struct card *card, page_id page)
@@ -63,6 +71,15 @@ uint32_t card_take_dense(struct pager *pager, struct card *card, page_id first, 
     return split_chores(&card->splitter, (double)page_bytes(&pager->setup.table->pages[first]), pager->chores, count);
 }
 
+static enum standing standing_of(struct pager *pager, struct slots *slots, page_id page)
+{
+    if (slots_find(slots, page))
+        return STANDING_RESIDENT;
+    const struct slot *in_ram = slots_find(tier_slots(pager->ram), page);
+    bool is_proven = !is_short_of_ram(ram_share(pager)) || (in_ram && in_ram->use_count >= PROVEN_USE_COUNT);
+    return is_proven && slots_would_cache(slots, page) ? STANDING_KEPT : STANDING_PASSING;
+}
+
 void card_take_experts(struct pager *pager, struct card *card, uint32_t layer, const uint32_t *choices,
                        uint32_t token_count)
 {
@@ -79,10 +96,7 @@ void card_take_experts(struct pager *pager, struct card *card, uint32_t layer, c
     for (page_id page = first; page < first + sizes->expert_count; page++) {
         if (!pager->flags[page - first])
             continue;
-        enum standing standing = slots_find(slots, page)    ? STANDING_RESIDENT
-                                 : slots_keeps(slots, page) ? STANDING_KEPT
-                                                            : STANDING_PASSING;
-        chores[count++] = (struct chore){page, chores[page - first].token_count, standing};
+        chores[count++] = (struct chore){page, chores[page - first].token_count, standing_of(pager, slots, page)};
     }
     count = split_chores(&card->splitter, (double)sizes->expert_bytes[layer], chores, count);
     for (uint32_t i = 0; i < count; i++) {
@@ -104,35 +118,25 @@ void card_expect(struct pager *pager, struct card *card, struct guess guess, con
     tier_expect(card->tier, guess.layer, pager->experts, count, URGENCY_SOON);
 }
 
-/* Asks for as many as one request takes, from a place in the ranking on, and returns where to go on. */
-static size_t want_hottest(struct pager *pager, size_t place, size_t end)
+static bool want_if_room(struct pager *pager, struct stock_item item)
 {
-    for (uint32_t count = 0; place < end && count < pager->setup.table->sizes.expert_count; place++) {
-        struct stock_item item = pager->ranking[place];
-        page_id page = expert_page(pager->setup.table, item.layer, item.expert);
-        struct card *card = card_of_layer(pager, item.layer);
-        if (!card || !slots_adopt(tier_slots(card->tier), page))
-            continue;
-        if (!ram_is_short(pager))
-            slots_adopt(tier_slots(pager->ram), page);
-        card_want(pager, card, page);
-        count++;
-    }
-    return place;
+    page_id page = expert_page(pager->setup.table, item.layer, item.expert);
+    struct card *card = card_of_layer(pager, item.layer);
+    if (!card || !slots_adopt(tier_slots(card->tier), page))
+        return false;
+    if (!is_short_of_ram(ram_share(pager)))
+        slots_adopt(tier_slots(pager->ram), page);
+    card_want(pager, card, page);
+    return true;
 }
 
 status cards_stock(struct pager *pager, struct load_progress *progress, struct error *error)
 {
     size_t end = pager->setup.card_count ? total_expert_count(pager) : 0;
     for (size_t place = 0; place < end;) {
-        place = want_hottest(pager, place, end);
+        for (uint32_t count = 0; place < end && count < pager->setup.table->sizes.expert_count; place++)
+            count += want_if_room(pager, pager->ranking[place]);
         TRY(load_what_is_wanted(pager, progress, error));
-    }
-    for (struct card *card = pager->cards; card < cards_end(pager); card++) {
-        uint32_t count;
-        struct slot *all = slots_all(tier_slots(card->tier), &count);
-        for (uint32_t i = 0; i < count; i++)
-            all[i].use_count = SETTLED_USE_COUNT;
     }
     return OK;
 }

@@ -13,5 +13,7 @@ struct feed *read_feed_create(const struct page_table *table, struct reader *rea
 struct feed *bus_feed_create(const struct page_table *table, struct tier *ram, const struct arena *arena,
                              const struct device_memory *device);
 
+uint64_t bus_feed_sent_bytes(struct feed *feed);
+
 /* Whether a copy is under way. If not, any slots that are filling wait for RAM. */
 bool bus_feed_is_busy(struct feed *feed);

@@ -30,7 +30,8 @@ void cache_fit(struct cache *cache)
     uint32_t guest_count = MAX(slots->setup.plan->guest_count, MIN(slots->wanted_guest_count, slot_count / 2));
     bool holds_all = MIN(slot_count, cache->limit) == expert_count;
     cache->guest_limit = holds_all ? 0 : MIN(guest_count, slot_count);
-    cache->policy->ops->resize(cache->policy, MIN(cache->limit, slot_count - cache->guest_limit));
+    uint32_t capacity = MIN(cache->limit, slot_count - cache->guest_limit);
+    cache->policy->ops->resize(cache->policy, MIN(capacity + cache->count_below, expert_count));
     pool->first_slot = first;
     pool->slot_count = end;
     pool_list_free_slots(pool);

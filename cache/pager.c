@@ -127,8 +127,9 @@ status pager_restart(struct pager *pager, const struct keeping *keeping, struct 
     foresight_suspend(pager);
     pager->setup.keeping = *keeping;
     TRY(slots_restart(tier_slots(pager->ram), keeping, error));
+    struct keeping on_cards = cards_keeping(pager);
     for (struct card *card = pager->cards; card < cards_end(pager); card++)
-        TRY(slots_restart(tier_slots(card->tier), keeping, error));
+        TRY(slots_restart(tier_slots(card->tier), &on_cards, error));
     foresight_rank(pager);
     TRY(cards_stock(pager, &(struct load_progress){0}, error));
     foresight_stock(pager);
@@ -139,6 +140,9 @@ struct pager_stats pager_stats(struct pager *pager)
 {
     pager->stats.read_bytes = reader_read_bytes(pager->reader);
     pager->stats.wasted_bytes = tier_wasted_bytes(pager->ram);
+    pager->stats.sent_bytes = 0;
+    for (struct card *card = pager->cards; card < cards_end(pager); card++)
+        pager->stats.sent_bytes += bus_feed_sent_bytes(card->bus);
     return pager->stats;
 }
 

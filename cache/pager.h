@@ -33,6 +33,8 @@ struct pager_stats {
     uint64_t read_bytes, wasted_bytes;
     uint64_t expert_hits, expert_misses; /* a hit is in any tier; what was read on a guess is a miss */
     uint64_t guessed_count;              /* the misses that a guess had started */
+    uint64_t sent_bytes;                 /* to cards */
+    uint64_t cpu_expert_bytes;           /* of the experts that came on the CPU, once for each request */
 };
 
 struct pager;

@@ -62,6 +62,7 @@ static inline struct card *cards_end(struct pager *pager)
     return pager->cards + pager->setup.card_count;
 }
 
+struct keeping cards_keeping(const struct pager *pager);
 status cards_create(struct pager *pager, struct error *error);
 status cards_stock(struct pager *pager, struct load_progress *progress, struct error *error);
 

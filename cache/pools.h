@@ -26,6 +26,8 @@ struct cache {
     struct eviction *policy; /* it numbers the cache's layers from 0 */
     uint32_t *layers, layer_count;
     uint32_t limit;       /* of kept experts, by --cache */
+    uint32_t count_below; /* that the policy keeps besides */
+    uint32_t adopted_count;
     uint32_t guest_limit; /* with the policy's capacity, no more than the pool's slots */
 };
 

@@ -44,8 +44,14 @@ static uint64_t count_lookup(struct pager *pager, uint32_t layer, uint32_t exper
     return is_hit ? 0 : page_bytes(&pager->setup.table->pages[page]);
 }
 
-/* RAM's policy has just made room for the card's hits too. */
-static void forget_card_hits(struct pager *pager, struct card *card, uint32_t layer)
+static void want_on_cpu(struct pager *pager, page_id expert)
+{
+    pager->stats.cpu_expert_bytes += page_bytes(&pager->setup.table->pages[expert]);
+    tier_want(pager->ram, expert);
+}
+
+/* RAM's policy has just made room for the card's experts too. */
+static void forget_what_is_on_card(struct pager *pager, struct card *card, uint32_t layer)
 {
     for (uint32_t expert = 0; expert < pager->setup.table->sizes.expert_count; expert++) {
         page_id page = expert_page(pager->setup.table, layer, expert);
@@ -74,14 +80,14 @@ uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32
         card_take_experts(pager, card, layer, choices, token_count);
     for (uint32_t expert = 0; expert < sizes->expert_count; expert++)
         if (chosen[expert] && pager->processors[expert] == ON_CPU)
-            tier_want(pager->ram, expert_page(pager->setup.table, layer, expert));
+            want_on_cpu(pager, expert_page(pager->setup.table, layer, expert));
     /* Only now, so that a hit which the policy drops is used before it goes. */
     slots_route(tier_slots(pager->ram), layer, choices, token_count);
-    if (card) {
-        forget_card_hits(pager, card, layer);
-        tier_start(card->tier);
-    }
     tier_start(pager->ram);
+    if (card) {
+        tier_start(card->tier);
+        forget_what_is_on_card(pager, card, layer);
+    }
     prefetcher_score(pager->prefetcher, layer, chosen, (uint32_t)(pager->stats.expert_misses - misses_before));
     return missed_bytes;
 }

@@ -140,12 +140,14 @@ status slots_restart(struct slots *slots, const struct keeping *keeping, struct 
         uint32_t wanted = slots_for_share(&slots->setup.table->sizes, cache->layer_count, keeping->share);
         cache->limit =
             slots->setup.plan->is_card ? planned - (uint32_t)(planned * keeping->idle_vram) : MIN(wanted, planned);
+        cache->count_below = slots_for_share(&slots->setup.table->sizes, cache->layer_count, keeping->share_below);
         struct eviction *policy = create_policy(cache, keeping);
         if (!policy)
             return FAIL_NO_MEMORY(error);
         if (cache->policy)
             cache->policy->ops->destroy(cache->policy);
         cache->policy = policy;
+        cache->adopted_count = 0;
         for (struct slot *slot = cache->pool.slots; slot < cache->pool.slots + cache->pool.slot_count; slot++)
             if (slot->state != SLOT_FREE)
                 slots_free(slots, slot);
@@ -195,7 +197,7 @@ static bool is_dense(const struct slots *slots, page_id page)
     return page < slots->setup.table->sizes.dense_count;
 }
 
-bool slots_keeps(const struct slots *slots, page_id page)
+static bool is_kept(const struct slots *slots, page_id page)
 {
     struct tenant tenant = tenant_of(slots, page);
     return tenant.cache->policy->ops->keeps(tenant.cache->policy, tenant.layer, tenant.expert);
@@ -208,31 +210,50 @@ void slots_forget(struct slots *slots, page_id page)
     drop(tenant.cache, tenant.layer, tenant.expert);
 }
 
-/* Where a page that is not pinned belongs now. */
+/* Takes off the list what is not stale now. One that is in use is listed again on release. */
+static struct slot *stalest(const struct slots *slots, struct pool *pool)
+{
+    struct slot *slot;
+    while ((slot = pool->first_stale) &&
+           (slot->state != SLOT_READY || slot->in_use || slot->is_guest || is_kept(slots, slot->page))) {
+        pool->first_stale = slot->next_stale;
+        slot->is_listed_stale = false;
+    }
+    return slot;
+}
+
+bool slots_cache(const struct slots *slots, page_id page)
+{
+    const struct slot *slot = slots_find(slots, page);
+    return slot && slot->pool == &tenant_of(slots, page).cache->pool;
+}
+
+bool slots_would_cache(struct slots *slots, page_id page)
+{
+    struct pool *pool = &tenant_of(slots, page).cache->pool;
+    return is_kept(slots, page) && (pool->free || stalest(slots, pool));
+}
+
+/* Where a page that is not pinned belongs now. RAM has a slot for all that it keeps, if only after a wait. */
 static struct pool *pool_for(struct slots *slots, page_id page)
 {
     if (is_dense(slots, page))
         return &slots->staging[STAGING_DENSE];
     if (page >= first_loose_page(slots->setup.table))
         return &slots->staging[STAGING_LOOSE];
-    return slots_keeps(slots, page) ? &tenant_of(slots, page).cache->pool : &slots->staging[STAGING_EXPERT];
-}
-
-/* One that is in use is listed again on release. */
-static void free_stalest(struct slots *slots, struct pool *pool)
-{
-    for (struct slot *slot; !pool->free && (slot = pool->first_stale);) {
-        pool->first_stale = slot->next_stale;
-        slot->is_listed_stale = false;
-        if (slot->state == SLOT_READY && !slot->in_use && !slot->is_guest && !slots_keeps(slots, slot->page))
-            slots_free(slots, slot);
-    }
+    bool stays = slots->setup.plan->is_card ? slots_would_cache(slots, page) : is_kept(slots, page);
+    return stays ? &tenant_of(slots, page).cache->pool : &slots->staging[STAGING_EXPERT];
 }
 
 static struct slot *pop_free(struct slots *slots, struct pool *pool)
 {
-    free_stalest(slots, pool);
-    struct slot *slot = pool->free;
+    struct slot *slot = pool->free ? NULL : stalest(slots, pool);
+    if (slot) {
+        pool->first_stale = slot->next_stale;
+        slot->is_listed_stale = false;
+        slots_free(slots, slot);
+    }
+    slot = pool->free;
     if (slot)
         pool->free = slot->next_free;
     return slot;
@@ -279,7 +300,12 @@ struct slot *slots_take_guest(struct slots *slots, page_id page)
 bool slots_adopt(struct slots *slots, page_id page)
 {
     struct tenant tenant = tenant_of(slots, page);
-    return tenant.cache->policy->ops->adopt(tenant.cache->policy, tenant.layer, tenant.expert);
+    struct cache *cache = tenant.cache;
+    if (slots->setup.plan->is_card && cache->adopted_count == cache->pool.slot_count - cache->pool.first_slot)
+        return false;
+    bool is_adopted = cache->policy->ops->adopt(cache->policy, tenant.layer, tenant.expert);
+    cache->adopted_count += is_adopted;
+    return is_adopted;
 }
 
 static void end_visit(struct slot *slot)
@@ -305,7 +331,7 @@ void slots_release(struct slots *slots, struct slot *slot)
     if (is_dense(slots, slot->page))
         return;
     bool passing = slot->pool == &slots->staging[STAGING_EXPERT] || slot->pool == &slots->staging[STAGING_LOOSE];
-    if (!passing && slots_keeps(slots, slot->page))
+    if (!passing && is_kept(slots, slot->page))
         return;
     if (!passing && slots->setup.plan->is_card)
         list_as_stale(slot);

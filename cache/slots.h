@@ -40,6 +40,7 @@ struct keeping {
     double pin_share;
     const float *prior; /* [layer][expert], or NULL */
     double idle_vram;   /* the share of the cards' caches to leave empty */
+    double share_below; /* for a card: its policy also stands for so many further experts, which lie in RAM */
 };
 
 struct slots_setup {
@@ -69,10 +70,13 @@ struct slot *slots_take(struct slots *slots, page_id page);
 /* The same for a guest, in the cache whatever the policy says. */
 struct slot *slots_take_guest(struct slots *slots, page_id page);
 
-/* Whether the policy keeps the expert, or agrees to as it has room. */
+/* Whether the policy keeps the expert, or agrees to as it has room. A card adopts only right after a start, and no more
+ * than it has slots for. */
 bool slots_adopt(struct slots *slots, page_id page);
 
-bool slots_keeps(const struct slots *slots, page_id page);
+/* Whether an expert has a slot in the cache, and not in staging; and whether one that has none would get one now. */
+bool slots_cache(const struct slots *slots, page_id page);
+bool slots_would_cache(struct slots *slots, page_id page);
 
 /* Has the policy drop the expert. A slot in use is freed on release. */
 void slots_forget(struct slots *slots, page_id page);

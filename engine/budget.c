@@ -24,8 +24,7 @@ enum {
     ROWS_PER_SCORED_ROW = 8, /* a row of logits takes as much memory as several rows of all other buffers */
     PARALLEL_LIMIT = 256,
     MODEST_CONTEXT_TOKENS = 4096,
-    MODEST_CARD_CONTEXT_TOKENS = 32768, /* the trunk that it displaces goes only to RAM */
-    FEWEST_SPARE_STATES = 3,            /* the one that a pass starts from, and two snapshots within it */
+    FEWEST_SPARE_STATES = 3, /* the one that a pass starts from, and two snapshots within it */
     SPARE_STATE_LIMIT = 64,
     ANSWER_TOKENS = 512, /* that a suggested context leaves */
 };
@@ -192,8 +191,7 @@ static uint32_t choose_context(const struct weights *weights, const struct claim
     uint64_t room_bytes = left_after(claim->bytes, claim->fixed_bytes);
     uint64_t beside_trunk = 1 + left_after(room_bytes, needs.trunk_bytes) / limits.kv_block_bytes;
     uint64_t modest = 1 + left_after(room_bytes, needs.least_bytes) / 2 / limits.kv_block_bytes;
-    uint32_t modest_tokens = limits.is_card ? MODEST_CARD_CONTEXT_TOKENS : MODEST_CONTEXT_TOKENS;
-    uint64_t block_count = MAX(beside_trunk, MIN(modest, kv_blocks_for(modest_tokens)));
+    uint64_t block_count = MAX(beside_trunk, MIN(modest, kv_blocks_for(MODEST_CONTEXT_TOKENS)));
     return (uint32_t)MIN(block_count * KV_BLOCK_POSITIONS, weights->blueprint->shape.context_length);
 }
 

@@ -59,10 +59,10 @@ static inline const struct tier_plan *budget_home(const struct budget *budget)
     return budget->trunk_is_on_card ? &budget->cards->tier : &budget->ram;
 }
 
-/* Of the experts, that some tier can hold. A RAM that is short leaves out what the cards have. */
+/* Of the experts, that some tier can hold. */
 static inline double budget_cached_share(const struct budget *budget)
 {
-    return MIN(1, budget->ram.cache_share + budget->vram_share);
+    return joint_share(budget->ram.cache_share, budget->vram_share);
 }
 
 status budget_make(const struct weights *weights, enum kv_type kv_type, const sluice_options *options,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "policy/replay.h"
+#include "policy/tier_plan.h"
 
 enum { KNOT_COUNT = 9 };
 
@@ -72,7 +73,7 @@ static bool bound_point(const struct curve_setup *setup, uint16_t *misses, struc
     const struct routing *routing = setup->routing;
     struct replay_setup cache = {
         .policy = setup->policy,
-        .capacity = replay_capacity(routing, fmin(1, point->share + setup->vram_share)),
+        .capacity = replay_capacity(routing, joint_share(point->share, setup->vram_share)),
         .pin_count = setup->prior ? replay_capacity(routing, fmin(setup->pin_share, point->share)) : 0,
         .prior = setup->prior,
         .stocked = true,

@@ -66,6 +66,20 @@ struct tier_needs {
     uint64_t cache_bytes; /* that share alone */
 };
 
+/* Whether a cache in RAM of that share of the experts does without those that cards hold. That saves reads, but an
+ * expert then stays on its card until it is cold, so a card follows the routing less closely. */
+static inline bool is_short_of_ram(double cache_share)
+{
+    return cache_share < 0.75;
+}
+
+static inline double joint_share(double ram_share, double vram_share)
+{
+    if (!is_short_of_ram(ram_share))
+        return ram_share > vram_share ? ram_share : vram_share;
+    return ram_share + vram_share < 1 ? ram_share + vram_share : 1;
+}
+
 /* How many experts of so many layers make up that share. */
 uint32_t slots_for_share(const struct page_sizes *sizes, uint32_t layer_count, double share);
 

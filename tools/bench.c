@@ -20,7 +20,7 @@ struct bench {
 
     double prefill_s;
     uint32_t prefill_count;
-    uint64_t prefill_read_bytes;
+    uint64_t prefill_read_bytes, prefill_sent_bytes;
     struct decoding warmup, repeats[REPEAT_MOST], resident; /* the repeats are sorted by speed */
     const struct decoding *decode;                          /* the median */
     struct bounds bounds;
@@ -79,10 +79,12 @@ static status measure(struct bench *bench, struct error *error)
     watch_start(&bench->watch);
     bench->watch.is_prompt = true;
     bench->prefill_count = choose_prefill(bench, compute);
-    uint64_t read_bytes = sluice_get_stats(trial->model).read_bytes;
+    struct pager_stats before = pager_stats(trial->model->pager);
     if (bench->prefill_count)
         TRY(trial_prefill(trial, bench->prefill_count, &bench->prefill_s, error));
-    bench->prefill_read_bytes = sluice_get_stats(trial->model).read_bytes - read_bytes;
+    struct pager_stats after = pager_stats(trial->model->pager);
+    bench->prefill_read_bytes = after.read_bytes - before.read_bytes;
+    bench->prefill_sent_bytes = after.sent_bytes - before.sent_bytes;
     return OK;
 }
 
@@ -109,11 +111,31 @@ static void print_text(const struct bench *bench)
     if (bench->arguments->repeat > 1)
         printf("          (the median of %.2f to %.2f)\n", decoding_tok_s(bench->repeats),
                decoding_tok_s(&bench->repeats[bench->arguments->repeat - 1]));
+    if (model->budget.card_count > 0)
+        printf("          for each, %s crossed the bus and the CPU computed on %s of experts\n",
+               size_text(decode->sent_bytes / decode->step_count).text,
+               size_text(decode->cpu_expert_bytes / decode->step_count).text);
     printf("Bounds    %.0f%% of the unaided bound (%.2f tok/s); %.0f%% of the ceiling (%.2f tok/s)\n",
            100 * tok_s / bench->bounds.unaided_tok_s, bench->bounds.unaided_tok_s,
            100 * tok_s / bench->bounds.ceiling_tok_s, bench->bounds.ceiling_tok_s);
     if (decoding_hit_rate(decode) < 1 && bench->resident.step_count == 0)
         printf("          (the cache is too small to time computing alone, so it was timed between the reads)\n");
+}
+
+/* The rates are those that the work was split by. */
+static json_t *describe_sharing(const struct bench *bench)
+{
+    const struct split_rates *rates = &bench->trial.model->processors.all[card_processor(0)].rates;
+    uint32_t step_count = MAX(bench->decode->step_count, 1);
+    /* clang-format off */
+    return json_pack("{sI sI sI sf sf sf}",
+        "prefill_sent_bytes", (json_int_t)bench->prefill_sent_bytes,
+        "sent_bytes_per_token", (json_int_t)(bench->decode->sent_bytes / step_count),
+        "cpu_expert_bytes_per_token", (json_int_t)(bench->decode->cpu_expert_bytes / step_count),
+        "bus_bytes_s", 1 / rates->bus_s,
+        "card_bytes_s", 1 / rates->card.fetch_s,
+        "cpu_bytes_s", 1 / rates->cpu.fetch_s);
+    /* clang-format on */
 }
 
 static json_t *describe(const struct bench *bench)
@@ -123,7 +145,7 @@ static json_t *describe(const struct bench *bench)
     sluice_stats stats = sluice_get_stats(model);
     uint64_t wasted_bytes = (decode->after.wasted_bytes - decode->before.wasted_bytes) / MAX(decode->step_count, 1);
     /* clang-format off */
-    return json_pack("{sf si sI sf si sf sI sI sf sf sb sf sb sf sI sI sf ss ss ss ss}",
+    json_t *object = json_pack("{sf si sI sf si sf sI sI sf sf sb sf sb sf sI sI sf ss ss ss ss}",
         "prefill_tok_s", rate_of(bench->prefill_count, bench->prefill_s),
         "prefill_tokens", bench->prefill_count,
         "prefill_read_bytes", (json_int_t)bench->prefill_read_bytes,
@@ -146,6 +168,9 @@ static json_t *describe(const struct bench *bench)
         "backend", processors_name(&model->processors).text,
         "io", model->storage.mounts[0].drive->name);
     /* clang-format on */
+    if (model->budget.card_count > 0)
+        json_object_update_new(object, describe_sharing(bench));
+    return object;
 }
 
 status bench_command(const struct arguments *arguments, struct error *error)

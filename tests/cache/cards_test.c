@@ -34,7 +34,8 @@ Test(cards, the_card_starts_with_the_hottest_and_a_short_ram_with_the_next)
 
 Test(cards, what_the_policy_drops_serves_until_another_takes_its_slot)
 {
-    rig_start((struct rig_setup){AMPLE, AMPLE, {"layer-lru", 0.25, 0, rising_prior(), 0}, .bus = RIG_BUS_USELESS});
+    struct keeping keeping = {"layer-lru", 1, .prior = rising_prior(), .idle_vram = 0.75};
+    rig_start((struct rig_setup){AMPLE, AMPLE, keeping, .bus = RIG_BUS_USELESS});
     size_t copied_bytes = rig.copied_bytes;
     for (uint32_t first = 0; first < EXPERT_COUNT / 2; first += TOP_K)
         cr_assert_eq(count_on_cpu(0, first), TOP_K);
@@ -42,22 +43,34 @@ Test(cards, what_the_policy_drops_serves_until_another_takes_its_slot)
     cr_assert_eq(rig.copied_bytes, copied_bytes);
 }
 
-Test(cards, an_expert_moves_up_and_leaves_a_short_ram_once_it_has_settled)
+Test(cards, experts_in_use_move_up)
 {
-    rig_start((struct rig_setup){AMPLE, AMPLE, {.share = 0.25, .prior = rising_prior()}, .bus = RIG_BUS_EVEN});
-    struct cache_usage ram, vram, settled;
+    rig_start((struct rig_setup){
+        AMPLE, AMPLE, {.share = 1, .prior = rising_prior(), .idle_vram = 0.75}, .bus = RIG_BUS_EVEN});
     rig_settle();
     cr_assert_gt(count_on_cpu(0, 0), 0);
     for (int step = 0; step < 8; step++)
         count_on_cpu(0, 0);
     cr_assert_eq(count_on_cpu(0, 0), 0);
+    cr_assert_eq(pager_stats(rig.pager).expert_misses, 0);
+}
+
+static uint64_t misses_of(struct rig_setup setup)
+{
+    rig_start(setup);
+    for (uint64_t pass = 0; pass < 300; pass++)
+        ASSERT_DONE(rig_pass(pass, 1, NO_GUESSES));
+    return pager_stats(rig.pager).expert_misses;
+}
+
+Test(cards, a_card_and_a_short_ram_miss_about_as_often_as_one_cache_of_their_size)
+{
+    uint64_t joint = misses_of((struct rig_setup){AMPLE, AMPLE, {.share = 0.25}, .bus = RIG_BUS_EVEN});
+    struct cache_usage ram, vram;
     pager_usage(rig.pager, &ram, &vram);
-    for (int step = 0; step < 20; step++)
-        cr_assert_eq(count_on_cpu(0, 0), 0);
-    pager_usage(rig.pager, &settled, &vram);
-    cr_assert_eq(ram.held_bytes - settled.held_bytes, TOP_K * rig.table.sizes.expert_bytes[0]);
-    cr_assert_eq(vram.held_bytes, vram.room_bytes);
-    cr_assert_eq(pager_stats(rig.pager).expert_misses, TOP_K);
+    cr_assert_eq(rig_held_count() * rig.table.sizes.expert_bytes[0], ram.held_bytes + vram.held_bytes);
+    uint64_t single = misses_of((struct rig_setup){AMPLE, NONE, .keeping = {.share = 0.5}});
+    cr_assert_leq(joint, single + single / 5);
 }
 
 Test(cards, the_cpu_gets_its_pieces_while_copies_are_under_way)

@@ -16,8 +16,8 @@ static uint32_t draw(uint32_t limit)
 static struct keeping draw_keeping(void)
 {
     static const double shares[] = {0, 0.03, 0.25, 0.6, 1};
-    return (struct keeping){eviction_name(draw(3)), shares[draw(5)], 0.1 * draw(3), draw(2) ? prior : NULL,
-                            0.5 * draw(3)};
+    return (struct keeping){eviction_name(draw(3)), shares[draw(5)], 0.1 * draw(3),
+                            draw(2) ? prior : NULL, 0.5 * draw(3),   0};
 }
 
 static void lend_or_repay(uint32_t index)

@@ -3,7 +3,7 @@
  * contract, or a product with another processor's memory, ends the test. */
 #pragma once
 
-#include "engine/processors.h"
+#include "io/base.h"
 
 enum { FAKE_CARD_COUNT = 2 };
 

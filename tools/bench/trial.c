@@ -256,7 +256,11 @@ status trial_decode(struct trial *trial, struct stint stint, bool resident, stru
         resident ? (struct probe){.steer = steer_to_residents, .context = &lookout} : probe_for(&lookout);
     model->pass.probe.observe = observe_layer;
     decoding->before = sluice_get_stats(model);
+    struct pager_stats before = pager_stats(model->pager);
     status result = run_steps(trial, stint, step_limit, decoding, error);
+    struct pager_stats after = pager_stats(model->pager);
+    decoding->sent_bytes = after.sent_bytes - before.sent_bytes;
+    decoding->cpu_expert_bytes = after.cpu_expert_bytes - before.cpu_expert_bytes;
     decoding->after = sluice_get_stats(model);
     model->pass.probe = (struct probe){0};
     decoding->trunk_s =

@@ -30,6 +30,7 @@ struct decoding {
     uint32_t step_count;
     double seconds;
     sluice_stats before, after;
+    uint64_t sent_bytes, cpu_expert_bytes; /* as the pager counts them */
     /* Computing alone, without the waits for weights. */
     double trunk_s, experts_s;
     uint64_t *missed_bytes; /* [step][layer] */

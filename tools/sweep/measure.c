@@ -30,7 +30,8 @@ static status restart(struct sweep *sweep, const struct series *series, double s
 static double typical_miss_rate(const struct sweep *sweep, const struct series *series, double share)
 {
     const struct shape *shape = &sweep->trial.model->blueprint.shape;
-    return 1 - predict_hit_rate(series->policy, fmin(1, share + series->vram_share), shape->expert_count, shape->top_k);
+    return 1 -
+           predict_hit_rate(series->policy, joint_share(share, series->vram_share), shape->expert_count, shape->top_k);
 }
 
 /* How many tokens each point can have in that time, going by a pilot at the first series' smallest size. */

@@ -42,6 +42,15 @@ Test(commands, plan_lists_each_card)
     json_decref(plan);
 }
 
+Test(commands, bench_tells_how_the_work_was_shared)
+{
+    json_t *reports =
+        json_pack("[o]", OBEY(bench, "--gpu", "0", "--cache", "30%", "-n", "8", "--warmup", "0", "--prefill", "64"));
+    cr_assert(number_at(reports, 0, "prefill_sent_bytes") > 0 && number_at(reports, 0, "sent_bytes_per_token") > 0);
+    cr_assert_gt(number_at(reports, 0, "cpu_expert_bytes_per_token"), 0);
+    json_decref(reports);
+}
+
 Test(commands, sweep_varies_the_cards_cache)
 {
     json_t *sweep = OBEY(sweep, "--gpu", "0", "--cache", "100%", "--vram-caches", "0,50%,100%", "--sizes", "0", "-n",
