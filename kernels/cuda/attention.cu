@@ -1,277 +1,139 @@
-/* Attention. A thread block takes up to HEADS heads of one row that share a KV head. In each round its warps compute a
- * block of positions each, and then all threads join those blocks in order. */
-#include "kernels/cuda/bytes.cuh"
+/* Attention. Where rows are many, a warp takes a tile of queries through all their blocks, and joins each to the sums
+ * so far, which it keeps in the output. Fewer rows would leave the card idle, and go to split_attention.cu. */
+#include "kernels/cuda/query_tile.cuh"
 
-/* Warps times heads, in a thread block: about as many results of the largest head as shared memory holds. */
-constexpr unsigned ROUND_RESULTS = 16;
-constexpr unsigned STORE_THREADS = 256;
-constexpr unsigned STEPS = HEAD_SIZE_UNIT; /* whose loads are in flight together */
-static_assert(KV_BLOCK_POSITIONS == 2 * WARP_LANES, "a thread scores two positions");
+/* Both are for each multiprocessor. With fewer tiles, the blocks are split. */
+constexpr unsigned PLENTY_TILES = 8;
+constexpr size_t SCRATCH_BYTES = 384 * KIB;
+static_assert(PLENTY_TILES * TILE_QUERIES * (2 * HEAD_SIZE_LIMIT + SPLIT_SPARE_FLOATS) * sizeof(float) <= SCRATCH_BYTES,
+              "so many turned queries fit, with what one block gives each");
 
-/* With what device code cannot ask kv_types.h for. */
-struct attention_work : attention {
-    uint32_t value_size, ring_blocks;
-    size_t head_bytes;
-};
+constexpr size_t LEAST_SCRATCH_BYTES = 2 * MIB;
 
-/* A KV head's part of a block. A latent head has only `values`, which serve as its keys too. */
-struct stored_head {
-    uint16_t *keys, *values;
-};
-
-DEVICE stored_head head_of(const attention_work &work, row_place place, uint32_t block, uint32_t kv_head)
+template <kv_type TYPE>
+DEVICE void join_block(const attention_work &work, const query_tile &tile, const weighed_block &block, softmax &running)
 {
-    uint8_t *layer = work.window ? work.ring + block % work.ring_blocks * work.kv_head_count * work.head_bytes
-                                 : work.blocks[place.first_block + block] + work.layer_offset;
-    uint16_t *start = (uint16_t *)(layer + kv_head * work.head_bytes);
-    return work.latent_size ? stored_head{NULL, start}
-                            : stored_head{start, start + KV_BLOCK_POSITIONS * work.head_size};
-}
-
-/* A thread block for each KV head of each row. */
-static __global__ void store(const attention_work work)
-{
-    row_place place = work.places[blockIdx.x / work.kv_head_count];
-    stored_head head = head_of(work, place, place.position / KV_BLOCK_POSITIONS, blockIdx.x % work.kv_head_count);
-    const float *values = head.keys ? work.values : work.keys;
-    uint32_t slot = place.position % KV_BLOCK_POSITIONS;
-    size_t first = (size_t)blockIdx.x * work.head_size;
-    for (uint32_t d = threadIdx.x; d < work.head_size; d += blockDim.x) {
-        if (head.keys)
-            head.keys[d * KV_BLOCK_POSITIONS + slot] = float_to_half(work.keys[first + d]);
-        head.values[slot * work.head_size + d] = float_to_half(values[first + d]);
-    }
-}
-
-/* The positions that a row sees, or their slots in one block: from `first` up to `end`. */
-struct span {
-    uint32_t first, end;
-
-    __device__ __forceinline__ bool has(uint32_t position) const
-    {
-        return position >= first && position < end;
-    }
-
-    __device__ __forceinline__ span in_block(uint32_t block) const
-    {
-        uint32_t base = block * KV_BLOCK_POSITIONS;
-        return {max(first, base) - base, min(end, base + KV_BLOCK_POSITIONS) - base};
-    }
-};
-
-/* What one block of positions gives one head, apart from its weighted sum of values. */
-struct alignas(16) block_result {
-    float weights[KV_BLOCK_POSITIONS];
-    float peak, total;
-};
-
-/* sums[h] = fma(factors[h][i], pairs[i], sums[h]) for STEPS values of i, where factors[h] is `stride` floats on. */
-template <unsigned HEADS>
-DEVICE void accumulate(float2 (&sums)[HEADS], const float *factors, uint32_t stride, const uint32_t (&pairs)[STEPS])
-{
-#pragma unroll
-    for (unsigned i = 0; i < STEPS; i++) {
-        float first = widen_half((uint16_t)pairs[i]), second = widen_half((uint16_t)(pairs[i] >> 16));
-#pragma unroll
-        for (unsigned h = 0; h < HEADS; h++) {
-            float factor = ((const float *)__builtin_assume_aligned(factors + h * stride, 16))[i];
-            sums[h].x = fmaf(factor, first, sums[h].x);
-            sums[h].y = fmaf(factor, second, sums[h].y);
-        }
-    }
-}
-
-/* Turns a warp's scores into weights, which are 0 for what is not seen. */
-DEVICE void weigh(block_result &result, float2 scores, float score_scale, span seen)
-{
-    unsigned lane = threadIdx.x % WARP_LANES, position = 2 * lane;
-    float first = seen.has(position) ? scores.x * score_scale : -INFINITY;
-    float second = seen.has(position + 1) ? scores.y * score_scale : -INFINITY;
-    float peak = fmaxf(fmaxf(first, second), -INFINITY); /* NaN never wins */
-    for (unsigned step = 1; step < WARP_LANES; step *= 2)
-        peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, step));
-    result.weights[position] = seen.has(position) ? exponential(first - peak) : 0.0f;
-    result.weights[position + 1] = seen.has(position + 1) ? exponential(second - peak) : 0.0f;
+    __shared__ struct softmax_join all_joins[ATTENTION_WARPS][TILE_QUERIES];
+    struct softmax_join *joins = all_joins[threadIdx.x / WARP_LANES], own = softmax_join(running.peak, block.own.peak);
+    if (block.is_seen_by(own_lane() / QUERY_LANES))
+        running = {own.peak, softmax_joined(own, running.total, block.own.total)};
+    if (own_lane() % QUERY_LANES == 0)
+        joins[own_lane() / QUERY_LANES] = own;
     __syncwarp();
 
-    float total = 0;
-    for (unsigned p = 0; p < KV_BLOCK_POSITIONS; p += SUM_LANES)
-        total += result.weights[p + lane % SUM_LANES];
-    total = join_threads(total);
-    if (lane == 0) {
-        result.peak = peak;
-        result.total = total;
-    }
-}
-
-/* STEPS dimensions, from `d`, of the keys at the thread's two positions. */
-DEVICE void read_keys(uint32_t (&pairs)[STEPS], const uint16_t *keys, uint32_t d)
-{
-    const uint32_t *column = (const uint32_t *)keys + threadIdx.x % WARP_LANES;
-    for (unsigned i = 0; i < STEPS; i++)
-        pairs[i] = __ldg(column + d * WARP_LANES + i * WARP_LANES);
-}
-
-DEVICE void read_latent_keys(uint32_t (&pairs)[STEPS], const uint16_t *keys, uint32_t head_size, uint32_t d)
-{
-    constexpr unsigned LOAD_HALVES = sizeof(group_bytes) / sizeof *keys;
-    keys += threadIdx.x % WARP_LANES * 2 * head_size + d;
+    for (uint32_t d = 2 * own_lane(); d < work.value_size; d += WARP_PAIRS) {
+        float2 so_far[TILE_QUERIES], sums[TILE_QUERIES] = {};
 #pragma unroll
-    for (unsigned start = 0; start < STEPS; start += LOAD_HALVES) {
-        group_bytes first = read_aligned(keys + start), second = read_aligned(keys + head_size + start);
+        for (unsigned q = 0; q < TILE_QUERIES; q++)
+            so_far[q] = __ldcg(&output_pair(work, tile.stage.queries[q], d));
+        sum_values<TYPE>(sums, work, tile.stage, block, d);
 #pragma unroll
-        for (unsigned i = 0; i < LOAD_HALVES; i++)
-            pairs[start + i] = __byte_perm(first.words[i / 2], second.words[i / 2], i % 2 ? 0x7632 : 0x5410);
+        for (unsigned q = 0; q < TILE_QUERIES; q++)
+            if (block.is_seen_by(q))
+                output_pair(work, tile.stage.queries[q], d) = joined_pair(joins[q], so_far[q], sums[q]);
     }
 }
 
-template <unsigned HEADS>
-DEVICE void score_block(block_result *results, const attention &work, const float *queries, stored_head head, span seen)
+template <kv_type TYPE>
+static __global__ __launch_bounds__(ATTENTION_THREADS, RESIDENT_BLOCKS) void attend(const attention_work work)
 {
-    float2 scores[HEADS] = {};
-    uint32_t pairs[STEPS];
-    if (work.latent_size) {
-#pragma unroll 1
-        for (uint32_t d = 0; d < work.head_size; d += STEPS) {
-            read_latent_keys(pairs, head.values, work.head_size, d);
-            accumulate(scores, queries + d, work.head_size, pairs);
-        }
-    } else {
-#pragma unroll 2
-        for (uint32_t d = 0; d < work.head_size; d += STEPS) {
-            read_keys(pairs, head.keys, d);
-            accumulate(scores, queries + d, work.head_size, pairs);
-        }
-    }
-#pragma unroll
-    for (unsigned h = 0; h < HEADS; h++)
-        weigh(results[h], scores[h], work.score_scale, seen);
-}
-
-/* A thread sums two dimensions at a time. An unseen position adds 0 · -0, which changes no sum, not even a zero. */
-template <unsigned HEADS>
-DEVICE void sum_values(float *sums, const block_result *results, const attention_work &work, const uint16_t *values,
-                       span seen)
-{
-    constexpr uint32_t NEGATIVE_ZEROS = 0x80008000;
-    for (uint32_t d = threadIdx.x % WARP_LANES * 2; d < work.value_size; d += 2 * WARP_LANES) {
-        float2 own[HEADS] = {};
-#pragma unroll 2
-        for (uint32_t p = seen.first / STEPS * STEPS; p < seen.end; p += STEPS) {
-            uint32_t pairs[STEPS];
-            for (unsigned i = 0; i < STEPS; i++)
-                pairs[i] =
-                    seen.has(p + i) ? __ldg((const uint32_t *)(values + (p + i) * work.head_size + d)) : NEGATIVE_ZEROS;
-            accumulate(own, results->weights + p, sizeof *results / sizeof(float), pairs);
-        }
-        for (unsigned h = 0; h < HEADS; h++)
-            *(float2 *)(sums + h * work.value_size + d) = own[h];
-    }
-}
-
-/* The running softmax of one head, in each of the THREADS threads that share out its dimensions. */
-template <unsigned THREADS> struct running {
-    static constexpr unsigned DIMENSIONS = (HEAD_SIZE_LIMIT + THREADS - 1) / THREADS;
-    float peak = -INFINITY, total = 0, sums[DIMENSIONS] = {};
-
-    template <typename Visit> __device__ __forceinline__ void each_dimension(uint32_t value_size, Visit visit)
-    {
-#pragma unroll
-        for (unsigned i = 0; i < DIMENSIONS; i++)
-            if (i * THREADS + threadIdx.x % THREADS < value_size)
-                visit(i * THREADS + threadIdx.x % THREADS, sums[i]);
-    }
-
-    __device__ __forceinline__ void join(const block_result &result, const float *block_sums, uint32_t value_size)
-    {
-        if (threadIdx.x % THREADS >= value_size)
-            return;
-        struct softmax_join join = softmax_join(peak, result.peak);
-        peak = join.peak;
-        total = softmax_joined(join, total, result.total);
-        each_dimension(value_size, [&](unsigned d, float &sum) { sum = softmax_joined(join, sum, block_sums[d]); });
-    }
-};
-
-template <unsigned HEADS> constexpr unsigned WARPS = ROUND_RESULTS / HEADS;
-template <unsigned HEADS> constexpr unsigned THREADS = WARPS<HEADS> *WARP_LANES;
-
-template <unsigned HEADS> static __global__ __launch_bounds__(THREADS<HEADS>) void attend(const attention_work work)
-{
-    __shared__ block_result results[ROUND_RESULTS]; /* [warp][head] */
-    extern __shared__ float4 sized_by_head[];
-    uint32_t head_size = work.head_size, value_size = work.value_size;
-    float *queries = (float *)sized_by_head, *sums = queries + HEADS * head_size; /* sums: [warp][head][value_size] */
-
     /* Late rows see the most positions, so they start first. */
-    uint32_t group_size = work.head_count / work.kv_head_count, group_parts = (group_size - 1) / HEADS + 1;
-    uint32_t index = gridDim.x - 1 - blockIdx.x, first_head = index % group_parts * HEADS, group = index / group_parts;
-    uint32_t head_count = min(group_size - first_head, HEADS), kv_head = group % work.kv_head_count;
-    size_t first_query = (size_t)group * group_size + first_head;
-    row_place place = work.places[group / work.kv_head_count];
-    for (uint32_t i = threadIdx.x; i < HEADS * head_size; i += THREADS<HEADS>)
-        queries[i] = i < head_count * head_size ? work.queries[first_query * head_size + i] : 0.0f;
+    uint32_t from_last = blockIdx.x / work.kv_head_count * ATTENTION_WARPS + threadIdx.x / WARP_LANES;
+    if (from_last >= tile_count(work))
+        return;
+    query_tile tile = open_tile(work, blockIdx.x % work.kv_head_count, tile_count(work) - 1 - from_last);
+    for (unsigned q = 0; q < tile.query_count; q++)
+        for (uint32_t d = 2 * own_lane(); d < work.value_size; d += WARP_PAIRS)
+            output_pair(work, tile.stage.queries[q], d) = {0, 0};
 
-    running<THREADS<HEADS> / HEADS> running;
-    unsigned warp = threadIdx.x / WARP_LANES, head = threadIdx.x / (THREADS<HEADS> / HEADS);
-    if (work.sinks && head < head_count) {
-        running.peak = work.sinks[kv_head * group_size + first_head + head];
-        running.total = 1;
-    }
-    uint32_t end = place.position + 1, end_block = place.position / KV_BLOCK_POSITIONS + 1;
-    span seen = {work.window ? end - min(work.window, end) : 0, end};
-    for (uint32_t round = seen.first / KV_BLOCK_POSITIONS; round < end_block; round += WARPS<HEADS>) {
-        __syncthreads();
-        if (uint32_t block = round + warp; block < end_block) {
-            stored_head stored = head_of(work, place, block, kv_head);
-            score_block<HEADS>(results + warp * HEADS, work, queries, stored, seen.in_block(block));
-            sum_values<HEADS>(sums + warp * HEADS * value_size, results + warp * HEADS, work, stored.values,
-                              seen.in_block(block));
+    softmax running = softmax_start(work, tile.own_query);
+    each_sequence(tile, [&](uint32_t first_block, span seen) {
+        span blocks = blocks_of(warp_hull(seen));
+        for (uint32_t block = blocks.first; block < blocks.end; block++)
+            join_block<TYPE>(work, tile, weigh_block<TYPE>(work, tile, first_block, block, seen), running);
+    });
+
+    for (unsigned q = 0; q < tile.query_count; q++) {
+        float total = __shfl_sync(WHOLE_WARP, running.total, q * QUERY_LANES);
+        for (uint32_t d = 2 * own_lane(); d < work.value_size; d += WARP_PAIRS) {
+            float2 &sums = output_pair(work, tile.stage.queries[q], d);
+            sums = {sums.x / total, sums.y / total};
         }
-        __syncthreads();
-        for (unsigned w = 0; w < min(end_block - round, WARPS<HEADS>); w++)
-            running.join(results[w * HEADS + head], sums + (w * HEADS + head) * value_size, value_size);
     }
-    float *output = work.output + (first_query + head) * value_size;
-    if (head < head_count)
-        running.each_dimension(value_size, [&](unsigned d, float sum) { output[d] = sum / running.total; });
 }
 
-constexpr size_t SHARED_ROOM = SHARED_BYTES - ROUND_RESULTS * sizeof(block_result);
+static void (*const kernels[KV_TYPE_COUNT])(attention_work) = {attend<KV_F16>, attend<KV_Q8>, attend<KV_Q4>};
 
-static constexpr size_t shared_bytes_for(unsigned heads, uint32_t head_size, uint32_t value_size)
+/* The first `taken_bytes` of the scratch memory are in use. */
+static void attend_stored(card *card, const attention_work &work, size_t taken_bytes)
 {
-    return (heads * head_size + ROUND_RESULTS * value_size) * sizeof(float);
+    if ((uint64_t)tile_count(work) * work.kv_head_count < PLENTY_TILES * card->multiprocessor_count) {
+        cuda_attend_split(&card->backend, work, card->scratch + taken_bytes, card->scratch_bytes - taken_bytes);
+        return;
+    }
+    grid grid = warp_for_each(tile_count(work));
+    grid.block_count *= work.kv_head_count;
+    launch(&card->backend, kernels[work.kv_type], grid, work);
 }
-static_assert(shared_bytes_for(2, HEAD_SIZE_LIMIT, HEAD_SIZE_LIMIT) <= SHARED_ROOM, "two heads always fit");
 
-template <unsigned HEADS> static void launch_attend(backend *backend, const attention_work &work)
+/* Queries are turned into the scratch memory, in equal turns of as many rows as it holds. */
+static void attend_coded(card *card, const attention_work &all)
 {
-    uint64_t group_parts = divide_up(work.head_count / work.kv_head_count, HEADS);
-    size_t shared_bytes = shared_bytes_for(HEADS, work.head_size, work.value_size);
-    launch(backend, attend<HEADS>, {group_parts * work.kv_head_count * work.row_count, THREADS<HEADS>, shared_bytes},
-           work);
+    size_t row_floats = (size_t)all.head_count * all.head_size, row_bytes = row_floats * sizeof(float);
+    if (row_bytes > card->scratch_bytes) {
+        keep(card, cudaErrorInvalidConfiguration);
+        return;
+    }
+    uint32_t turn_rows = divide_up(all.row_count, divide_up(all.row_count, card->scratch_bytes / row_bytes));
+    for (uint32_t first = 0; first < all.row_count; first += turn_rows) {
+        attention_work work = all;
+        work.row_count = MIN(all.row_count - first, turn_rows);
+        work.places += first;
+        work.output += (size_t)first * all.head_count * all.value_size;
+        work.queries = (float *)card->scratch;
+        uint64_t query_count = (uint64_t)work.row_count * work.head_count;
+        cuda_turn(&card->backend, (float *)card->scratch, all.queries + first * row_floats, query_count, all.head_size);
+        attend_stored(card, work, work.row_count * row_bytes);
+        cuda_turn(&card->backend, work.output, work.output, query_count, all.value_size);
+    }
+}
+
+static attention_work work_for(const attention &attention)
+{
+    kv_type type = attention.kv_type;
+    uint32_t size = attention.head_size, keys_bytes = kv_values_offset(type, size);
+    bool is_latent = attention.latent_size > 0;
+    attention_work work = {};
+    static_cast<struct attention &>(work) = attention;
+    work.value_size = is_latent ? attention.latent_size : size;
+    work.ring_blocks = kv_ring_blocks(attention.window);
+    work.head_bytes = (is_latent ? kv_latent_bytes : kv_head_bytes)(type, size);
+    work.vector_bytes = keys_bytes / KV_BLOCK_POSITIONS;
+    work.values_offset = is_latent ? 0 : keys_bytes;
+    work.scales_offset = work.values_offset + keys_bytes;
+    work.nudge = kv_type_infos[type].nudge;
+    return work;
 }
 
 void cuda_attend(backend *backend, const attention *attention)
 {
-    uint32_t head_size = attention->head_size, latent_size = attention->latent_size;
-    attention_work work = {*attention, latent_size ? latent_size : head_size, kv_ring_blocks(attention->window),
-                           (latent_size ? kv_latent_bytes : kv_head_bytes)(KV_F16, head_size)};
-    launch(backend, store, {(uint64_t)work.row_count * work.kv_head_count, MIN(head_size, STORE_THREADS), 0}, work);
-
-    /* Heads that go together read their keys and values once, but leave fewer thread blocks to fill the card. */
-    uint32_t group_size = work.head_count / work.kv_head_count;
-    bool plenty = (uint64_t)work.row_count * work.head_count >= 8 * card_of(backend)->multiprocessor_count;
-    if (plenty && group_size > 2 && shared_bytes_for(4, head_size, work.value_size) <= SHARED_ROOM)
-        launch_attend<4>(backend, work);
-    else if (plenty && group_size > 1)
-        launch_attend<2>(backend, work);
+    if (attention->row_count == 0)
+        return;
+    attention_work work = work_for(*attention);
+    cuda_store_kv(backend, work);
+    if (kv_is_coded(work.kv_type))
+        attend_coded(card_of(backend), work);
     else
-        launch_attend<1>(backend, work);
+        attend_stored(card_of(backend), work, 0);
 }
 
 void cuda_load_attention(card *card)
 {
-    load_kernels(card, store, attend<1>, attend<2>, attend<4>);
+    card->backend.kv_type_count = KV_TYPE_COUNT;
+    card->scratch_bytes = MAX(card->multiprocessor_count * SCRATCH_BYTES, LEAST_SCRATCH_BYTES);
+    keep(card, cudaMalloc((void **)&card->scratch, card->scratch_bytes));
+    for (auto kernel : kernels)
+        load_kernels(card, kernel);
+    cuda_load_kv(card);
+    cuda_load_split_attention(card);
 }

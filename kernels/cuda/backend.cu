@@ -38,6 +38,8 @@ static void destroy(backend *backend)
         drain(card);
         cudaStreamDestroy(card->stream);
     }
+    cudaFree(card->scratch);
+    cudaFree(card->phase_counts);
     free(card);
 }
 
@@ -151,7 +153,7 @@ static status start(card *card, error *error)
     size_t free_bytes = 0, total_bytes = 0;
     keep(card, cudaMemGetInfo(&free_bytes, &total_bytes));
     card->backend.device_bytes = free_bytes;
-    card->backend.driver_bytes = MIN(total_bytes - free_bytes, DRIVER_DEVICE_BYTES);
+    card->backend.driver_bytes = MIN(total_bytes - free_bytes, DRIVER_DEVICE_BYTES + card->scratch_bytes);
     card->backend.host_bytes = DRIVER_HOST_BYTES;
     return cuda_report(card, error);
 }
@@ -171,7 +173,6 @@ status cuda_backend_open(unsigned number, backend **backend, error *error)
     if (!card)
         return FAIL_NO_MEMORY(error);
     card->backend.ops = &operations;
-    card->backend.kv_type_count = KV_F16 + 1;
     card->number = (int)number;
     if (start(card, error) != OK) {
         destroy(&card->backend);

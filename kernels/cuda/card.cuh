@@ -22,6 +22,11 @@ struct card {
     unsigned multiprocessor_count;
     cudaError_t failure; /* the first since the last report */
 
+    /* On the card, for any one operation at a time. */
+    uint8_t *scratch;
+    size_t scratch_bytes;
+    struct phase_counts *phase_counts;
+
     /* Weights come on a stream of their own. */
     struct {
         cudaStream_t stream;
