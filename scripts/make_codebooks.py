@@ -1,4 +1,4 @@
-"""Writes kernels/codebooks.c from the tables of the gguf package (pip install gguf), in the form of codebooks.h."""
+"""Writes kernels/codebook_tables.h from the gguf package (pip install gguf), in the form of codebooks.h."""
 
 from importlib import import_module
 from importlib.metadata import version
@@ -19,19 +19,14 @@ def table(name: str) -> str:
     rows = quant.grid.reshape(quant.grid_shape).tolist()
     entries = [f"X({entry([quant.grid_map.index(value) for value in row]):#06x})" for row in rows]
     lines = " \\\n".join(f"    {' '.join(entries[i : i + PER_LINE])}" for i in range(0, len(entries), PER_LINE))
-    forms = ["ENTRIES", "OCTETS"] if quant.grid_shape[1] == 8 else ["ENTRIES"]
-    return f"\n#define {name}_TABLE(X) \\\n{lines}\n" + "".join(f"AS_{form}({name});\n" for form in forms)
+    return f"\n#define {name}_TABLE(X) \\\n{lines}\n"
 
 
 if __name__ == "__main__":
     heading = (
         f"/* Written by scripts/make_codebooks.py. These are constants of the GGUF format, taken from the gguf\n"
         f" * package {version('gguf')} (MIT licence, copyright 2023 Georgi Gerganov). */\n"
-        '#include "kernels/codebooks.h"\n\n'
-        "#define ENTRY(entry) entry,\n"
-        "#define OCTET(entry) ((entry) | (entry) << 14) & 0x33333333,\n"
-        "#define AS_ENTRIES(name) _Alignas(64) const uint16_t name##_codebook[] = {name##_TABLE(ENTRY)}\n"
-        "#define AS_OCTETS(name) const uint32_t name##_codebook_octets[] = {name##_TABLE(OCTET)}\n\n"
+        "#pragma once\n\n"
         "// clang-format off\n"
     )
-    (Path(__file__).parent.parent / "kernels/codebooks.c").write_text(heading + "".join(map(table, TYPES)))
+    (Path(__file__).parent.parent / "kernels/codebook_tables.h").write_text(heading + "".join(map(table, TYPES)))

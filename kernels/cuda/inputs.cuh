@@ -1,8 +1,11 @@
 /* The layout of a quantized row of activations: an int8 code for each value, an int16 sum of the codes for each group,
- * then a float scale for each block. Offsets are in bytes. */
+ * then a float scale for each block. Blocks of 256 then have their sums again, in a form that tensor cores take: 16
+ * bytes with the LOW_SUM_BITS of each, and 16 with the signed rest. Offsets are in bytes. */
 #pragma once
 
 #include "kernels/cuda/card.cuh"
+
+constexpr unsigned LOW_SUM_BITS = 7;
 
 DEVICE uint32_t input_sums_offset(uint32_t width)
 {
@@ -12,6 +15,11 @@ DEVICE uint32_t input_sums_offset(uint32_t width)
 DEVICE uint32_t input_scales_offset(uint32_t width)
 {
     return width + width / GROUP_WEIGHTS * sizeof(int16_t);
+}
+
+DEVICE uint32_t input_split_sums_offset(uint32_t width)
+{
+    return width + width / 4;
 }
 
 /* input_row_bytes(), which device code cannot call. */

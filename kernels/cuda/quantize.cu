@@ -28,6 +28,11 @@ DEVICE void write_form(uint8_t *row, uint32_t width, uint32_t column, const floa
     *(uint64_t *)(row + column) = codes;
     if (column % GROUP_WEIGHTS == 0)
         ((int16_t *)(row + input_sums_offset(width)))[column / GROUP_WEIGHTS] = (int16_t)sum;
+    if (BLOCK_VALUES == 256) {
+        unsigned group = column % BLOCK_VALUES / GROUP_WEIGHTS, is_high = column / THREAD_VALUES % 2;
+        int8_t *split = (int8_t *)row + input_split_sums_offset(width) + column / BLOCK_VALUES * 32;
+        split[16 * is_high + group] = (int8_t)(is_high ? sum >> LOW_SUM_BITS : sum & ((1 << LOW_SUM_BITS) - 1));
+    }
     if (column % BLOCK_VALUES == 0)
         ((float *)(row + input_scales_offset(width)))[column / BLOCK_VALUES] = rule.scale;
 }

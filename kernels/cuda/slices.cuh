@@ -12,13 +12,6 @@ struct slice {
     unsigned groups[SLICE_GROUPS] = {0, 1}; /* which of the block's they are */
     int scales[SLICE_GROUPS] = {1, 1}, mins[SLICE_GROUPS] = {0, 0};
     float d = 0, dmin = 0;
-
-    template <typename Change> __device__ __forceinline__ void change_codes(Change change)
-    {
-        for (group_bytes &group : codes)
-            for (uint32_t &word : group.words)
-                word = change(word);
-    }
 };
 
 /* Slice `s` of a block, without any scale that lies apart. */
@@ -80,13 +73,22 @@ DEVICE slice with_offset(slice slice, const uint8_t *m)
 
 DEVICE slice with_bias(slice slice, uint32_t bias)
 {
-    slice.change_codes([bias](uint32_t codes) { return centred(codes, bias); });
+    for (group_bytes &group : slice.codes)
+        for (uint32_t &word : group.words)
+            word = centred(word, bias);
     return slice;
 }
 
-template <int... LEVELS> DEVICE slice with_levels(slice slice)
+/* Low nibbles stand for the first group's levels, and high ones for the second's. */
+template <int... LEVELS> DEVICE slice slice_of_levels(float d, const group_bytes &nibbles)
 {
-    slice.change_codes([](uint32_t codes) { return levels_of<LEVELS...>(codes); });
+    slice slice;
+    slice.d = d;
+    for (unsigned i = 0; i < 4; i++) {
+        octet codes = levels_of<LEVELS...>(nibbles.words[i]);
+        slice.codes[0].words[i] = __byte_perm(codes.low, codes.high, 0x6420);
+        slice.codes[1].words[i] = __byte_perm(codes.low, codes.high, 0x7531);
+    }
     return slice;
 }
 
@@ -113,46 +115,54 @@ UNPACK(Q5_1)(const uint8_t *block, unsigned)
 
 UNPACK(IQ4_NL)(const uint8_t *block, unsigned)
 {
-    return with_levels<IQ4_LEVELS>(unpack_nibbles(block + IQ4_NL_D, block + IQ4_NL_NIBBLES));
+    return slice_of_levels<IQ4_LEVELS>(read_half(block + IQ4_NL_D), read_even(block + IQ4_NL_NIBBLES));
 }
 
 UNPACK(MXFP4)(const uint8_t *block, unsigned)
 {
-    slice slice = slice_of_fields(read_unaligned(block + MXFP4_NIBBLES), 4, 0);
-    slice.d = half_of_e8m0(__ldg(block + MXFP4_EXPONENT));
-    return with_levels<E2M1_LEVELS>(slice);
+    return slice_of_levels<E2M1_LEVELS>(half_of_e8m0(__ldg(block + MXFP4_EXPONENT)),
+                                        read_unaligned(block + MXFP4_NIBBLES));
 }
 
-/* Neighbouring weights share a byte. */
-DEVICE slice unpack_pairs(const uint8_t *block)
+/* Neighbouring weights share a byte. `widen` gives the codes of a word's nibbles. */
+template <typename Widen> DEVICE slice unpack_pairs(const uint8_t *block, Widen widen)
 {
     slice slice;
     group_bytes pairs = read_aligned(block);
     for (unsigned i = 0; i < 4; i++) {
-        uint32_t even = bit_fields(pairs.words[i], 4, 0), odd = bit_fields(pairs.words[i], 4, 1);
-        slice.codes[i / 2].words[i % 2 * 2] = __byte_perm(even, odd, 0x5140);
-        slice.codes[i / 2].words[i % 2 * 2 + 1] = __byte_perm(even, odd, 0x7362);
+        octet codes = widen(pairs.words[i]);
+        slice.codes[i / 2].words[i % 2 * 2] = codes.low;
+        slice.codes[i / 2].words[i % 2 * 2 + 1] = codes.high;
     }
     return slice;
 }
 
 UNPACK(MXFP4_PACKED)(const uint8_t *block, unsigned)
 {
-    return with_levels<E2M1_LEVELS>(unpack_pairs(block));
+    return unpack_pairs(block, [](uint32_t nibbles) { return levels_of<E2M1_LEVELS>(nibbles); });
 }
 
 UNPACK(INT4_PACKED)(const uint8_t *block, unsigned)
 {
-    return with_bias(unpack_pairs(block), 8);
+    return unpack_pairs(block, [](uint32_t nibbles) {
+        uint32_t even = centred(bit_fields(nibbles, 4, 0), 8), odd = centred(bit_fields(nibbles, 4, 1), 8);
+        return octet{__byte_perm(even, odd, 0x5140), __byte_perm(even, odd, 0x7362)};
+    });
 }
 
 /* ---- Blocks of 256 ---- */
 
-/* The low two bits of Q2_K and Q3_K. Four groups share 16 bytes, so two slices do. */
-DEVICE slice unpack_two_bits(const uint8_t *codes, unsigned s)
+/* Where a slice's pairs of bits lie. Four groups share 16 bytes, so two slices do. */
+DEVICE unsigned two_bits_offset(unsigned s)
+{
+    return s / 4 * 32 + s % 2 * 16;
+}
+
+/* The low two bits of Q2_K and Q3_K. */
+DEVICE slice unpack_two_bits(const group_bytes &codes, unsigned s)
 {
     unsigned first_field = s & 2;
-    slice slice = slice_of_fields(read_even(codes + s / 4 * 32 + s % 2 * 16), 2, first_field);
+    slice slice = slice_of_fields(codes, 2, first_field);
     for (unsigned g = 0; g < SLICE_GROUPS; g++)
         slice.groups[g] = s / 4 * 8 + (first_field + g) * 2 + s % 2;
     return slice;
@@ -169,9 +179,10 @@ DEVICE slice with_high_bits(slice slice, const group_bytes &bits, unsigned place
 
 UNPACK(Q2_K)(const uint8_t *block, unsigned s)
 {
-    slice slice = unpack_two_bits(block + Q2_K_CODES, s);
-    slice.d = read_half(block + Q2_K_D);
-    slice.dmin = read_half(block + Q2_K_DMIN);
+    slice slice = unpack_two_bits(read_aligned<uint32_t>(block + Q2_K_CODES + two_bits_offset(s)), s);
+    uint32_t halves = __ldg((const uint32_t *)(block + Q2_K_D));
+    slice.d = widen_half((uint16_t)halves);
+    slice.dmin = widen_half((uint16_t)(halves >> 16));
     for (unsigned g = 0; g < SLICE_GROUPS; g++) {
         int both = __ldg(block + Q2_K_SCALES + slice.groups[g]);
         slice.scales[g] = both & 15;
@@ -182,7 +193,7 @@ UNPACK(Q2_K)(const uint8_t *block, unsigned s)
 
 UNPACK(Q3_K)(const uint8_t *block, unsigned s)
 {
-    slice slice = unpack_two_bits(block + Q3_K_CODES, s);
+    slice slice = unpack_two_bits(read_even(block + Q3_K_CODES + two_bits_offset(s)), s);
     slice.d = read_half(block + Q3_K_D);
     for (unsigned g = 0; g < SLICE_GROUPS; g++) {
         unsigned group = slice.groups[g];
@@ -226,7 +237,7 @@ UNPACK(Q5_K)(const uint8_t *block, unsigned s)
 UNPACK(Q6_K)(const uint8_t *block, unsigned s)
 {
     slice slice = unpack_nibbles(block + Q6_K_D, block + Q6_K_NIBBLES + 16 * s);
-    group_bytes high = read_even(block + Q6_K_HIGH + s / 4 * 32 + s % 2 * 16);
+    group_bytes high = read_even(block + Q6_K_HIGH + two_bits_offset(s));
     for (unsigned g = 0; g < SLICE_GROUPS; g++) {
         unsigned group = s / 4 * 8 + g * 4 + s % 4;
         slice.groups[g] = group;
@@ -239,14 +250,13 @@ UNPACK(Q6_K)(const uint8_t *block, unsigned s)
 
 UNPACK(IQ4_XS)(const uint8_t *block, unsigned s)
 {
-    slice slice = unpack_nibbles(block + IQ4_XS_D, block + IQ4_XS_NIBBLES + 16 * s);
-    int low = bit_fields(__ldg(block + IQ4_XS_SCALES + s / 2), 4, s % 2);
-    int high = read_u16(block + IQ4_XS_SCALES_HIGH) >> 2 * s & 3;
+    uint2 head = __ldg((const uint2 *)block);
+    slice slice =
+        slice_of_levels<IQ4_LEVELS>(widen_half((uint16_t)head.x), read_aligned<uint2>(block + IQ4_XS_NIBBLES + 16 * s));
+    int low = bits_at(head.y, 4, s), high = bits_at(head.x >> 8 * IQ4_XS_SCALES_HIGH, 2, s);
     for (unsigned g = 0; g < SLICE_GROUPS; g++) {
         slice.groups[g] = 2 * s + g;
         slice.scales[g] = low + 16 * high - 32;
     }
-    return with_levels<IQ4_LEVELS>(slice);
+    return slice;
 }
-
-#undef UNPACK

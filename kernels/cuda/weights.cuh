@@ -2,12 +2,7 @@
  * at a time if that form is FORM_F32, and otherwise a slice at a time. */
 #pragma once
 
-#include "kernels/cuda/slices.cuh"
-
-/* The first have kernels of their own. The second share one for each input form, which keeps the build short. */
-#define OWN_KERNEL_TYPES(X) FLOAT_TYPES(X) COMMON_TYPES(X)
-#define SHARED_KERNEL_TYPES(X) FURTHER_TYPES(X) PACKED_TYPES(X) SCALED_FLOAT_TYPES(X)
-#define CARD_TYPES(X) OWN_KERNEL_TYPES(X) SHARED_KERNEL_TYPES(X)
+#include "kernels/cuda/codebooks.cuh"
 
 struct stored_row {
     const uint8_t *bytes, *scales;
@@ -40,21 +35,38 @@ DEVICE float scale_at(const scales &grid, stored_row row, uint32_t column)
     }
 }
 
-template <weight_type TYPE> struct traits;
-#define AS_TRAITS(name, id, weights, bytes, form)                               \
-    template <> struct traits<TYPE_##name> {                                    \
-        static constexpr unsigned BLOCK_WEIGHTS = weights, BLOCK_BYTES = bytes; \
-        static constexpr input_form FORM = form;                                \
-    };
-CARD_TYPES(AS_TRAITS)
-#undef AS_TRAITS
+#define TYPE_FACT static __host__ __device__ __forceinline__ constexpr
 
-template <weight_type TYPE> struct one_type {
-    static constexpr input_form FORM = traits<TYPE>::FORM;
-    static constexpr unsigned BLOCK_SLICES = traits<TYPE>::BLOCK_WEIGHTS / SLICE_WEIGHTS;
-    static constexpr bool UNROLLS = true; /* its code is short enough to be repeated */
-    static constexpr bool HAS_MINIMUMS =
-        TYPE == TYPE_Q4_1 || TYPE == TYPE_Q5_1 || TYPE == TYPE_Q2_K || TYPE == TYPE_Q4_K || TYPE == TYPE_Q5_K;
+/* The types that take input of a form, a bit each. */
+#define AS_BIT(name, id, weights, bytes, form) | (uint32_t)(form == FORM) << TYPE_##name
+template <input_form FORM> constexpr uint32_t FORM_TYPES = 0 WEIGHT_TYPES(AS_BIT);
+#undef AS_BIT
+
+TYPE_FACT input_form form_of(weight_type type)
+{
+    return FORM_TYPES<FORM_Q256> >> type & 1 ? FORM_Q256 : FORM_TYPES<FORM_Q32> >> type & 1 ? FORM_Q32 : FORM_F32;
+}
+
+template <weight_type... TYPES> TYPE_FACT bool is_among(weight_type type)
+{
+    return (... | (1u << TYPES)) >> type & 1;
+}
+
+TYPE_FACT bool has_minimums(weight_type type)
+{
+    return is_among<TYPE_Q4_1, TYPE_Q5_1, TYPE_Q2_K, TYPE_Q4_K, TYPE_Q5_K>(type);
+}
+
+/* Whether groups 2i and 2i + 1 of a block of 256 always have the same scale. */
+TYPE_FACT bool pairs_share_scales(weight_type type)
+{
+    return is_among<TYPE_Q4_K, TYPE_Q5_K, TYPE_IQ4_XS, TYPE_IQ3_S, TYPE_IQ3_XXS, TYPE_IQ2_XXS, TYPE_IQ1_S>(type);
+}
+
+template <weight_type TYPE, unsigned BLOCK_WEIGHTS, unsigned BLOCK_BYTES> struct reader {
+    static constexpr input_form FORM = form_of(TYPE);
+    static constexpr unsigned BLOCK_SLICES = BLOCK_WEIGHTS / SLICE_WEIGHTS;
+    static constexpr bool HAS_MINIMUMS = has_minimums(TYPE), HAS_SCALES = TYPE >= GGUF_TYPE_COUNT;
 
     DEVICE float read_float(const matrix &matrix, stored_row row, uint32_t column)
     {
@@ -68,14 +80,14 @@ template <weight_type TYPE> struct one_type {
         if (TYPE == TYPE_FP8)
             return e4m3_to_float(__ldg(row.bytes + column)) * scale;
         uint32_t nibble = bit_fields(__ldg(row.bytes + column / 2), 4, column % 2);
-        return (nibble & 8 ? -0.5f : 0.5f) * (float)(int8_t)levels_of<E2M1_LEVELS>(nibble & 7) * scale;
+        return (nibble & 8 ? -0.5f : 0.5f) * (float)(int8_t)levels_of<E2M1_LEVELS>(nibble & 7).low * scale;
     }
 
     /* Slice `index` of a row, with its groups counted from the row's start. */
     DEVICE slice read_slice(const matrix &matrix, stored_row row, uint32_t index)
     {
         uint32_t block = index / BLOCK_SLICES;
-        slice slice = unpack<TYPE>(row.bytes + block * traits<TYPE>::BLOCK_BYTES, index % BLOCK_SLICES);
+        slice slice = unpack<TYPE>(row.bytes + block * BLOCK_BYTES, index % BLOCK_SLICES);
         for (unsigned &group : slice.groups)
             group += block * BLOCK_SLICES * SLICE_GROUPS;
         if (TYPE == TYPE_MXFP4_PACKED)
@@ -84,65 +96,50 @@ template <weight_type TYPE> struct one_type {
             slice.d = scale_at(matrix.scales, row, index * SLICE_WEIGHTS);
         return slice;
     }
-};
 
-/* Whichever of the SHARED_KERNEL_TYPES with this form the matrix has. */
-template <input_form INPUT_FORM> struct any_type {
-    static constexpr input_form FORM = INPUT_FORM;
-    static constexpr unsigned BLOCK_SLICES = (FORM == FORM_Q256 ? 256 : 32) / SLICE_WEIGHTS;
-    static constexpr bool UNROLLS = false, HAS_MINIMUMS = true;
-
-    template <typename Read> DEVICE auto by_type(weight_type type, Read read)
+    /* Slices do not lie in order within a block, but all of a block's together cover it. */
+    DEVICE void prefetch_slice(stored_row row, uint32_t index)
     {
-#define READ_IF_MATCHING(name, id, weights, bytes, form) \
-    if constexpr (form == FORM)                          \
-        if (type == TYPE_##name)                         \
-            return read(one_type<TYPE_##name>());
-        SHARED_KERNEL_TYPES(READ_IF_MATCHING)
-#undef READ_IF_MATCHING
-        __builtin_unreachable();
-    }
-
-    DEVICE float read_float(const matrix &matrix, stored_row row, uint32_t column)
-    {
-        return by_type(matrix.type, [&](auto reader) { return reader.read_float(matrix, row, column); });
-    }
-
-    DEVICE slice read_slice(const matrix &matrix, stored_row row, uint32_t index)
-    {
-        return by_type(matrix.type, [&](auto reader) { return reader.read_slice(matrix, row, index); });
+        prefetch(row.bytes + index * BLOCK_BYTES / BLOCK_SLICES);
     }
 };
 
-/* Calls `use` with the reader of a type. */
-template <typename Use> DEVICE void with_reader(weight_type type, Use use)
+/* These call `use` with the reader of a type. */
+#define READER_CASE(name, id, weights, bytes, form) \
+    case TYPE_##name:                               \
+        return use(reader<TYPE_##name, weights, bytes>());
+
+template <typename Use> DEVICE void with_float_reader(weight_type type, Use use)
 {
-#define OWN_CASE(name, ...) \
-    case TYPE_##name:       \
-        return use(one_type<TYPE_##name>());
-#define SHARED_FORM(name, id, weights, bytes, form) type == TYPE_##name ? form:
     switch (type) {
-        OWN_KERNEL_TYPES(OWN_CASE)
-    default:
-        break;
-    }
-    switch (SHARED_KERNEL_TYPES(SHARED_FORM) FORM_COUNT) {
-    case FORM_F32:
-        return use(any_type<FORM_F32>());
-    case FORM_Q32:
-        return use(any_type<FORM_Q32>());
-    case FORM_Q256:
-        return use(any_type<FORM_Q256>());
+        FLOAT_TYPES(READER_CASE)
+        SCALED_FLOAT_TYPES(READER_CASE)
     default:
         __trap();
     }
-#undef OWN_CASE
-#undef SHARED_FORM
+}
+
+template <typename Use> DEVICE void with_quantized_reader(weight_type type, Use use)
+{
+    switch (type) {
+        QUANTIZED_TYPES(READER_CASE)
+    default:
+        __trap();
+    }
+}
+
+#undef READER_CASE
+
+template <typename Use> DEVICE void with_reader(weight_type type, Use use)
+{
+    if (form_of(type) == FORM_F32)
+        with_float_reader(type, use);
+    else
+        with_quantized_reader(type, use);
 }
 
 /* The part of chain_block() that needs no order. fmaf(input_scale, term, total) completes it. */
-template <typename Reader> DEVICE float block_term(float d, int sum, float dmin, int min_sum)
+DEVICE float block_term(bool has_minimums, float d, float sum, float dmin, int min_sum)
 {
-    float term = d * (float)sum;
-    return Reader::HAS_MINIMUMS ? fmaf(-dmin, (float)min_sum, term) : term;
+    return has_minimums ? fmaf(-dmin, (float)min_sum, d * sum) : d * sum;
 }

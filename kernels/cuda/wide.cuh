@@ -1,138 +1,188 @@
-/* Products for many tokens, which arithmetic bounds. A thread block unpacks 256 columns of its rows into shared memory,
- * once for all its tokens. Then each warp takes four tokens, and each of its threads two rows. */
+/* Quantized products for many tokens, which arithmetic bounds. A thread block unpacks its rows a stage at a time, once
+ * for all its tokens. Each warp then takes 16 rows, and every other fragment of 8 tokens as far as there are any. */
 #pragma once
 
-#include "kernels/cuda/tile.cuh"
+#include "kernels/cuda/fragments.cuh"
+#include "kernels/cuda/stage.cuh"
 
 struct wide {
-    static constexpr unsigned THREADS = 256, THREAD_ROWS = 2, WARP_TOKENS = 4, RESIDENT_BLOCKS = 2;
-    static constexpr unsigned ROWS = THREAD_ROWS * WARP_LANES, TOKENS = WARP_TOKENS * THREADS / WARP_LANES;
-    static constexpr unsigned SLICES = 8, GROUPS = SLICES * SLICE_GROUPS; /* of a row, in one stage */
-    static constexpr unsigned STAGERS = THREADS / SLICES;                 /* rows or tokens staged at once */
-    static_assert(STAGERS == TOKENS, "a thread stages a slice of one token");
+    static constexpr unsigned THREADS = stage::THREADS, ROWS = stage::ROWS, TOKENS = stage::TOKENS;
+    static constexpr unsigned RESIDENT_BLOCKS = 3;
+    static constexpr unsigned ROW_WARPS = ROWS / FRAGMENT_ROWS;
+    static constexpr unsigned TOKEN_STEP = THREADS / WARP_LANES / ROW_WARPS * FRAGMENT_TOKENS;
+    static constexpr unsigned FRAGMENT_LIMIT = TOKENS / TOKEN_STEP; /* of a warp */
 
-    /* Rows are an odd number of entries apart, so that a warp's threads read from different banks. A block's scales are
-     * there for each of its slices. */
-    struct stage {
-        group_bytes codes[ROWS][GROUPS + 1];
-        short2 scales_and_mins[ROWS][GROUPS + 1];
-        float2 d_and_dmin[ROWS][SLICES + 1];
-        group_bytes input_codes[TOKENS][GROUPS];
-        int input_sums[TOKENS][GROUPS];
-        float input_scales[TOKENS][SLICES];
+    union shared {
+        struct stage stage;
+        float results[TOKENS * ROWS];
     };
 
-    /* One for all types. */
-    DEVICE stage &shared_stage()
+    typedef float fragment_totals[2][2];
+
+    DEVICE unsigned warp_row()
     {
-        __shared__ stage stage;
-        return stage;
+        return threadIdx.x / WARP_LANES % ROW_WARPS * FRAGMENT_ROWS;
     }
 
-    template <typename Reader> DEVICE void stage_weights(stage &stage, const tile &tile, uint32_t index)
+    DEVICE unsigned warp_token(unsigned fragment)
     {
-#pragma unroll(Reader::UNROLLS ? ROWS / STAGERS : 1)
-        for (unsigned round = 0; round < ROWS / STAGERS; round++) {
-            unsigned row = round * STAGERS + threadIdx.x / SLICES;
-            slice slice = Reader::read_slice(tile.matrix, weight_row(tile, row), index);
-            stage.d_and_dmin[row][index % SLICES] = make_float2(slice.d, slice.dmin);
-            for (unsigned g = 0; g < SLICE_GROUPS; g++) {
-                stage.codes[row][slice.groups[g] % GROUPS] = slice.codes[g];
-                stage.scales_and_mins[row][slice.groups[g] % GROUPS] = make_short2(slice.scales[g], slice.mins[g]);
-            }
-        }
+        return fragment * TOKEN_STEP + threadIdx.x / WARP_LANES / ROW_WARPS * FRAGMENT_TOKENS;
     }
 
-    template <typename Reader>
-    DEVICE void stage_input(stage &stage, const uint8_t *input, uint32_t width, uint32_t index)
+    /* Calls `use` for each of a thread's sums in a fragment. */
+    template <typename Use> DEVICE void each_sum(Use use)
     {
-        const int16_t *sums = (const int16_t *)(input + input_sums_offset(width));
-        const float *scales = (const float *)(input + input_scales_offset(width));
-        unsigned token = threadIdx.x / SLICES;
-        stage.input_scales[token][index % SLICES] = __ldg(scales + index / Reader::BLOCK_SLICES);
-        for (unsigned g = 0; g < SLICE_GROUPS; g++) {
-            uint32_t group = index * SLICE_GROUPS + g;
-            stage.input_codes[token][group % GROUPS] = read_aligned(input + group * GROUP_WEIGHTS);
-            if (Reader::HAS_MINIMUMS)
-                stage.input_sums[token][group % GROUPS] = __ldg(sums + group);
-        }
+#pragma unroll
+        for (unsigned i = 0; i < 4; i++)
+            use(i / 2, i % 2);
     }
 
-    DEVICE unsigned own_row(unsigned r)
+    template <unsigned GROUPS> DEVICE void read_groups(row_piece (&pieces)[GROUPS], const stage &stage, unsigned first)
     {
-        return r * WARP_LANES + threadIdx.x % WARP_LANES;
+        for (unsigned g = 0; g < GROUPS; g++)
+            pieces[g] = read_rows(stage.rows + warp_row(), first + g);
     }
 
-    DEVICE unsigned own_token(unsigned t)
+    template <unsigned GROUPS>
+    DEVICE fragment_sums multiply_groups(const row_piece (&rows)[GROUPS], const stage &stage, unsigned fragment,
+                                         unsigned first, int start)
     {
-        return threadIdx.x / WARP_LANES * WARP_TOKENS + t;
+        token_piece tokens[GROUPS];
+        for (unsigned g = 0; g < GROUPS; g++)
+            tokens[g] = read_tokens(stage.tokens + warp_token(fragment), first + g);
+        fragment_sums sums = {{{start, start}, {start, start}}};
+        add_products(sums, rows, tokens);
+        return sums;
     }
 
-    /* Adds the staged block that starts at slice `first` to the totals. */
-    template <typename Reader>
-    DEVICE void chain_staged(const stage &stage, unsigned first, float (&totals)[THREAD_ROWS][WARP_TOKENS])
+    /* Adds the block at slice `s` to a fragment's totals. `term` is given its row's d and dmin, and the sum's place. */
+    template <typename Term>
+    DEVICE void chain(fragment_totals &totals, const stage &stage, unsigned fragment, unsigned s, Term term)
     {
-        constexpr unsigned BLOCK_GROUPS = Reader::BLOCK_SLICES * SLICE_GROUPS;
-        int sums[THREAD_ROWS][WARP_TOKENS] = {}, min_sums[THREAD_ROWS][WARP_TOKENS] = {};
-#pragma unroll 4
-        for (unsigned g = 0; g < BLOCK_GROUPS; g++) {
-            unsigned group = first * SLICE_GROUPS + g;
-            for (unsigned r = 0; r < THREAD_ROWS; r++) {
-                group_bytes codes = stage.codes[own_row(r)][group];
-                short2 scale_and_min = BLOCK_GROUPS > SLICE_GROUPS || Reader::HAS_MINIMUMS
-                                           ? stage.scales_and_mins[own_row(r)][group]
-                                           : make_short2(1, 0);
-                for (unsigned t = 0; t < WARP_TOKENS; t++) {
-                    sums[r][t] += scale_and_min.x * dot_codes(codes, stage.input_codes[own_token(t)][group]);
-                    if (Reader::HAS_MINIMUMS)
-                        min_sums[r][t] += scale_and_min.y * stage.input_sums[own_token(t)][group];
-                }
-            }
-        }
-        for (unsigned r = 0; r < THREAD_ROWS; r++) {
-            float2 scales = stage.d_and_dmin[own_row(r)][first];
-            for (unsigned t = 0; t < WARP_TOKENS; t++)
-                totals[r][t] = fmaf(stage.input_scales[own_token(t)][first],
-                                    block_term<Reader>(scales.x, sums[r][t], scales.y, min_sums[r][t]), totals[r][t]);
-        }
+        float2 scales = *(const float2 *)&stage.input_scales[s][warp_token(fragment) + fragment_token(0)];
+        each_sum([&](unsigned r, unsigned t) {
+            float2 both = stage.d_and_dmin[s][warp_row() + fragment_row(r)];
+            totals[r][t] = fmaf(t ? scales.y : scales.x, term(both.x, both.y, r, t), totals[r][t]);
+        });
     }
 
-    template <typename Reader> DEVICE void quantized(const tile &tile)
+    /* Blocks of 32. Their sums are below 2^22, so one that starts from the bits of 1.5 · 2^23 is a float already, and a
+     * subtraction takes the place of the slower conversion. */
+    template <unsigned FRAGMENTS, bool HAS_MINIMUMS>
+    DEVICE void add_small_blocks(fragment_totals *totals, const stage &stage, unsigned block_count)
     {
-        stage &stage = shared_stage();
-        const uint8_t *input = token_row(tile, Reader::FORM, threadIdx.x / SLICES);
-        uint32_t slice_count = tile.matrix.width / SLICE_WEIGHTS;
-        float totals[THREAD_ROWS][WARP_TOKENS] = {};
+        constexpr float ORIGIN = 0x1.8p23f;
+        const row_piece mins[SLICE_GROUPS] = {uniform_rows(EACH_BYTE), uniform_rows(EACH_BYTE)};
 #pragma unroll 1
-        for (uint32_t first = 0; first < slice_count; first += SLICES) {
-            uint32_t index = first + threadIdx.x % SLICES;
-            if (index < slice_count) {
-                stage_weights<Reader>(stage, tile, index);
-                stage_input<Reader>(stage, input, tile.matrix.width, index);
+        for (unsigned s = 0; s < block_count; s++) {
+            row_piece rows[SLICE_GROUPS];
+            read_groups(rows, stage, s * SLICE_GROUPS);
+#pragma unroll
+            for (unsigned f = 0; f < FRAGMENTS; f++) {
+                fragment_sums sums = multiply_groups(rows, stage, f, s * SLICE_GROUPS, float_bits(ORIGIN)),
+                              min_sums = {};
+                if (HAS_MINIMUMS)
+                    min_sums = multiply_groups(mins, stage, f, s * SLICE_GROUPS, 0);
+                chain(totals[f], stage, f, s, [&](float d, float dmin, unsigned r, unsigned t) {
+                    return block_term(HAS_MINIMUMS, d, float_from_bits(sums.at[r][t]) - ORIGIN, dmin,
+                                      min_sums.at[r][t]);
+                });
             }
+        }
+    }
+
+    /* The sums of a block of 256, in which GROUPS groups share a scale. */
+    template <unsigned FRAGMENTS, unsigned GROUPS>
+    DEVICE void sum_large_block(fragment_sums (&sums)[FRAGMENTS], const stage &stage)
+    {
+#pragma unroll 2
+        for (unsigned first = 0; first < stage::GROUPS; first += GROUPS) {
+            row_piece rows[GROUPS];
+            read_groups(rows, stage, first);
+#pragma unroll
+            for (unsigned f = 0; f < FRAGMENTS; f++) {
+                fragment_sums part = multiply_groups(rows, stage, f, first, 0);
+                each_sum([&](unsigned r, unsigned t) {
+                    sums[f].at[r][t] += stage.scales[warp_row() + fragment_row(r)][first] * part.at[r][t];
+                });
+            }
+        }
+    }
+
+    DEVICE fragment_sums sum_minimums(const stage &stage, unsigned fragment)
+    {
+        row_piece mins[1];
+        read_groups(mins, stage, stage::MINS);
+        fragment_sums sums = multiply_groups(mins, stage, fragment, stage::LOW_SUMS, 0);
+        fragment_sums high = multiply_groups(mins, stage, fragment, stage::HIGH_SUMS, 0);
+        each_sum([&](unsigned r, unsigned t) { sums.at[r][t] += high.at[r][t] * (1 << LOW_SUM_BITS); });
+        return sums;
+    }
+
+    template <unsigned FRAGMENTS>
+    DEVICE void add_large_block(fragment_totals *totals, const stage &stage, weight_type type)
+    {
+        fragment_sums sums[FRAGMENTS] = {};
+        if (pairs_share_scales(type))
+            sum_large_block<FRAGMENTS, 2>(sums, stage);
+        else
+            sum_large_block<FRAGMENTS, 1>(sums, stage);
+#pragma unroll
+        for (unsigned f = 0; f < FRAGMENTS; f++) {
+            fragment_sums min_sums = has_minimums(type) ? sum_minimums(stage, f) : fragment_sums{};
+            chain(totals[f], stage, f, 0, [&](float d, float dmin, unsigned r, unsigned t) {
+                return block_term(has_minimums(type), d, (float)sums[f].at[r][t], dmin, min_sums.at[r][t]);
+            });
+        }
+    }
+
+    /* Each number of fragments has code of its own, so that no branch stands between one and the next. */
+    template <unsigned FRAGMENTS = FRAGMENT_LIMIT>
+    DEVICE void add_stage(fragment_totals *totals, const stage &stage, const tile &tile, unsigned slice_count)
+    {
+        weight_type type = tile.matrix.type;
+        if constexpr (FRAGMENTS > 0) {
+            if (!has_token(tile, warp_token(FRAGMENTS - 1)))
+                add_stage<FRAGMENTS - 1>(totals, stage, tile, slice_count);
+            else if (form_of(type) == FORM_Q256)
+                add_large_block<FRAGMENTS>(totals, stage, type);
+            else if (has_minimums(type))
+                add_small_blocks<FRAGMENTS, true>(totals, stage, slice_count);
+            else
+                add_small_blocks<FRAGMENTS, false>(totals, stage, slice_count);
+        }
+    }
+
+    DEVICE void multiply(const tile &tile, shared &shared)
+    {
+        constexpr unsigned ROUNDS = TOKENS / stage::LINES_AT_ONCE;
+        input_form form = form_of(tile.matrix.type);
+        uint32_t width = tile.matrix.width, slice_count = width / SLICE_WEIGHTS;
+        const uint8_t *inputs[ROUNDS];
+        for (unsigned round = 0; round < ROUNDS; round++)
+            inputs[round] = token_row(tile, form, round * stage::LINES_AT_ONCE + threadIdx.x / stage::SLICES);
+
+        fragment_totals totals[FRAGMENT_LIMIT] = {};
+#pragma unroll 1
+        for (uint32_t first = 0; first < slice_count; first += stage::SLICES) {
+#pragma unroll
+            for (unsigned round = 0; round < ROUNDS; round++) {
+                unsigned token = round * stage::LINES_AT_ONCE + threadIdx.x / stage::SLICES;
+                if (has_token(tile, token - token % FRAGMENT_TOKENS))
+                    stage_token(shared.stage, token, inputs[round], form, width, first);
+            }
+            __pipeline_commit();
+            with_quantized_reader(tile.matrix.type,
+                                  [&](auto reader) { stage_rows<decltype(reader)>(shared.stage, tile, first); });
+            __pipeline_wait_prior(0);
             __syncthreads();
-            unsigned staged = has_token(tile, own_token(0)) ? min(slice_count - first, SLICES) : 0;
-#pragma unroll 1
-            for (unsigned s = 0; s < staged; s += Reader::BLOCK_SLICES)
-                chain_staged<Reader>(stage, s, totals);
+            add_stage(totals, shared.stage, tile, min(slice_count - first, stage::SLICES));
             __syncthreads();
         }
 #pragma unroll
-        for (unsigned r = 0; r < THREAD_ROWS; r++)
-#pragma unroll
-            for (unsigned t = 0; t < WARP_TOKENS; t++)
-                put_result(tile, own_row(r), own_token(t), totals[r][t]);
-    }
-
-    /* Floats need no unpacking, so the first-level cache serves as their stage. */
-    template <typename Reader> DEVICE void floats(const tile &tile)
-    {
-        constexpr unsigned TEAM_ROWS = Reader::UNROLLS ? 8 : 2, WARP_ROWS = TEAM_ROWS * WARP_LANES / SUM_LANES;
-        unsigned team_row = threadIdx.x % WARP_LANES / SUM_LANES * TEAM_ROWS;
-        unsigned row_count = has_token(tile, own_token(0)) ? min(tile.matrix.row_count - tile.first_row, ROWS) : 0;
-#pragma unroll 1
-        for (unsigned row = 0; row < row_count; row += WARP_ROWS)
-            multiply_floats<Reader, TEAM_ROWS, WARP_TOKENS, Reader::UNROLLS ? 4 : 1>(tile, row + team_row,
-                                                                                     own_token(0));
+        for (unsigned f = 0; f < FRAGMENT_LIMIT; f++)
+            each_sum([&](unsigned r, unsigned t) {
+                put_result(tile, warp_row() + fragment_row(r), warp_token(f) + fragment_token(t), totals[f][r][t]);
+            });
     }
 };

@@ -47,11 +47,11 @@ Test(cuda, card_beyond_the_last_is_refused)
     ASSERT_SAYS(error.message, "There is no GPU");
 }
 
-Test(cuda, has_every_weight_type_but_those_from_codebooks)
+Test(cuda, has_every_weight_type)
 {
     open_card();
     for (enum weight_type type = 0; type < TYPE_COUNT; type++)
-        cr_assert_eq(backend_has_type(card, type), type < TYPE_IQ3_S || type > TYPE_IQ1_S, "%s", type_infos[type].name);
+        cr_assert(backend_has_type(card, type), "%s", type_infos[type].name);
 }
 
 Test(cuda, products_equal_the_reference)
@@ -127,10 +127,43 @@ Test(cuda, whole_experts_of_real_size_equal_the_reference)
     open_card();
     static const uint32_t token_counts[] = {1, 4, 5, 37};
     for (enum weight_type type = 0; type < TYPE_COUNT; type++)
-        for (size_t i = 0; backend_has_type(card, type) && i < COUNT_OF(token_counts); i++) {
+        for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
             struct expert_case shape = {type, 2048 + type_infos[type].block_weights * (i % 2), 768, token_counts[i]};
             trial_compare(card, play_expert, &shape, "%s, %u tokens", type_infos[type].name, shape.token_count);
         }
+}
+
+static void play_product(struct trial *trial, const void *parameters)
+{
+    const struct expert_case *shape = parameters;
+    struct product product = {.weights = put_weights(trial, shape->type, shape->hidden_width, shape->width)};
+    float *input = trial_floats(trial, (size_t)shape->token_count * shape->width, 2);
+    trial_keep(trial, queue_layer(trial, product, input, shape->token_count),
+               (size_t)shape->token_count * shape->hidden_width);
+}
+
+static void check_product(struct expert_case shape)
+{
+    trial_compare(card, play_product, &shape, "%s, %u columns, %u tokens", type_infos[shape.type].name, shape.width,
+                  shape.token_count);
+}
+
+/* A type for each way of adding a block up, with every number of fragments of 8 tokens in a tile, and one beyond. */
+Test(cuda, partly_filled_tiles_equal_the_reference)
+{
+    open_card();
+    static const enum weight_type types[] = {TYPE_Q8_0, TYPE_Q5_1, TYPE_Q2_K, TYPE_Q4_K, TYPE_Q6_K, TYPE_IQ2_XXS};
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        for (uint32_t token_count = 8; token_count <= 72; token_count += 7)
+            check_product((struct expert_case){types[i], 512 + type_infos[types[i]].block_weights, 70, token_count});
+}
+
+/* One token's blocks are chained 128 at a time. */
+Test(cuda, rows_of_several_rounds_equal_the_reference)
+{
+    open_card();
+    for (enum weight_type type = FLOAT_TYPE_COUNT; type < TYPE_COUNT; type++)
+        check_product((struct expert_case){type, 261 * type_infos[type].block_weights, 11, 1});
 }
 
 struct context_case {
