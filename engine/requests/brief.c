@@ -91,12 +91,37 @@ static status read_schema(struct brief *brief, const sluice_ask *ask, struct err
     return OK;
 }
 
+static json_t *response_format_of(json_t *schema)
+{
+    const char *type = json_string_value(json_object_get(schema, "type"));
+    if (json_object_size(schema) == 1 && type && !strcmp(type, "object"))
+        return json_pack("{ss}", "type", "json_object");
+    return json_pack("{ss s{sO}}", "type", "json_schema", "json_schema", "schema", schema);
+}
+
+/* Some templates tell the model what will be enforced. They read that in OpenAI's terms. */
+static status add_demands(const struct brief *brief, const sluice_ask *ask, json_t *variables, struct error *error)
+{
+    if (!json_is_object(variables))
+        return OK;
+    bool has_choice = brief->toolbox.count && (brief->requires_call || ask->tool_choice == SLUICE_TOOLS_NONE);
+    bool has_format = brief->schema && !brief->requires_call;
+    json_t *demands =
+        json_pack("{ss* so*}", "tool_choice", has_choice ? brief->requires_call ? "required" : "none" : NULL,
+                  "response_format", has_format ? response_format_of(brief->schema) : NULL);
+    bool is_added = json_object_update_missing(variables, demands) == 0;
+    json_decref(demands);
+    return is_added ? OK : FAIL_NO_MEMORY(error);
+}
+
 static status render(struct brief *brief, const sluice_model *model, const sluice_ask *ask, struct error *error)
 {
     json_t *messages = NULL, *variables = NULL;
     status result = parse_field(ask->messages, "messages", &messages, error);
     if (result == OK)
-        result = parse_field(ask->variables, "variables", &variables, error);
+        result = parse_field(ask->variables ? ask->variables : "{}", "variables", &variables, error);
+    if (result == OK)
+        result = add_demands(brief, ask, variables, error);
     struct conversation conversation = {messages, brief->toolbox.count ? brief->tools : NULL, variables,
                                         ask->reasoning};
     if (result == OK)
@@ -108,11 +133,15 @@ static status render(struct brief *brief, const sluice_model *model, const sluic
 }
 
 /* A model that is shown tools but may not call them is kept from starting to, where one token does that. */
-static status ban_opener(struct brief *brief, const sluice_model *model, const char *opener, struct error *error)
+static status ban_calls(struct brief *brief, const sluice_model *model, const struct call_syntax *syntax,
+                        struct error *error)
 {
+    const char *key = syntax->key_token ? syntax->key_token : syntax->openers[0];
+    if (!key)
+        return OK;
     int32_t *tokens;
     size_t count;
-    TRY(tokenizer_encode(model->tokenizer, opener, strlen(opener), ENCODE_PARSE_CONTROL, &tokens, &count, error));
+    TRY(tokenizer_encode(model->tokenizer, key, strlen(key), ENCODE_PARSE_CONTROL, &tokens, &count, error));
     bool is_one_token = count == 1 && (uint32_t)tokens[0] < sluice_vocabulary_size(model);
     status result = is_one_token ? add_bias(brief, (sluice_bias){tokens[0], -INFINITY}, error) : OK;
     free(tokens);
@@ -122,7 +151,7 @@ static status ban_opener(struct brief *brief, const sluice_model *model, const c
 static bool leaves_reasoning_to_model(const struct prompt *prompt)
 {
     const struct layout *layout = prompt->format.layout;
-    if (!layout || prompt->is_reasoning || (has_messages(layout) && prompt->is_continued))
+    if (!layout || prompt->is_reasoning || (has_messages(layout) && prompt->is_answering))
         return false;
     return !ends_with_tag(trim_blanks(buffer_span(&prompt->rendered.text)), layout->reasoning_close);
 }
@@ -140,9 +169,9 @@ static status read_conversation(struct brief *brief, const sluice_model *model, 
 
     bool is_off = ask->reasoning && !strcmp(ask->reasoning, "none"), bars_calls = brief->toolbox.count && !format.calls;
     brief->may_open_reasoning = !is_off && leaves_reasoning_to_model(&brief->prompt);
-    brief->owes_header = has_messages(format.layout) && !brief->prompt.is_continued;
+    brief->owes_header = has_messages(format.layout) && !brief->prompt.is_answering;
     brief->is_steered = brief->owes_header && (is_off || bars_calls || ask->reasoning_budget);
-    return bars_calls && syntax->openers[0] ? ban_opener(brief, model, syntax->openers[0], error) : OK;
+    return bars_calls ? ban_calls(brief, model, syntax, error) : OK;
 }
 
 static status copy_tokens(struct brief *brief, const sluice_ask *ask, struct error *error)

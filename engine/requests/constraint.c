@@ -17,16 +17,17 @@ static rule describe_calls(struct grammar *grammar, const struct brief *brief)
 
 static rule describe_answer(struct grammar *grammar, const struct brief *brief)
 {
-    const struct reply_format *format = &brief->rules.format;
-    if (brief->requires_call)
-        return describe_calls(grammar, brief);
-    rule text = tag_rule(grammar, brief->owes_header ? format->layout->answer_open : "");
-    if (brief->schema)
-        text = grammar_sequence(grammar, RULES(text, grammar_json(grammar, brief->schema, brief->schema)));
-    if (!format->calls)
+    const struct layout *layout = brief->rules.format.layout;
+    rule header = tag_rule(grammar, brief->owes_header ? layout->answer_open : ""), text = header;
+    if (brief->schema && !brief->requires_call)
+        text = grammar_sequence(grammar, RULES(header, grammar_json(grammar, brief->schema, brief->schema)));
+    if (!brief->rules.format.calls)
         return text;
-    rule calls = brief->schema ? describe_calls(grammar, brief) : tag_rule(grammar, format->layout->aside_open);
-    return grammar_choice(grammar, RULES(text, calls));
+    bool needs_only_header = !brief->rules.is_constrained && layout->aside_open;
+    rule calls = needs_only_header ? tag_rule(grammar, layout->aside_open) : describe_calls(grammar, brief);
+    if (layout && layout->answer_close)
+        calls = grammar_sequence(grammar, RULES(header, tag_rule(grammar, layout->answer_close), calls));
+    return brief->requires_call ? calls : grammar_choice(grammar, RULES(text, calls));
 }
 
 static rule describe_reply(struct grammar *grammar, const struct brief *brief)

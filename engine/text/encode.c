@@ -140,7 +140,7 @@ static status normalize(struct encoding *encoding, struct span text, struct adde
 }
 
 static status emit_all(struct encoding *encoding, struct span text, struct added_rules rules, bool adds_first,
-                       struct error *error)
+                       const struct buffer *cuts, struct error *error)
 {
     /* Positions in a piece have 32 bits, and normalizing can triple a text. */
     if (text.size > GIB)
@@ -148,18 +148,25 @@ static status emit_all(struct encoding *encoding, struct span text, struct added
     TRY(buffer_reserve(&encoding->tokens, sizeof(int32_t), error));
     if (adds_first && encoding->tokenizer->first_token != NO_TOKEN)
         TRY(emit(encoding, encoding->tokenizer->first_token, error));
-    return cut_added(encoding, &encoding->tokenizer->raw_added, text, rules, normalize, error);
+    const size_t *offsets = (const size_t *)(const void *)cuts->bytes;
+    size_t cut_count = cuts->size / sizeof *offsets;
+    for (size_t i = 0, start = 0, end = 0; end < text.size; i++, start = end) {
+        end = i < cut_count ? offsets[i] : text.size;
+        TRY(cut_added(encoding, &encoding->tokenizer->raw_added, span_part(text, start, end),
+                      added_rules_from(rules, start), normalize, error));
+    }
+    return OK;
 }
 
 static status encode(const struct tokenizer *tokenizer, struct span text, struct added_rules rules, bool adds_first,
-                     int32_t **tokens, size_t *count, struct error *error)
+                     const struct buffer *cuts, int32_t **tokens, size_t *count, struct error *error)
 {
     struct encoding encoding = {
         .tokenizer = tokenizer,
         .at_start = true,
         .splitting = {.splitter = &tokenizer->splitter, .sink = encode_piece, .context = &encoding},
     };
-    status result = emit_all(&encoding, text, rules, adds_first, error);
+    status result = emit_all(&encoding, text, rules, adds_first, cuts, error);
     splitting_finish(&encoding.splitting);
     free(encoding.normalized.text.bytes);
     free(encoding.normalized.quoted.bytes);
@@ -177,14 +184,16 @@ status tokenizer_encode(const struct tokenizer *tokenizer, const char *text, siz
                         int32_t **tokens, size_t *count, struct error *error)
 {
     struct added_rules rules = {.with_control = flags & ENCODE_PARSE_CONTROL};
-    return encode(tokenizer, (struct span){text, size}, rules, flags & ENCODE_ADD_BOS, tokens, count, error);
+    return encode(tokenizer, (struct span){text, size}, rules, flags & ENCODE_ADD_BOS, &(struct buffer){0}, tokens,
+                  count, error);
 }
 
 status tokenizer_encode_marked(const struct tokenizer *tokenizer, const struct marked_text *text,
-                               const bool *is_guarded, int32_t **tokens, size_t *count, struct error *error)
+                               const bool *is_guarded, const struct buffer *cuts, int32_t **tokens, size_t *count,
+                               struct error *error)
 {
     struct added_rules rules = {true, (const bool *)text->quoted.bytes, is_guarded};
-    TRY(encode(tokenizer, buffer_span(&text->text), rules, true, tokens, count, error));
+    TRY(encode(tokenizer, buffer_span(&text->text), rules, true, cuts, tokens, count, error));
     if (*count > 1 && (*tokens)[1] == tokenizer->first_token)
         memmove(*tokens, *tokens + 1, --*count * sizeof **tokens);
     return OK;

@@ -11,7 +11,10 @@ static const struct known_end {
     {.spelling = "<|im_end|>"}, /* Qwen, Kimi */
     {.spelling = "[EOS]"},
     {.spelling = "[EOT]"},
-    {.spelling = "<|eot_id|>"}, /* Llama */
+    {.spelling = "<|end_of_msg|>"},
+    {.spelling = "<｜end▁of▁sentence｜>"},          /* DeepSeek */
+    {.spelling = "<|content_model_end_sampling|>"}, /* Inkling */
+    {.spelling = "<|eot_id|>"},                     /* Llama */
     {.spelling = "<|eom_id|>"},
     {.spelling = "<|eot|>"},
     {.spelling = "<|eom|>"},

@@ -41,6 +41,12 @@ struct span tokenizer_piece(const struct tokenizer *tokenizer, int32_t token)
     return (uint32_t)token < tokenizer_size(tokenizer) ? vocabulary_piece(&tokenizer->vocabulary, token) : span_of("");
 }
 
+bool tokenizer_has_special(const struct tokenizer *tokenizer, const char *spelling)
+{
+    int32_t token = vocabulary_find(&tokenizer->vocabulary, span_of(spelling));
+    return tokenizer_is_control(tokenizer, token) || tokenizer_is_added(tokenizer, token);
+}
+
 uint32_t tokenizer_size(const struct tokenizer *tokenizer)
 {
     return tokenizer->vocabulary.count;

@@ -19,12 +19,17 @@ status tokenizer_encode(const struct tokenizer *tokenizer, const char *text, siz
                         int32_t **tokens, size_t *count, struct error *error);
 
 /* As with both flags, but a first token that the text spells is not added again, and the tokens that `is_guarded` (a
- * flag for each id) are matched only where none of their bytes is quoted. */
+ * flag for each id) are matched only where none of their bytes is quoted. No token reaches across one of the `cuts`,
+ * which are ascending offsets as size_t. */
 status tokenizer_encode_marked(const struct tokenizer *tokenizer, const struct marked_text *text,
-                               const bool *is_guarded, int32_t **tokens, size_t *count, struct error *error);
+                               const bool *is_guarded, const struct buffer *cuts, int32_t **tokens, size_t *count,
+                               struct error *error);
 
 /* The bytes that a token stands for, which may be part of a character. Empty for an id outside the vocabulary. */
 struct span tokenizer_piece(const struct tokenizer *tokenizer, int32_t token);
+
+/* Whether a control or added token has that spelling. */
+bool tokenizer_has_special(const struct tokenizer *tokenizer, const char *spelling);
 
 /* One more than the highest id. */
 uint32_t tokenizer_size(const struct tokenizer *tokenizer);

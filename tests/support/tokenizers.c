@@ -6,6 +6,7 @@
 
 #include "engine/format/json.h"
 #include "engine/text/buffer.h"
+#include "engine/text/byte_level.h"
 
 enum { LIST_LIMIT = 1024, GGUF_NORMAL = 1, GGUF_CONTROL = 3, GGUF_USER_DEFINED = 4 };
 
@@ -40,6 +41,21 @@ json_t *tokenizer_document(const char *case_name)
     json_object_set(document, "model", model);
     json_decref(fixture);
     return document;
+}
+
+json_t *byte_document(const char *const *spellings, bool are_control)
+{
+    json_t *ids = json_object(), *added = json_array();
+    for (int byte = 0; byte < 256; byte++) {
+        char spelling[8] = {0};
+        byte_level_spell((uint8_t)byte, spelling);
+        json_object_set_new(ids, spelling, json_integer(byte));
+    }
+    for (int id = 256; *spellings; id++)
+        json_array_append_new(added,
+                              json_pack("{si ss sb}", "id", id, "content", *spellings++, "special", are_control));
+    return json_pack("{s{ss sb} so s{so s[]}}", "pre_tokenizer", "type", "ByteLevel", "add_prefix_space", false,
+                     "added_tokens", added, "model", "vocab", ids, "merges");
 }
 
 int32_t added_token_id(const json_t *document, const char *content)

@@ -11,6 +11,9 @@
 json_t *text_fixture(const char *file_name);
 json_t *tokenizer_document(const char *case_name);
 
+/* A token for each byte, whose id it is, and then one for each of the `spellings`, which NULL ends. */
+json_t *byte_document(const char *const *spellings, bool are_control);
+
 /* The id that a document gives to an added token. */
 int32_t added_token_id(const json_t *document, const char *content);
 

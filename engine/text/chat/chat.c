@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/text/chat/parts.h"
+#include "engine/text/chat/tag_pieces.h"
 #include "engine/text/chat/values.h"
 
 static const char chatml[] = "{% for message in messages %}"
@@ -32,7 +33,7 @@ static status open_forms(struct chat *chat, const struct checkpoint *checkpoint,
     if (override)
         TRY(sources_of_file(override, sources, error));
     else if (checkpoint)
-        TRY(sources_of_model(checkpoint, sources, error));
+        TRY(sources_of_model(checkpoint, chat->tokenizer, sources, error));
     const char *name = override ? override : "The chat template";
     if (sources->for_tools)
         TRY(open_form(&chat->for_tools, sources->for_tools, name, chat->variables, error));
@@ -50,9 +51,11 @@ static bool is_markup(struct span piece)
     return false;
 }
 
-static bool form_spells(const struct form *form, struct span piece)
+/* Whether an added token is the template's alone. */
+static bool form_claims(const struct form *form, struct span piece)
 {
-    return form->source && memmem(form->source, strlen(form->source), piece.bytes, piece.size);
+    return has_tag_pieces(form->format.layout) ||
+           (form->source && is_markup(piece) && memmem(form->source, strlen(form->source), piece.bytes, piece.size));
 }
 
 static status choose_guarded(struct chat *chat, struct error *error)
@@ -64,8 +67,8 @@ static status choose_guarded(struct chat *chat, struct error *error)
     for (int32_t token = 0; (uint32_t)token < tokenizer_size(tokenizer); token++) {
         struct span piece = tokenizer_piece(tokenizer, token);
         chat->is_guarded[token] = tokenizer_is_control(tokenizer, token) || tokenizer_is_end(tokenizer, token) ||
-                                  (tokenizer_is_added(tokenizer, token) && is_markup(piece) &&
-                                   (form_spells(&chat->plain, piece) || form_spells(&chat->for_tools, piece)));
+                                  (tokenizer_is_added(tokenizer, token) &&
+                                   (form_claims(&chat->plain, piece) || form_claims(&chat->for_tools, piece)));
     }
     return OK;
 }
@@ -129,5 +132,11 @@ const char *chat_template_source(const struct chat *chat)
 status chat_encode(const struct chat *chat, const struct prompt *prompt, int32_t **tokens, size_t *count,
                    struct error *error)
 {
-    return tokenizer_encode_marked(chat->tokenizer, &prompt->rendered, chat->is_guarded, tokens, count, error);
+    struct buffer cuts = {0};
+    status result = cut_tag_pieces(prompt->format.layout, &prompt->rendered, &cuts, error);
+    if (result == OK)
+        result =
+            tokenizer_encode_marked(chat->tokenizer, &prompt->rendered, chat->is_guarded, &cuts, tokens, count, error);
+    free(cuts.bytes);
+    return result;
 }

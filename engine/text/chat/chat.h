@@ -16,7 +16,8 @@ status chat_open(const struct checkpoint *checkpoint, const struct tokenizer *to
                  struct chat **chat, struct error *error);
 void chat_close(struct chat *chat);
 
-/* The template's source, which ends with NUL; NULL if the model has none, and is then spoken to in ChatML. */
+/* The template's source, which ends with NUL; NULL if the model has none and sluice has none built in for its
+ * tokens. It is then spoken to in ChatML. */
 const char *chat_template_source(const struct chat *chat);
 
 /* The fields of the same names in sluice_ask, parsed. All but `messages` may be NULL. A last message from the assistant
@@ -30,7 +31,7 @@ struct prompt {
     struct marked_text rendered;
     struct reply_format format; /* of the reply to expect */
     bool is_reasoning;          /* the prompt ends inside the reasoning, which it has opened */
-    bool is_continued;          /* it ends inside the text of the last message */
+    bool is_answering;          /* it ends inside an answer: the last message's, or one that it has opened */
 };
 
 /* MISUSED if the conversation is at fault; the message names the field. Free the prompt after a failure too. */

@@ -1,6 +1,8 @@
 #include "engine/text/chat/quirks.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "engine/text/chat/tool_text.h"
 #include "engine/text/chat/values.h"
@@ -73,7 +75,8 @@ static bool try_request(struct probe *probe, const char *request)
     return rendered;
 }
 
-#define RENDERS_WITH(probe, tools, messages) try_request(probe, "{\"tools\": " tools ", \"messages\": [" messages "]}")
+#define RENDERS_WITH(probe, tools, messages) \
+    try_request(probe, "{\"thinking\": true, \"tools\": " tools ", \"messages\": [" messages "]}")
 #define RENDERS(probe, messages) RENDERS_WITH(probe, "null", messages)
 
 static bool shows_in_order(const struct probe *probe, const char *const *marks)
@@ -123,6 +126,26 @@ static void probe_reasoning(struct probe *probe, struct quirks *quirks)
     quirks->lacks_preamble = shows_results && !SHOWS(probe, ANSWER, RESULT);
 }
 
+/* A hash of the prompt, or 0 if there is none. */
+static uint64_t try_effort(struct probe *probe, const char *key, const char *effort)
+{
+    char request[256];
+    snprintf(request, sizeof request, "{\"thinking\": true, \"%s\": \"%s\", \"tools\": null, \"messages\": [" ASKS "]}",
+             key, effort);
+    return try_request(probe, request) ? XXH3_64bits(probe->output.text.bytes, probe->output.text.size) : 0;
+}
+
+static void probe_efforts(struct probe *probe, const char *source, struct quirks *quirks)
+{
+    quirks->effort_key =
+        strstr(source, "thinking_effort") && !strstr(source, "reasoning_effort") ? "thinking_effort" : NULL;
+    const char *key = quirks->effort_key ? quirks->effort_key : "reasoning_effort";
+    uint64_t low = try_effort(probe, key, "low"), medium = try_effort(probe, key, "medium");
+    uint64_t high = try_effort(probe, key, "high"), most = try_effort(probe, key, "max");
+    quirks->lacks_low_effort = high && (!low || (low == most && most != high));
+    quirks->lacks_medium_effort = high && (!medium || (medium == most && most != high));
+}
+
 static bool shows_calls(struct probe *probe)
 {
     return (RENDERS_WITH(probe, WHOLE_TOOL, CALLS(SILENTLY)) && SHOWS(probe, ARGUMENT)) ||
@@ -170,6 +193,7 @@ struct quirks quirks_of(const struct jinja *template, const char *source, const 
         probe_tools(&probe, &quirks);
         probe_rounds(&probe, &quirks);
         probe_reasoning(&probe, &quirks);
+        probe_efforts(&probe, source, &quirks);
         quirks.lacks_tools = quirks.hides_calls && !strstr(source, "tools");
     }
     free(probe.output.text.bytes);

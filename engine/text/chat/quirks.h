@@ -22,8 +22,10 @@ struct quirks {
     bool lacks_preamble;       /* text beside reasoning and calls is refused, dropped or put after the results */
     bool restarts_call_count;  /* it numbers the calls of each message from 0 */
 
-    const char *reasoning_key; /* in place of reasoning_content */
-    bool is_reasoning_tight;   /* its closing tag follows at once */
+    const char *reasoning_key;                  /* in place of reasoning_content */
+    bool is_reasoning_tight;                    /* its closing tag follows at once */
+    const char *effort_key;                     /* in place of reasoning_effort */
+    bool lacks_low_effort, lacks_medium_effort; /* it refuses that, or takes it for more than high */
 
     bool is_bare; /* no model reads the prompt, so what the template would drop or misplace in jinja2 is left to it */
 };

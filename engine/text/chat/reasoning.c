@@ -6,7 +6,7 @@
 #include "engine/text/reply/layout.h"
 #include "engine/text/unicode.h"
 
-/* Every template that takes an effort knows low, medium and high. */
+/* Every template that takes an effort knows high, and most know low and medium. */
 static const struct level {
     const char *name, *common_effort;
 } levels[] = {{"none", "low"},      {"on", NULL},     {"minimal", "low"}, {"low", "low"},
@@ -25,7 +25,16 @@ static bool has_literal(const char *source, const char *word)
     return strstr(source, single) || strstr(source, doubled);
 }
 
-status reasoning_set_variables(const char *reasoning, const char *source, json_t *variables, struct error *error)
+static const char *effort_for(const struct level *level, const char *source, const struct quirks *quirks)
+{
+    const char *effort = has_literal(source, level->name) ? level->name : level->common_effort;
+    if (quirks->lacks_low_effort && !strcmp(effort, "low"))
+        effort = "medium";
+    return quirks->lacks_medium_effort && !strcmp(effort, "medium") ? "high" : effort;
+}
+
+status reasoning_set_variables(const char *reasoning, const char *source, const struct quirks *quirks,
+                               json_t *variables, struct error *error)
 {
     if (!reasoning)
         return OK;
@@ -37,10 +46,10 @@ status reasoning_set_variables(const char *reasoning, const char *source, json_t
         TRY(put(variables, "enable_thinking", json_boolean(!is_none(reasoning)), error));
         TRY(put(variables, "thinking", json_boolean(!is_none(reasoning)), error));
     }
-    if (!level->common_effort || json_object_get(variables, "reasoning_effort"))
+    const char *key = quirks->effort_key ? quirks->effort_key : "reasoning_effort";
+    if (!level->common_effort || json_object_get(variables, key))
         return OK;
-    return put(variables, "reasoning_effort",
-               json_string(has_literal(source, level->name) ? level->name : level->common_effort), error);
+    return put(variables, key, json_string(effort_for(level, source, quirks)), error);
 }
 
 static struct span trimmed(struct span text)
@@ -60,6 +69,7 @@ static bool ends_with_own(const struct marked_text *marked, struct span tag)
 status reasoning_settle(const char *reasoning, struct prompt *prompt, struct error *error)
 {
     const struct layout *layout = prompt->format.layout;
+    prompt->is_answering |= has_messages(layout) && ends_with_own(&prompt->rendered, span_of(layout->answer_open));
     bool is_open = layout && ends_with_own(&prompt->rendered, span_of(layout->reasoning_open));
     prompt->is_reasoning = is_open && !is_none(reasoning);
     if (!is_open || prompt->is_reasoning)

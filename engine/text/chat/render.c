@@ -55,7 +55,8 @@ static status gather_variables(const struct rendering *rendering, const struct c
         return FAIL_NO_MEMORY(error);
     TRY(put(variables, "messages", shared(rendering->messages), error));
     TRY(put(variables, "tools", json_array_size(rendering->tools) ? shared(rendering->tools) : json_null(), error));
-    return reasoning_set_variables(conversation->reasoning, rendering->form->source, variables, error);
+    return reasoning_set_variables(conversation->reasoning, rendering->form->source, &rendering->form->quirks,
+                                   variables, error);
 }
 
 /* Whatever stops a template that compiled lies in what it was given, and a retry would not help. */
@@ -86,8 +87,8 @@ static status continue_last(struct rendering *rendering, json_t *last, struct pr
     struct marked_text *output = &prompt->rendered;
     TRY(extend_content(last, "", span_of(END_MARK), error));
     TRY(put(rendering->variables, "add_generation_prompt", json_false(), error));
-    prompt->is_continued = apply_template(rendering, output, error) == OK && cut_at_end_mark(output);
-    if (prompt->is_continued)
+    prompt->is_answering = apply_template(rendering, output, error) == OK && cut_at_end_mark(output);
+    if (prompt->is_answering)
         return OK;
     struct span text = text_at(last, "content");
     TRY(put(last, "content", json_stringn(text.bytes, text.size - strlen(END_MARK)), error));

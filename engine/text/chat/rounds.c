@@ -6,6 +6,7 @@
 struct walk {
     const struct quirks *quirks;
     const char *id_prefix;
+    bool orders_results;
     size_t call_count;
     json_t *adapted;
 
@@ -52,6 +53,23 @@ static status name_call(struct walk *walk, json_t *call, const json_t *answers, 
     return OK;
 }
 
+/* A result that does not name its tool is given the name, as its place misleads once another is missing. */
+static status order_results(struct walk *walk, const json_t *calls, struct error *error)
+{
+    json_array_clear(walk->results);
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        const json_t *name = json_object_get(json_object_get(json_array_get(calls, i), "function"), "name");
+        const json_t *answers = json_array_get(walk->answers, i);
+        for (size_t a = 0; a < json_array_size(answers); a++) {
+            json_t *result = json_array_get(answers, a);
+            TRY(push(walk->results, shared(result), error));
+            if (!text_at(result, "name").size)
+                TRY(put(result, "name", shared(name), error));
+        }
+    }
+    return OK;
+}
+
 static status add_round(struct walk *walk, json_t *message, json_t *results, struct error *error)
 {
     TRY(push(walk->adapted, message, error));
@@ -76,6 +94,8 @@ static status adapt_round(struct walk *walk, json_t *message, struct error *erro
 {
     const json_t *calls = json_object_get(message, "tool_calls");
     TRY(match_results(walk, calls, error));
+    if (walk->orders_results)
+        TRY(order_results(walk, calls, error));
     if (walk->quirks->restarts_call_count)
         walk->call_count = 0;
     for (size_t i = 0; i < json_array_size(calls); i++)
@@ -115,6 +135,7 @@ status adapt_rounds(json_t *messages, const struct quirks *quirks, struct reply_
     struct walk walk = {
         .quirks = quirks,
         .id_prefix = format.calls ? format.calls->id_prefix : NULL,
+        .orders_results = format.calls && format.calls->orders_results,
         .adapted = json_array(),
         .results = json_array(),
         .places = json_object(),

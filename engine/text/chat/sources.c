@@ -4,6 +4,7 @@
 
 #include "engine/format/json.h"
 #include "engine/format/paths.h"
+#include "engine/text/chat/built_in.h"
 #include "engine/text/chat/values.h"
 #include "io/text_file.h"
 
@@ -83,7 +84,19 @@ static status search_folder(const char *folder, struct sources *sources, struct 
     return OK;
 }
 
-status sources_of_model(const struct checkpoint *checkpoint, struct sources *sources, struct error *error)
+static const char *built_in_for_model(const struct checkpoint *checkpoint, const struct tokenizer *tokenizer)
+{
+    if (tokenizer)
+        return built_in_template(tokenizer);
+    struct error unused;
+    struct tokenizer *opened;
+    const char *source = tokenizer_open(checkpoint, &opened, &unused) == OK ? built_in_template(opened) : NULL;
+    tokenizer_close(opened);
+    return source;
+}
+
+status sources_of_model(const struct checkpoint *checkpoint, const struct tokenizer *tokenizer, struct sources *sources,
+                        struct error *error)
 {
     if (checkpoint->format == FORMAT_GGUF) {
         TRY(keep(&sources->plain, checkpoint_text(checkpoint, "tokenizer.chat_template"), error));
@@ -91,7 +104,8 @@ status sources_of_model(const struct checkpoint *checkpoint, struct sources *sou
     } else {
         TRY(search_folder(checkpoint->folder, sources, error));
     }
-    return keep(&sources->plain, sources->for_tools, error);
+    TRY(keep(&sources->plain, sources->for_tools, error));
+    return sources->plain ? OK : keep(&sources->plain, built_in_for_model(checkpoint, tokenizer), error);
 }
 
 status sources_of_file(const char *path, struct sources *sources, struct error *error)

@@ -3,15 +3,17 @@
 
 #include <jansson.h>
 
-#include "engine/format/checkpoint.h"
+#include "engine/text/tokenizer.h"
 
 /* Starts zeroed. Each text ends with NUL, and is NULL if there is none. */
 struct sources {
     char *plain, *for_tools;
 };
 
-/* Free the sources after a failure too. */
-status sources_of_model(const struct checkpoint *checkpoint, struct sources *sources, struct error *error);
+/* Free the sources after a failure too. A model with no template gets the built-in one that its tokens call for, if
+ * any; `tokenizer` is the model's, or NULL if that is not open. */
+status sources_of_model(const struct checkpoint *checkpoint, const struct tokenizer *tokenizer, struct sources *sources,
+                        struct error *error);
 /* A template as editors save it, or a JSON file that holds one as tokenizer_config.json does. */
 status sources_of_file(const char *path, struct sources *sources, struct error *error);
 void sources_free(struct sources *sources);

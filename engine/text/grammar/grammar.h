@@ -35,9 +35,10 @@ rule grammar_text_through(struct grammar *grammar, struct span end);
 rule grammar_json(struct grammar *grammar, const json_t *schema, const json_t *root);
 
 /* The same for values that are written in another way. gemma-4's has no white space, keys that are bare and in
- * alphabetical order, and strings of any length that stand unescaped between two GEMMA_QUOTE. */
+ * alphabetical order, and strings of any length that stand unescaped between two GEMMA_QUOTE. The compact one
+ * is JSON with no white space and its keys in that order. */
 struct notation;
-extern const struct notation gemma_notation;
+extern const struct notation gemma_notation, compact_notation;
 #define GEMMA_QUOTE "<|\"|>"
 rule grammar_value(struct grammar *grammar, const struct notation *notation, const json_t *schema, const json_t *root);
 

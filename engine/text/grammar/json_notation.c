@@ -69,13 +69,9 @@ static char *spell(const json_t *value)
     return json_dumps(value, JSON_ENCODE_ANY);
 }
 
-const struct notation json_notation = {
-    .comma = ", ",
-    .colon = ": ",
-    .quote = "\"",
-    .character = string_character,
-    .string = quoted_repeat,
-    .other_key = string_other_than,
-    .key = string_literal,
-    .spell = spell,
-};
+#define IN_JSON                                                                                            \
+    .quote = "\"", .character = string_character, .string = quoted_repeat, .other_key = string_other_than, \
+    .key = string_literal, .spell = spell
+
+const struct notation json_notation = {IN_JSON, .comma = ", ", .colon = ": "};
+const struct notation compact_notation = {IN_JSON, .comma = ",", .colon = ":", .sorts_keys = true};

@@ -90,6 +90,14 @@ status call_add_text(struct call_reading *reading, const struct tool *tool, stru
     return value_append_typed(&reading->calls, text, wanted_types(tool, name), error);
 }
 
+status call_add_string(struct call_reading *reading, const struct tool *tool, struct span name, struct span text,
+                       struct error *error)
+{
+    unsigned types = wanted_types(tool, name);
+    TRY(add_key(reading, name, error));
+    return value_append_typed(&reading->calls, text, types & VALUE_STRING ? VALUE_STRING : types, error);
+}
+
 status call_end(struct call_reading *reading, struct error *error)
 {
     return buffer_append(&reading->calls, "}", sizeof "}", error);
@@ -161,7 +169,7 @@ static status read_object(struct call_reading *reading, struct span object, stru
         struct span value = loose_json_next(&inside);
         if (is_tag(key, "\"name\"")) {
             tool = tool_named(reading->toolbox, value, error);
-        } else if (is_tag(key, "\"arguments\"") || is_tag(key, "\"parameters\"")) {
+        } else if (is_tag(key, "\"arguments\"") || is_tag(key, "\"parameters\"") || is_tag(key, "\"args\"")) {
             arguments = is_tag(value, "null") || is_tag(value, "\"\"") ? arguments : value;
             has_arguments = true;
         } else {
@@ -233,13 +241,27 @@ status call_read_arguments(struct call_reading *reading, const struct tool *tool
     return result;
 }
 
+rule call_describe_name(struct grammar *grammar, const struct tool *tool)
+{
+    json_t *schema = json_pack("{ss}", "const", tool->name);
+    rule name = grammar_json(grammar, schema, schema);
+    json_decref(schema);
+    return name;
+}
+
 rule call_describe_json(struct grammar *grammar, const struct tool *tool)
 {
-    json_t *name = json_pack("{ss}", "const", tool->name);
-    rule call = grammar_sequence(grammar, RULES(tag_rule(grammar, "{\"name\": "), grammar_json(grammar, name, name),
-                                                tag_rule(grammar, ", \"arguments\": "),
-                                                grammar_json(grammar, tool->parameters, tool->parameters),
-                                                tag_rule(grammar, "}")));
-    json_decref(name);
-    return call;
+    return grammar_sequence(grammar,
+                            RULES(tag_rule(grammar, "{\"name\": "), call_describe_name(grammar, tool),
+                                  tag_rule(grammar, ", \"arguments\": "),
+                                  grammar_json(grammar, tool->parameters, tool->parameters), tag_rule(grammar, "}")));
+}
+
+rule call_describe_index(struct grammar *grammar)
+{
+    enum { DIGIT_LIMIT = 6 };
+    rule digits[10];
+    for (size_t i = 0; i < COUNT_OF(digits); i++)
+        digits[i] = grammar_literal(grammar, (struct span){&"0123456789"[i], 1});
+    return grammar_repeat(grammar, grammar_choice(grammar, digits, COUNT_OF(digits)), 1, DIGIT_LIMIT);
 }

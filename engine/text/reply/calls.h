@@ -25,6 +25,7 @@ struct call_syntax {
     const char *trailer;               /* may follow the last block, and stand in for its closer; or NULL */
     const char *cue;                   /* a block is read again whenever it ends with this */
     const char *inner_tags[TAG_LIMIT]; /* others that a vocabulary may have as control tokens */
+    const char *key_token;             /* no call can do without it; NULL if that is the first opener */
 
     /* Gets the text from the opener on, no calls, and the verdict CALLS_FAULTY. If the calls are whole, it leaves the
      * text at where the closer is due. */
@@ -35,22 +36,30 @@ struct call_syntax {
     const char *before, *between, *after;
     bool ends_reply; /* no second call can follow */
 
-    /* For prompts; each may be NULL. */
+    /* For prompts; each may be zero. */
     const char *example;   /* teaches it where the template lists no tools */
     const char *id_prefix; /* the model knows a call as this, the tool's name, a colon and a number */
+    bool orders_results;   /* or by the place of its result, so results must come in the order of the calls */
 };
 
-/* Steps of a reading. Each returns false if it cannot go on, and has then given the verdict. All but the first skip
- * blanks. */
+/* Steps of a reading. Each returns false if it cannot go on, and has then given the verdict. All but the first and
+ * the last skip blanks. */
 bool goes_on(struct call_reading *reading, enum sighting next);
 bool expect_tag(struct call_reading *reading, const char *tag);
 bool allow_tag(struct call_reading *reading, const char *tag);
 bool expect_tool(struct call_reading *reading, const struct tool **tool); /* the longest declared name */
 
-/* These add a call to a reading. An argument is given as bare text, which gets the type that the schema asks for. */
+/* Bare text, with its blanks. It may hold any tag, so `end` ends it only where `next` or `closer` follows. */
+bool expect_value(struct call_reading *reading, const char *end, const char *next, const char *closer,
+                  struct span *value);
+
+/* These add a call to a reading. An argument is given as bare text, which gets the type that the schema asks for. One
+ * that the model calls a string stays one if the schema allows that. */
 status call_begin(struct call_reading *reading, const struct tool *tool, struct error *error);
 status call_add_text(struct call_reading *reading, const struct tool *tool, struct span name, struct span text,
                      struct error *error);
+status call_add_string(struct call_reading *reading, const struct tool *tool, struct span name, struct span text,
+                       struct error *error);
 status call_end(struct call_reading *reading, struct error *error);
 
 /* Adds a whole call, from a valid JSON object. */
@@ -69,6 +78,8 @@ status call_read_arguments(struct call_reading *reading, const struct tool *tool
  * `closer` stands are closed. */
 status calls_read_json(struct call_reading *reading, const char *closer, struct error *error);
 rule call_describe_json(struct grammar *grammar, const struct tool *tool);
+rule call_describe_name(struct grammar *grammar, const struct tool *tool); /* as a JSON string */
+rule call_describe_index(struct grammar *grammar);
 
 static inline rule tag_rule(struct grammar *grammar, const char *tag)
 {

@@ -11,19 +11,6 @@
 #define VALUE "<arg_value>"
 #define VALUE_END "</arg_value>"
 
-/* A value may hold any of the tags, so one ends it only if what follows fits. */
-static bool expect_value(struct call_reading *reading, struct span *value)
-{
-    *value = span_part(reading->text, 0, 0);
-    for (struct span part; skip_through(&reading->text, VALUE_END, &part);) {
-        struct span next = skip_blanks(reading->text);
-        value->size = (size_t)(part.bytes + part.size - value->bytes);
-        if (sight(next, KEY) == SIGHTING_WHOLE || sight(next, CLOSER) == SIGHTING_WHOLE)
-            return true;
-    }
-    return goes_on(reading, SIGHTING_PART);
-}
-
 static bool expect_key(struct call_reading *reading, struct span *key)
 {
     if (!expect_tag(reading, KEY))
@@ -42,7 +29,8 @@ static status read_call(struct call_reading *reading, struct error *error)
     enum sighting closer;
     while (!(closer = sight(skip_blanks(reading->text), CLOSER))) {
         struct span key, value;
-        if (!expect_key(reading, &key) || !expect_tag(reading, VALUE) || !expect_value(reading, &value))
+        if (!expect_key(reading, &key) || !expect_tag(reading, VALUE) ||
+            !expect_value(reading, VALUE_END, KEY, CLOSER, &value))
             return OK;
         TRY(call_add_text(reading, tool, key, value, error));
     }
@@ -52,7 +40,7 @@ static status read_call(struct call_reading *reading, struct error *error)
 
 static rule describe(struct grammar *grammar, const struct tool *tool)
 {
-    static const struct argument_tags tags = {KEY, KEY_END VALUE, VALUE_END, ""};
+    static const struct argument_tags tags = {.before_name = KEY, .before_value = KEY_END VALUE, .end = VALUE_END};
     return grammar_sequence(grammar, RULES(tag_rule(grammar, OPENER), tag_rule(grammar, tool->name),
                                            describe_tagged_arguments(grammar, tool, &tags), tag_rule(grammar, CLOSER)));
 }

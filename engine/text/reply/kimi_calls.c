@@ -14,8 +14,6 @@
 #define ARGUMENTS "<|tool_call_argument_begin|>"
 #define NAMESPACE "functions."
 
-enum { INDEX_DIGITS = 6 };
-
 static status read_call(struct call_reading *reading, struct error *error)
 {
     const struct tool *tool;
@@ -30,14 +28,10 @@ static status read_call(struct call_reading *reading, struct error *error)
 
 static rule describe(struct grammar *grammar, const struct tool *tool)
 {
-    rule digits[10];
-    for (size_t i = 0; i < COUNT_OF(digits); i++)
-        digits[i] = grammar_literal(grammar, (struct span){&"0123456789"[i], 1});
-    rule index = grammar_repeat(grammar, grammar_choice(grammar, digits, COUNT_OF(digits)), 1, INDEX_DIGITS);
-    return grammar_sequence(grammar, RULES(tag_rule(grammar, OPENER NAMESPACE), tag_rule(grammar, tool->name),
-                                           tag_rule(grammar, ":"), index, tag_rule(grammar, ARGUMENTS),
-                                           grammar_json(grammar, tool->parameters, tool->parameters),
-                                           tag_rule(grammar, CLOSER)));
+    return grammar_sequence(
+        grammar, RULES(tag_rule(grammar, OPENER NAMESPACE), tag_rule(grammar, tool->name), tag_rule(grammar, ":"),
+                       call_describe_index(grammar), tag_rule(grammar, ARGUMENTS),
+                       grammar_json(grammar, tool->parameters, tool->parameters), tag_rule(grammar, CLOSER)));
 }
 
 const struct call_syntax kimi_call_syntax = {

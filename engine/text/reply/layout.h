@@ -31,8 +31,13 @@ struct layout {
     const char *tags[TAG_LIMIT];          /* all that a vocabulary may have as control tokens */
 
     /* Only where a reply is a row of messages, whose text is then kept byte for byte: what follows the end of one, and
-     * how the header goes on for an answer, and for calls and the remarks before them. */
+     * how the header goes on for an answer, and for calls and the remarks before them if they share one. */
     const char *message_open, *answer_open, *aside_open;
+    const char *answer_close; /* only where calls follow an answer, even an empty one */
+
+    /* Only where a tag is words and attributes between these two tokens. A prompt's attributes are then tokenized piece
+     * by piece, and no added token is made of a request's text. */
+    const char *tag_open, *tag_end;
 };
 
 static inline bool has_messages(const struct layout *layout)

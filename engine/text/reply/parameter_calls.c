@@ -106,7 +106,8 @@ static status read_block(struct call_reading *reading, struct error *error)
 
 static rule describe(struct grammar *grammar, const struct tool *tool)
 {
-    static const struct argument_tags tags = {PARAMETER, ">\n", PARAMETER_END, "\n"};
+    static const struct argument_tags tags = {
+        .before_name = PARAMETER, .before_value = ">\n", .end = PARAMETER_END, .padding = "\n"};
     return grammar_sequence(grammar, RULES(tag_rule(grammar, OPENER "\n" FUNCTION), tag_rule(grammar, tool->name),
                                            tag_rule(grammar, ">\n"), describe_tagged_arguments(grammar, tool, &tags),
                                            tag_rule(grammar, FUNCTION_END "\n" CLOSER)));

@@ -19,7 +19,7 @@ void reply_parser_init(struct reply_parser *parser, const struct reply_rules *ru
     };
     if (rules->starts_reasoning) {
         parser->phase = REPLY_REASONING;
-        parser->follows_tag = !rules->reasoning_as_text;
+        parser->follows_tag = !rules->reasoning_as_text && !has_messages(rules->format.layout);
     }
 }
 
@@ -353,8 +353,9 @@ static status admit(struct reply_parser *parser, bool is_over, struct error *err
 status reply_parser_feed(struct reply_parser *parser, struct span bytes, struct error *error)
 {
     if (!parser->has_begun && parser->rules.starts_reasoning && parser->rules.reasoning_as_text) {
-        TRY(say(parser, span_of(parser->rules.format.layout->shown_open), error));
-        TRY(say(parser, span_of("\n"), error));
+        const struct layout *layout = parser->rules.format.layout;
+        TRY(say(parser, span_of(layout->shown_open), error));
+        TRY(say(parser, span_of(has_messages(layout) ? "" : "\n"), error));
     }
     parser->has_begun = true;
     if (parser->decided == parser->input.size)

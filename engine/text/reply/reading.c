@@ -32,3 +32,16 @@ bool expect_tool(struct call_reading *reading, const struct tool **tool)
     }
     return *tool ? expect_tag(reading, (*tool)->name) : goes_on(reading, SIGHTING_NONE);
 }
+
+bool expect_value(struct call_reading *reading, const char *end, const char *next, const char *closer,
+                  struct span *value)
+{
+    *value = span_part(reading->text, 0, 0);
+    for (struct span part; skip_through(&reading->text, end, &part);) {
+        struct span rest = skip_blanks(reading->text);
+        value->size = (size_t)(part.bytes + part.size - value->bytes);
+        if (sight(rest, next) == SIGHTING_WHOLE || sight(rest, closer) == SIGHTING_WHOLE)
+            return true;
+    }
+    return goes_on(reading, SIGHTING_PART);
+}

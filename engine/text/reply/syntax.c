@@ -6,6 +6,9 @@ static const struct {
     const struct call_syntax *syntax;
 } syntaxes[] = {
     {{"<|channel|>", "<|message|>"}, &harmony_call_syntax},
+    {{"<|open|>", "<|sep|>"}, &xtml_call_syntax},
+    {{"<|content_invoke_tool_json|>"}, &inkling_call_syntax},
+    {{"｜DSML｜", "tool_calls>"}, &dsml_call_syntax},
     {{"<parameter="}, &parameter_call_syntax},
     {{"<arg_key>"}, &glm_call_syntax},
     {{"<|tool_call>"}, &gemma_call_syntax},
@@ -21,6 +24,8 @@ static const struct {
     const struct layout *layout;
 } layouts[] = {
     {{"<|channel|>", "<|message|>"}, &harmony_layout},
+    {{"<|open|>", "<|sep|>"}, &xtml_layout},
+    {{"<|message_model|>"}, &inkling_layout},
     {{"<|channel>"}, &thought_layout},
     {{"<think>"}, &think_layout},
     {{"</think>"}, &think_layout},

@@ -18,5 +18,6 @@ struct reply_format reply_format_of(struct span template_source);
 
 /* Each is described in the file that defines it. The first is what sluice teaches where a template has no tools. */
 extern const struct call_syntax json_call_syntax, list_call_syntax, parameter_call_syntax, glm_call_syntax,
-    gemma_call_syntax, kimi_call_syntax, deepseek_call_syntax, fenced_call_syntax, harmony_call_syntax;
-extern const struct layout think_layout, thought_layout, harmony_layout;
+    gemma_call_syntax, kimi_call_syntax, deepseek_call_syntax, fenced_call_syntax, harmony_call_syntax,
+    dsml_call_syntax, xtml_call_syntax, inkling_call_syntax;
+extern const struct layout think_layout, thought_layout, harmony_layout, xtml_layout, inkling_layout;

@@ -117,6 +117,18 @@ Test(render, a_last_answer_is_continued)
                 "[user:a][assistant:b]");
 }
 
+Test(render, an_effort_that_the_template_lacks_becomes_the_next_higher_one)
+{
+    static const char two[] = "{{ 'High' if reasoning_effort == 'high' else 'Max' }}" EACH("{{ m.content }}");
+    expect_text(render(two, USER("a"), "`reasoning`: `low`"), "Higha>");
+    expect_text(render(two, USER("a"), "`reasoning`: `on`"), "Maxa>");
+    static const char three[] = "{{ raise_exception('No.') if thinking_effort and thinking_effort not in "
+                                "['low', 'high', 'max'] else thinking_effort }}" EACH("{{ m.content }}");
+    expect_text(render(three, USER("a"), "`reasoning`: `minimal`"), "lowa>");
+    expect_text(render(three, USER("a"), "`reasoning`: `medium`"), "higha>");
+    expect_text(render(three, USER("a"), "`reasoning`: `max`"), "maxa>");
+}
+
 Test(render, the_reasoning_setting_becomes_the_templates_variables)
 {
     static const char shows[] = "{{ enable_thinking }} {{ thinking }} {{ reasoning_effort }}";

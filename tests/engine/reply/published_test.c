@@ -1,4 +1,4 @@
-/* A reply goes through a published template, and is read back. */
+/* A reply goes through a published or built-in template, and is read back. */
 #include <unistd.h>
 
 #include "engine/text/chat/chat.h"
@@ -38,6 +38,19 @@ static struct chat *open_published(const char *name)
     return chat;
 }
 
+static struct chat *open_built_in(const char *const *tokens)
+{
+    json_t *document = byte_document(tokens, true);
+    struct checkpoint *checkpoint;
+    struct chat *chat;
+    ASSERT_OK(checkpoint_open(write_tokenizer_model(folder_with_tokenizer(document), FORMAT_SAFETENSORS).text,
+                              &checkpoint, &error));
+    ASSERT_OK(chat_open(checkpoint, NULL, NULL, &chat, &error));
+    checkpoint_close(checkpoint);
+    json_decref(document);
+    return chat;
+}
+
 /* The text ends with a NUL. */
 static struct prompt rendered(const struct chat *chat, struct conversation conversation)
 {
@@ -62,9 +75,9 @@ struct trip {
     const char *ending;   /* of the prompt after the results */
 };
 
-static void check_trip(struct trip trip)
+/* Closes the chat. */
+static void check_trip_in(struct chat *chat, struct trip trip)
 {
-    struct chat *chat = open_published(trip.template);
     struct prompt before = prompt_for(chat, "[" ASKS "]", trip.reasoning);
     struct prompt after = prompt_for(chat, "[" ASKS ROUND "]", trip.reasoning);
     struct span reply = span_of(after.rendered.text.bytes);
@@ -79,6 +92,11 @@ static void check_trip(struct trip trip)
     prompt_free(&before);
     prompt_free(&after);
     chat_close(chat);
+}
+
+static void check_trip(struct trip trip)
+{
+    check_trip_in(open_published(trip.template), trip);
 }
 
 Test(published, qwen3_5_round_trips)
@@ -109,6 +127,28 @@ Test(published, deepseek_round_trips)
 {
     check_trip((struct trip){"deepseek-ai-DeepSeek-V3.1", NULL, "<｜end▁of▁sentence｜>", "‹Wait.›" BOTH,
                              "#2<｜tool▁output▁end｜>"});
+}
+
+Test(published, deepseek_v4_round_trips)
+{
+    check_trip((struct trip){"deepseek-ai-DeepSeek-V4", "none", "<｜end▁of▁sentence｜>", "‹Wait.›" BOTH,
+                             "#1</tool_result>\n\n<tool_result>#2</tool_result><｜Assistant｜></think>"});
+}
+
+Test(published, the_built_in_deepseek_v4_round_trips)
+{
+    static const char *const tokens[] = {"<｜User｜>", "<｜Assistant｜>", "｜DSML｜", "<｜latest_reminder｜>", NULL};
+    check_trip_in(open_built_in(tokens), (struct trip){NULL, "max", "<｜end▁of▁sentence｜>", "«Hm.\n\nSo.»‹Wait.›" BOTH,
+                                                       "#2</tool_result><｜Assistant｜><think>"});
+}
+
+Test(published, the_built_in_kimi_k3_round_trips)
+{
+    static const char *const tokens[] = {"<|open|>", "<|close|>", "<|sep|>", "<|end_of_msg|>", NULL};
+    check_trip_in(open_built_in(tokens),
+                  (struct trip){NULL, "on", "<|end_of_msg|>", "«Hm.\n\nSo.»‹Wait.›" BOTH, "<|open|>think<|sep|>"});
+    check_trip_in(open_built_in(tokens),
+                  (struct trip){NULL, "none", "<|end_of_msg|>", "‹Wait.›" BOTH, "<|open|>response<|sep|>"});
 }
 
 Test(published, gpt_oss_round_trips)

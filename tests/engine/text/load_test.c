@@ -303,6 +303,9 @@ Test(load, each_chat_format_ends_at_its_own_tokens_in_either_file_format)
         "<s> *<eos> <|turn> *<turn|> +<|tool_response> <tool_response|> <tool_call|> </s>",
         "<s> *<|endoftext|> [gMASK] <|system|> *<|user|> <|assistant|> *<|observation|>",
         "<s> *[EOS] *<|im_end|> <|im_user|> <|im_middle|> <|tool_calls_section_end|>",
+        "<s> *[EOS] *<|end_of_msg|> <|open|> <|close|> <|sep|>",
+        "<s> *<｜end▁of▁sentence｜> <｜User｜> ｜DSML｜",
+        "<s> <|message_model|> *<|content_model_end_sampling|> <|end_message|>",
         "<s> <|user|> <|assistant|> *<|end|> <eos>",
     };
     for (size_t i = 0; i < COUNT_OF(formats); i++) {

@@ -1,5 +1,6 @@
-/* Whole requests in the formats of gpt-oss, gemma-4, Kimi-K2, DeepSeek and GLM, with a vocabulary that has every one of
- * their tags as a control token. */
+/* Whole requests in the formats of gpt-oss, gemma-4, Kimi, DeepSeek, GLM and Inkling, with a vocabulary that has every
+ * one of their tags as a control token. */
+#include "engine/requests/brief.h"
 #include "engine/text/byte_level.h"
 #include "tests/engine/requests/scripted.h"
 
@@ -17,6 +18,8 @@ static const char *const tags[] = {
     "<|tool_call_argument_begin|>",
     "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>", "<｜tool▁call▁begin｜>", "<｜tool▁call▁end｜>", "<｜tool▁sep｜>",
     "<think>", "</think>", "<tool_call>", "</tool_call>", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>",
+    "<|open|>", "<|close|>", "<|sep|>", "<|end_of_msg|>", "｜DSML｜",
+    "<|message_model|>", "<|content_thinking|>", "<|content_text|>", "<|content_invoke_tool_json|>", "<|end_message|>",
     "<|call|>", "<|return|>",
 };
 /* clang-format on */
@@ -71,6 +74,7 @@ struct family {
     const char *thought; /* "12", up to where the answer or its header starts */
     const char *answer_header;
     const char *calls, *expected_calls;
+    const char *before_key; /* what the calls may start with even when they are barred */
 };
 
 static void check_free_replies(const struct family *family, const char *calls)
@@ -84,9 +88,10 @@ static void check_free_replies(const struct family *family, const char *calls)
 
     run(calls, (sluice_ask){.tools = TOOLS, .tool_choice = SLUICE_TOOLS_NONE, .max_tokens = 80});
     cr_assert_str_empty(reply.calls);
-    size_t count, thought_count = count_shared_tokens(family->thought, &count);
-    size_t header_count = *family->answer_header ? 1 : 0; /* <|channel|> may start an answer too */
-    cr_assert_eq(count_shared_tokens(calls, &count), thought_count + header_count, "no call is begun");
+    snprintf(lines, sizeof lines, "%s%s", family->thought, family->before_key);
+    size_t count, allowed_count;
+    count_shared_tokens(lines, &allowed_count);
+    cr_assert_eq(count_shared_tokens(calls, &count), allowed_count, "no call is begun");
 }
 
 static void check_constrained_replies(const struct family *family, const char *calls)
@@ -131,8 +136,8 @@ static const char gemma[] = SHOWS_ALL "{# <|channel>thought <|tool_call> #}";
 
 Test(families, harmony_is_spoken)
 {
-    check_family(
-        (struct family){harmony, ON("analysis") "12" NEXT, ON("final"), TO("heat") ARGUMENTS, "heat" ARGUMENTS});
+    check_family((struct family){harmony, ON("analysis") "12" NEXT, ON("final"), TO("heat") ARGUMENTS, "heat" ARGUMENTS,
+                                 "<|channel|>"});
 }
 
 Test(families, gemma_is_spoken)
@@ -140,7 +145,7 @@ Test(families, gemma_is_spoken)
     check_family((struct family){
         gemma, "<|channel>thought\n12\n<channel|>", "",
         "<|tool_call>call:now{}<tool_call|><|tool_call>call:heat{on:true,temperature:" Q("warm") "}<tool_call|>",
-        "now{}heat{\"on\": true, \"temperature\": \"warm\"}"});
+        "now{}heat{\"on\": true, \"temperature\": \"warm\"}", ""});
 }
 
 Test(families, kimi_is_spoken)
@@ -150,7 +155,7 @@ Test(families, kimi_is_spoken)
         "<|tool_calls_section_begin|><|tool_call_begin|>functions.now:9<|tool_call_argument_begin|>{}<|tool_call_end|>"
         "<|tool_call_begin|>functions.heat:10<|tool_call_argument_begin|>" ARGUMENTS
         "<|tool_call_end|><|tool_calls_section_end|>",
-        "now{}heat" ARGUMENTS});
+        "now{}heat" ARGUMENTS, ""});
 }
 
 Test(families, deepseek_is_spoken)
@@ -159,7 +164,7 @@ Test(families, deepseek_is_spoken)
                                  "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>now<｜tool▁sep｜>{}<｜tool▁call▁end｜>"
                                  "<｜tool▁call▁begin｜>heat<｜tool▁sep｜>" ARGUMENTS
                                  "<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
-                                 "now{}heat" ARGUMENTS});
+                                 "now{}heat" ARGUMENTS, ""});
 }
 
 Test(families, deepseek_is_spoken_with_fences)
@@ -169,7 +174,7 @@ Test(families, deepseek_is_spoken_with_fences)
         "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>now\n```json\n{}\n```<｜tool▁call▁end｜>\n"
         "<｜tool▁call▁begin｜>function<｜tool▁sep｜>heat\n```json\n" ARGUMENTS
         "\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
-        "now{}heat" ARGUMENTS});
+        "now{}heat" ARGUMENTS, ""});
 }
 
 Test(families, glm_is_spoken)
@@ -178,7 +183,114 @@ Test(families, glm_is_spoken)
         SHOWS_ALL "{# <arg_key> #}<think>", "12</think>", "",
         "<tool_call>now</tool_call><tool_call>heat<arg_key>temperature</arg_key><arg_value>warm</arg_value>"
         "<arg_key>on</arg_key><arg_value>true</arg_value></tool_call>",
-        "now{}heat" ARGUMENTS});
+        "now{}heat" ARGUMENTS, ""});
+}
+
+#define DSML(tag, attributes, body) "<｜DSML｜" tag attributes ">" body "</｜DSML｜" tag ">"
+#define DSML_PARAMETER(name, is_string, value) \
+    DSML("parameter", " name=\"" name "\" string=\"" is_string "\"", value) "\n"
+#define DSML_CALL(name, parameters) DSML("invoke", " name=\"" name "\"", "\n" parameters) "\n"
+
+Test(families, dsml_is_spoken)
+{
+    check_family((struct family){SHOWS_ALL "{# <｜DSML｜tool_calls> #}<think>", "12</think>", "",
+                                 "\n\n" DSML("tool_calls", "",
+                                             "\n" DSML_CALL("now", "\n")
+                                                 DSML_CALL("heat", DSML_PARAMETER("temperature", "true", "warm")
+                                                                       DSML_PARAMETER("on", "false", "true"))),
+                                 "now{}heat" ARGUMENTS, "\n\n<"});
+}
+
+#define OPEN(tag) "<|open|>" tag "<|sep|>"
+#define CLOSE(tag) "<|close|>" tag "<|sep|>"
+#define XTML_ARGUMENT(key, type, value) OPEN("argument key=\"" key "\" type=\"" type "\"") value CLOSE("argument")
+#define XTML_CALL(tool, index, arguments) OPEN("call tool=\"" tool "\" index=\"" index "\"") arguments CLOSE("call")
+#define XTML_TOOLS(calls) CLOSE("response") OPEN("tools") calls CLOSE("tools")
+
+static const char xtml[] = SHOWS_ALL "{{ '" OPEN("response") "' if thinking is false else '" OPEN("think") "' }}";
+
+Test(families, xtml_is_spoken)
+{
+    check_family((struct family){
+        xtml, "12" CLOSE("think"), OPEN("response"),
+        OPEN("response") XTML_TOOLS(XTML_CALL("now", "1", "") XTML_CALL(
+            "heat", "2", XTML_ARGUMENT("temperature", "string", "warm") XTML_ARGUMENT("on", "boolean", "true"))),
+        "now{}heat" ARGUMENTS, OPEN("response") CLOSE("response")});
+}
+
+Test(families, xtml_without_reasoning_starts_within_the_answer)
+{
+    serve(xtml);
+    run(" OK" CLOSE("response") CLOSE("message") "<|end_of_msg|>", (sluice_ask){.reasoning = "none"});
+    expect("", " OK", "", SLUICE_FINISH_END);
+    run(ARGUMENTS, (sluice_ask){.reasoning = "none", .schema = PARAMETERS});
+    expect("", ARGUMENTS, "", SLUICE_FINISH_END);
+    static const char calls[] = XTML_TOOLS(
+        XTML_CALL("a&amp;b", "1", XTML_ARGUMENT("&quot;", "null", "null") XTML_ARGUMENT("k", "string", "null")));
+    run(calls, (sluice_ask){.reasoning = "none",
+                            .tool_choice = SLUICE_TOOLS_REQUIRED,
+                            .tools = "[{\"name\": \"a&b\", \"parameters\": {\"properties\": {\"\\\"\": {}, \"k\": "
+                                     "{\"type\": [\"string\", \"null\"]}}}}]"});
+    expect("", "", "a&b{\"\\\"\": null, \"k\": \"null\"}", SLUICE_FINISH_CALLS);
+    expect_tokens_of(calls);
+}
+
+Test(families, a_spent_budget_opens_xtmls_answer)
+{
+    serve(xtml);
+    static const char lines[] = "12" CLOSE("think") OPEN("response") "3";
+    run(lines, (sluice_ask){.reasoning_budget = 2});
+    expect("12", "3", "", SLUICE_FINISH_END);
+    expect_tokens_of(lines);
+    run("1234", (sluice_ask){.reasoning_budget = 2, .max_tokens = 40});
+    expect("12", NULL, "", reply.progress.finish);
+}
+
+#define INKLING_NEXT "<|end_message|><|message_model|>"
+#define INKLING_CALL(name, arguments) name "<|content_invoke_tool_json|>{\"name\":\"" name "\",\"args\":" arguments "}"
+
+static const char inkling[] = SHOWS_ALL "{# <|content_invoke_tool_json|> #}<|message_model|>";
+
+Test(families, inkling_is_spoken)
+{
+    check_family((struct family){inkling, "<|content_thinking|>12" INKLING_NEXT, "<|content_text|>",
+                                 INKLING_CALL("now", "{}") INKLING_NEXT INKLING_CALL(
+                                     "heat", "{\"on\":true,\"temperature\":\"warm\"}") "<|end_message|>",
+                                 "now{}heat{\"on\": true, \"temperature\": \"warm\"}", ""});
+}
+
+Test(families, inkling_without_reasoning_may_still_answer_or_call)
+{
+    serve(inkling);
+    sluice_ask ask = {.tools = TOOLS, .reasoning = "none", .max_tokens = 80};
+    run("<|content_thinking|>12", ask);
+    cr_assert_str_empty(reply.reasoning);
+    run("<|content_text|>Wait." INKLING_NEXT INKLING_CALL("now", "{}") "<|end_message|>", ask);
+    expect("", "Wait.", "now{}", SLUICE_FINISH_CALLS);
+    run(INKLING_CALL("now", "{}") "<|end_message|>", ask);
+    expect("", "", "now{}", SLUICE_FINISH_CALLS);
+}
+
+static void expect_prompt(sluice_ask ask, const char *expected)
+{
+    struct brief brief = {0};
+    struct error failure;
+    ask.messages = HELLO;
+    cr_assert_eq(brief_read(&brief, model, &ask, &failure), OK);
+    cr_expect(is_tag(buffer_span(&brief.prompt.rendered.text), expected), "%.*s",
+              SPAN_SHOWN(buffer_span(&brief.prompt.rendered.text)));
+    brief_free(&brief);
+}
+
+Test(families, a_template_learns_what_will_be_enforced)
+{
+    serve("{{ tool_choice }};{{ response_format | tojson if response_format }}");
+    expect_prompt((sluice_ask){.tools = TOOLS}, ";");
+    expect_prompt((sluice_ask){.tools = TOOLS, .tool_choice = SLUICE_TOOLS_REQUIRED}, "required;");
+    expect_prompt((sluice_ask){.tools = TOOLS, .tool_choice = SLUICE_TOOLS_NONE, .schema = "{\"type\": \"object\"}"},
+                  "none;{\"type\": \"json_object\"}");
+    expect_prompt((sluice_ask){.schema = "{\"type\": \"null\"}", .variables = "{\"tool_choice\": \"mine\"}"},
+                  "mine;{\"type\": \"json_schema\", \"json_schema\": {\"schema\": {\"type\": \"null\"}}}");
 }
 
 Test(families, harmonys_last_token_closes_a_call)
