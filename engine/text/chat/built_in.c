@@ -139,7 +139,9 @@ static const char deepseek_v4[] =
     "{% endif %}"
 
     "{% set asked = namespace(last=-1) %}"
-    "{% for m in messages %}{% if m.role in ['user', 'tool'] %}{% set asked.last = loop.index0 %}{% endif %}{% endfor %}"
+    "{% for m in messages %}"
+        "{% if m.role in ['user', 'tool'] %}{% set asked.last = loop.index0 %}{% endif %}"
+    "{% endfor %}"
     "{% for m in messages %}"
         "{% if m.role == 'assistant' %}"
             "<｜Assistant｜>"

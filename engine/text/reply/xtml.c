@@ -114,12 +114,20 @@ static bool expect_attributes(struct call_reading *reading, const char *start, s
 
 static const char *type_label(enum value_types type)
 {
-    static const char *const labels[] = {
-        [VALUE_NULL] = TYPE("null"),       [VALUE_BOOLEAN] = TYPE("boolean"), [VALUE_INTEGER] = TYPE("number"),
-        [VALUE_FRACTION] = TYPE("number"), [VALUE_STRING] = TYPE("string"),   [VALUE_ARRAY] = TYPE("array"),
-        [VALUE_OBJECT] = TYPE("object"),
-    };
-    return labels[type];
+    switch (type) {
+    case VALUE_NULL:
+        return TYPE("null");
+    case VALUE_BOOLEAN:
+        return TYPE("boolean");
+    case VALUE_STRING:
+        return TYPE("string");
+    case VALUE_ARRAY:
+        return TYPE("array");
+    case VALUE_OBJECT:
+        return TYPE("object");
+    default:
+        return TYPE("number");
+    }
 }
 
 static status read_object(struct call_reading *reading, const struct tool *tool, struct error *error)
