@@ -63,11 +63,7 @@ static uint64_t list_file(int folder, const char *name, uint64_t latest_ns, stru
         return 0;
     found.node.used_ns = MIN(modified_ns(&facts), latest_ns);
     found.bytes = (uint64_t)facts.st_size;
-    struct filed *filed = malloc(sizeof *filed);
-    if (!filed)
-        return 0;
-    *filed = found;
-    return tree_add(tree, &filed->node) ? found.bytes : 0;
+    return tree_add(tree, &found, sizeof found) ? found.bytes : 0;
 }
 
 uint64_t folder_list(const char *folder, uint64_t latest_ns, struct tree *tree)

@@ -32,6 +32,11 @@ static uint64_t now_ns(void)
     return clock_read_ns(CLOCK_REALTIME);
 }
 
+static uint64_t claim_ns(void)
+{
+    return now_ns() + CLAIM_NS;
+}
+
 static status open_shelf(struct prefixes *prefixes, const struct prefixes_setup *setup, struct series series,
                          struct error *error)
 {
@@ -121,16 +126,16 @@ static struct snapshot_name use_snapshot(struct prefixes *prefixes, const int32_
     return disk.length > ram.length ? disk : ram;
 }
 
-static size_t usable_count(struct prefixes *prefixes, const int32_t *tokens, struct found found, uint64_t used_ns)
+/* Claims the snapshot, if one is needed. */
+static size_t usable_count(struct prefixes *prefixes, const int32_t *tokens, struct found found)
 {
     size_t count = MAX(found.ram.length, found.disk.length);
-    return needs_snapshots(prefixes) ? use_snapshot(prefixes, tokens, count, used_ns).length : count;
+    return needs_snapshots(prefixes) ? use_snapshot(prefixes, tokens, count, claim_ns()).length : count;
 }
 
 size_t prefixes_match(struct prefixes *prefixes, const int32_t *tokens, size_t count)
 {
-    uint64_t used_ns = now_ns() + CLAIM_NS;
-    return usable_count(prefixes, tokens, use(prefixes, tokens, count, used_ns), used_ns);
+    return usable_count(prefixes, tokens, use(prefixes, tokens, count, claim_ns()));
 }
 
 static void save_unless_saved(struct prefixes *prefixes, struct resident *resident, size_t position, uint64_t used_ns)
@@ -183,7 +188,7 @@ bool prefixes_free_state(struct prefixes *prefixes)
 {
     struct local_store *store = &prefixes->model->kv.locals;
     while (local_store_reserve(store, 1) == 0) {
-        bool awaits_saving = local_store_idle_count(store) > snapshots_trim(&prefixes->snapshots, UINT64_MAX);
+        bool awaits_saving = local_store_idle_count(store) > snapshots_idle_count(&prefixes->snapshots);
         if (!(awaits_saving ? saver_await(prefixes->saver) : snapshots_drop_idlest(&prefixes->snapshots)))
             return false;
     }
@@ -201,27 +206,30 @@ bool prefixes_unshare_state(struct prefixes *prefixes, const sluice_sequence *se
     return true;
 }
 
-/* The table ends with a whole block. */
-static void fetch_rest(struct prefixes *prefixes, const int32_t *tokens, struct shelved shelved, struct kv_table *table)
+/* The table ends with a whole block. Returns false, with nothing read, if there is no room. */
+static bool fetch_rest(struct prefixes *prefixes, const int32_t *tokens, struct shelved shelved, struct kv_table *table)
 {
-    uint32_t first = table->length / KV_BLOCK_POSITIONS;
-    while (table->length < shelved.length)
-        if (!kv_table_extend(table, (uint32_t)MIN(shelved.length - table->length, KV_BLOCK_POSITIONS)) &&
-            !prefixes_make_room(prefixes))
-            break;
-    fetch_blocks(&prefixes->shelf, &prefixes->ferry, tokens, shelved.last, first, table);
+    uint32_t length = table->length;
+    while (!kv_table_extend(table, (uint32_t)shelved.length - length))
+        if (!prefixes_make_room(prefixes))
+            return false;
+    fetch_blocks(&prefixes->shelf, &prefixes->ferry, tokens, shelved.last, length / KV_BLOCK_POSITIONS, table);
+    return true;
 }
 
-static void restore_blocks(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence)
+static bool restore_blocks(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence)
 {
     struct kv_table *table = &sequence->table;
-    /* Claimed again, as making room may have others saved. */
-    struct found found = use(prefixes, tokens, count, now_ns() + CLAIM_NS);
+    /* Claimed, as making room may have others saved. */
+    struct found found = use(prefixes, tokens, count, claim_ns());
     bool fetches = found.disk.length > found.ram.length;
     if (fetches) {
         size_t whole_length = align_down(found.ram.length, KV_BLOCK_POSITIONS);
         residents_share(&prefixes->residents, tokens, &found.ram, whole_length, table);
-        fetch_rest(prefixes, tokens, found.disk, table);
+        if (!fetch_rest(prefixes, tokens, found.disk, table)) {
+            kv_table_truncate(table, 0);
+            return false;
+        }
     }
     struct match ram = use(prefixes, tokens, count, now_ns()).ram;
     if (ram.length > table->length) {
@@ -232,6 +240,14 @@ static void restore_blocks(struct prefixes *prefixes, const int32_t *tokens, siz
         sequence->tokens[i] = tokens[i];
     if (fetches) /* for other requests to share */
         prefixes_keep(prefixes, sequence, align_down(table->length, KV_BLOCK_POSITIONS));
+    return true;
+}
+
+/* Whether the snapshot after `count` tokens is in RAM, or has a state to be read into. */
+static bool has_room_for_snapshot(struct prefixes *prefixes, const int32_t *tokens, size_t count)
+{
+    return snapshots_use(&prefixes->snapshots, tokens, count, claim_ns()).length == count ||
+           prefixes_free_state(prefixes);
 }
 
 static bool restore_snapshot(struct prefixes *prefixes, struct snapshot_name name, sluice_sequence *sequence)
@@ -272,25 +288,31 @@ static void use_opening(struct prefixes *prefixes, const int32_t *tokens, size_t
             use_snapshot(prefixes, tokens, lengths[i], now_ns());
 }
 
-size_t prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence)
+bool prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence,
+                      size_t *shared_count)
 {
     assert(sequence->table.length == 0);
     count = MIN(count, prefixes->model->budget.context_tokens);
-    struct found found = use(prefixes, tokens, count, now_ns());
-    restore_blocks(prefixes, tokens, usable_count(prefixes, tokens, found, now_ns()), sequence);
+    struct found found = use(prefixes, tokens, count, claim_ns());
+    size_t length = usable_count(prefixes, tokens, found);
+    *shared_count = MAX(found.ram.length, found.disk.length);
+    if (needs_snapshots(prefixes) && !has_room_for_snapshot(prefixes, tokens, length))
+        return false;
+    if (!restore_blocks(prefixes, tokens, length, sequence))
+        return false;
     if (needs_snapshots(prefixes)) {
+        use(prefixes, tokens, count, now_ns()); /* the claim reached beyond the snapshot */
         restore_state(prefixes, sequence);
         use_opening(prefixes, tokens, count);
     } else {
         trail_stand(&sequence->table.trail, (struct stop){NULL, sequence->table.length});
     }
 
-    size_t shared_count = MAX(found.ram.length, found.disk.length);
     bool disk_tells_more = found.disk.length > found.ram.length ||
                            (found.disk.length == found.ram.length && found.disk.sequel.count > found.ram.sequel.count);
-    divergence_log(prefixes->model->tokenizer, tokens, count, shared_count,
+    divergence_log(prefixes->model->tokenizer, tokens, count, *shared_count,
                    disk_tells_more ? &found.disk.sequel : &found.ram.sequel);
-    return shared_count;
+    return true;
 }
 
 /* A block that the tree has let go of is free once it is saved. */
@@ -315,15 +337,17 @@ static void trim(struct prefixes *prefixes)
     if (state_bytes > 0) {
         uint64_t half_bytes = MIN(MAX(room_bytes / 2, state_bytes), room_bytes);
         uint64_t share_bytes = MAX(half_bytes, left_after(room_bytes, store->idle_count * store->block_bytes));
-        room_bytes -= snapshots_trim(&prefixes->snapshots, share_bytes / state_bytes) * state_bytes;
+        uint64_t limit = share_bytes / state_bytes;
+        snapshots_trim(&prefixes->snapshots, limit);
+        room_bytes -= MIN(snapshots_idle_count(&prefixes->snapshots), limit) * state_bytes;
     }
     residents_trim(&prefixes->residents, room_bytes / store->block_bytes);
 }
 
 bool prefixes_tend(struct prefixes *prefixes)
 {
-    trim(prefixes);
     bool is_saving = prefixes->saver && saver_tend(prefixes->saver);
+    trim(prefixes);
     for (uint64_t bytes = 0; bytes < COMPACTION_BYTES; bytes += prefixes->model->kv.block_bytes)
         if (!residents_compact(&prefixes->residents))
             return snapshots_compact(&prefixes->snapshots) || is_saving;

@@ -26,10 +26,12 @@ void prefixes_close(struct prefixes *prefixes);
  * to be dropped. Any thread may ask; it may read a few headers from the disk. */
 size_t prefixes_match(struct prefixes *prefixes, const int32_t *tokens, size_t count);
 
-/* Makes an empty sequence hold as many of the first tokens as are kept, and as there is room for. With local layers
- * that is up to a snapshot. Returns after how many the tokens leave all that is kept; where they leave a longer prefix,
- * it logs the text on both sides. */
-size_t prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence);
+/* Makes an empty sequence hold as many of the first tokens as are kept; with local layers, up to a snapshot. Sets
+ * `shared_count` to after how many the tokens leave all that is kept; where they leave a longer prefix, it logs the
+ * text on both sides. Returns false, with the sequence still empty, if other sequences have the room to read them into.
+ */
+bool prefixes_restore(struct prefixes *prefixes, const int32_t *tokens, size_t count, sluice_sequence *sequence,
+                      size_t *shared_count);
 
 /* Remembers the first `length` tokens of a sequence, which may go on or be freed. It shares their memory, and saves
  * them in the background. */

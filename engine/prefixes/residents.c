@@ -1,7 +1,5 @@
 #include "engine/prefixes/residents.h"
 
-#include <stdlib.h>
-
 static bool read_stretch(struct tree *tree, struct node *node, struct token_run *stretch)
 {
     (void)tree;
@@ -57,11 +55,8 @@ static void drop(struct residents *residents, struct node *node)
 
 static struct resident *insert(struct residents *residents, struct resident content)
 {
-    struct resident *resident = malloc(sizeof *resident);
+    struct resident *resident = tree_add(&residents->tree, &content, sizeof content);
     if (!resident)
-        return NULL;
-    *resident = content;
-    if (!tree_add(&residents->tree, &resident->node))
         return NULL;
     kv_block_hold(residents->store, content.block);
     struct node *shorter = tree_find_shorter(&residents->tree, content.node.parent, &content.stretch);
@@ -135,13 +130,18 @@ static uint64_t idle_count(const struct residents *residents)
     return count;
 }
 
+static bool is_being_saved(const struct node *node)
+{
+    return ((const struct resident *)node)->block->hold_count > 1;
+}
+
 void residents_trim(struct residents *residents, uint64_t limit)
 {
     if (residents->store->idle_count <= limit)
         return;
     pthread_mutex_lock(&residents->lock);
-    while (idle_count(residents) > limit)
-        drop_branch(residents, idlest(residents));
+    for (struct node *node; idle_count(residents) > limit && !is_being_saved(node = idlest(residents));)
+        drop_branch(residents, node);
     pthread_mutex_unlock(&residents->lock);
 }
 

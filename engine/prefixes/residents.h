@@ -35,7 +35,8 @@ void residents_share(struct residents *residents, const int32_t *tokens, const s
 struct resident *residents_add(struct residents *residents, struct key parent, const struct token_run *stretch,
                                struct kv_block *block, uint64_t used_ns);
 
-/* Drops those used longest ago, until no more than `limit` have blocks that are in no table. */
+/* Drops those used longest ago, until no more than `limit` have blocks that are in no table, or the next is still being
+ * saved: dropping it would free nothing. */
 void residents_trim(struct residents *residents, uint64_t limit);
 
 /* Lets go of one block that keeps a table from growing, and of what follows it. Returns false if there is none. */

@@ -268,11 +268,8 @@ static int write_record(struct shelf *shelf, enum content content, const struct 
 
 static void enter(struct shelf *shelf, const struct filed *filed)
 {
-    struct filed *copy = tree_find(&shelf->tree, filed->node.parent, filed->node.key) ? NULL : malloc(sizeof *copy);
-    if (copy) {
-        *copy = *filed;
-        shelf->bytes += tree_add(&shelf->tree, &copy->node) ? filed->bytes : 0;
-    }
+    if (!tree_find(&shelf->tree, filed->node.parent, filed->node.key) && tree_add(&shelf->tree, filed, sizeof *filed))
+        shelf->bytes += filed->bytes;
     note_change(shelf);
 }
 

@@ -1,7 +1,5 @@
 #include "engine/prefixes/snapshots.h"
 
-#include <stdlib.h>
-
 static struct snapshot *snapshot_at(const struct snapshots *snapshots, size_t index)
 {
     return (struct snapshot *)tree_nodes(&snapshots->tree)[index];
@@ -36,13 +34,9 @@ struct snapshot_name snapshots_use(struct snapshots *snapshots, const int32_t *t
 
 static struct snapshot *insert(struct snapshots *snapshots, struct snapshot content)
 {
-    struct snapshot *snapshot = malloc(sizeof *snapshot);
-    if (!snapshot)
-        return NULL;
-    *snapshot = content;
-    if (!tree_add(&snapshots->tree, &snapshot->node))
-        return NULL;
-    local_state_hold(content.state);
+    struct snapshot *snapshot = tree_add(&snapshots->tree, &content, sizeof content);
+    if (snapshot)
+        local_state_hold(content.state);
     return snapshot;
 }
 
@@ -64,49 +58,63 @@ static bool is_idle(const struct snapshot *snapshot)
     return snapshot->state->trail_count == 0;
 }
 
-static uint64_t rank_if_idle(const struct node *node, const void *context)
-{
-    (void)context;
-    return is_idle((const struct snapshot *)node) ? node->used_ns : UINT64_MAX;
-}
-
-static uint64_t rank_if_it_has(const struct node *node, const void *state)
-{
-    return ((const struct snapshot *)node)->state == state ? 0 : UINT64_MAX;
-}
-
-static bool drop_lowest(struct snapshots *snapshots, uint64_t (*rank)(const struct node *, const void *),
-                        const void *context)
-{
-    pthread_mutex_lock(&snapshots->lock);
-    struct node *node = tree_lowest_leaf(&snapshots->tree, rank, context, UINT64_MAX);
-    bool drops = node;
-    if (node) {
-        local_state_release(snapshots->store, ((struct snapshot *)node)->state);
-        tree_remove(&snapshots->tree, node);
-    }
-    pthread_mutex_unlock(&snapshots->lock);
-    return drops;
-}
-
-bool snapshots_drop_idlest(struct snapshots *snapshots)
-{
-    return drop_lowest(snapshots, rank_if_idle, NULL);
-}
-
-bool snapshots_drop_state(struct snapshots *snapshots, const struct local_state *state)
-{
-    return drop_lowest(snapshots, rank_if_it_has, state);
-}
-
-uint64_t snapshots_trim(struct snapshots *snapshots, uint64_t limit)
+uint64_t snapshots_idle_count(const struct snapshots *snapshots)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < tree_count(&snapshots->tree); i++)
         count += is_idle(snapshot_at(snapshots, i));
-    for (; count > limit; count--)
-        snapshots_drop_idlest(snapshots);
     return count;
+}
+
+/* With the lock held. */
+static struct snapshot *idlest(const struct snapshots *snapshots)
+{
+    struct snapshot *oldest = NULL;
+    for (size_t i = 0; i < tree_count(&snapshots->tree); i++) {
+        struct snapshot *snapshot = snapshot_at(snapshots, i);
+        if (is_idle(snapshot) && (!oldest || snapshot->node.used_ns < oldest->node.used_ns))
+            oldest = snapshot;
+    }
+    return oldest;
+}
+
+static void drop(struct snapshots *snapshots, struct snapshot *snapshot)
+{
+    local_state_release(snapshots->store, snapshot->state);
+    tree_remove(&snapshots->tree, &snapshot->node);
+}
+
+bool snapshots_drop_idlest(struct snapshots *snapshots)
+{
+    pthread_mutex_lock(&snapshots->lock);
+    struct snapshot *snapshot = idlest(snapshots);
+    bool drops = snapshot;
+    if (snapshot)
+        drop(snapshots, snapshot);
+    pthread_mutex_unlock(&snapshots->lock);
+    return drops;
+}
+
+void snapshots_drop_state(struct snapshots *snapshots, const struct local_state *state)
+{
+    pthread_mutex_lock(&snapshots->lock);
+    for (size_t i = tree_count(&snapshots->tree); i-- > 0;)
+        if (snapshot_at(snapshots, i)->state == state)
+            drop(snapshots, snapshot_at(snapshots, i));
+    pthread_mutex_unlock(&snapshots->lock);
+}
+
+static bool is_being_saved(const struct snapshot *snapshot)
+{
+    return snapshot->state->hold_count > 1;
+}
+
+void snapshots_trim(struct snapshots *snapshots, uint64_t limit)
+{
+    pthread_mutex_lock(&snapshots->lock);
+    for (struct snapshot *next; snapshots_idle_count(snapshots) > limit && !is_being_saved(next = idlest(snapshots));)
+        drop(snapshots, next);
+    pthread_mutex_unlock(&snapshots->lock);
 }
 
 bool snapshots_compact(struct snapshots *snapshots)

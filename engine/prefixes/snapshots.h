@@ -31,12 +31,16 @@ struct snapshot *snapshots_find(const struct snapshots *snapshots, struct snapsh
 struct snapshot *snapshots_add(struct snapshots *snapshots, struct snapshot_name name, struct local_state *state,
                                uint64_t used_ns);
 
-/* Drops those used longest ago, until no more than `limit` have states that are in no trail. Returns how many have. */
-uint64_t snapshots_trim(struct snapshots *snapshots, uint64_t limit);
+/* Those whose states are in no trail. */
+uint64_t snapshots_idle_count(const struct snapshots *snapshots);
 
-/* Each returns whether it has dropped one: that used longest ago of those in no trail, or that which has the state. */
+/* Drops the idle one that was used longest ago. Returns false if there is none. */
 bool snapshots_drop_idlest(struct snapshots *snapshots);
-bool snapshots_drop_state(struct snapshots *snapshots, const struct local_state *state);
+
+/* Does so until no more than `limit` are idle, or the next is still being saved: dropping it would free nothing. */
+void snapshots_trim(struct snapshots *snapshots, uint64_t limit);
+
+void snapshots_drop_state(struct snapshots *snapshots, const struct local_state *state);
 
 /* Moves one down, so that free memory can go back to the cache. Returns false if that is not possible or needed. */
 bool snapshots_compact(struct snapshots *snapshots);

@@ -50,19 +50,19 @@ static struct node *child_at(const struct tree *tree, struct key parent, size_t 
                                                                                            : NULL;
 }
 
-bool tree_add(struct tree *tree, struct node *node)
+void *tree_add(struct tree *tree, const void *original, size_t size)
 {
     struct error error;
-    if (buffer_reserve(&tree->nodes, sizeof(struct node *), &error) != OK) {
-        free(node);
-        return false;
-    }
+    struct node *node = buffer_reserve(&tree->nodes, sizeof(struct node *), &error) == OK ? malloc(size) : NULL;
+    if (!node)
+        return NULL;
+    memcpy(node, original, size);
     size_t place = place_of(tree, node->parent, node->key);
     struct node **at = tree_nodes(tree) + place;
     memmove(at + 1, at, (tree_count(tree) - place) * sizeof(struct node *));
     *at = node;
     tree->nodes.size += sizeof(struct node *);
-    return true;
+    return node;
 }
 
 void tree_remove(struct tree *tree, struct node *node)

@@ -48,8 +48,8 @@ struct key key_after(struct key parent, const int32_t *tokens, size_t count);
 /* As many of the tokens as a node takes. */
 struct token_run stretch_of(const int32_t *tokens, size_t count);
 
-/* Takes the node over. Without memory it frees it, and returns false. */
-bool tree_add(struct tree *tree, struct node *node);
+/* Adds a copy of something that starts with a node. Returns the copy, or NULL for lack of memory. */
+void *tree_add(struct tree *tree, const void *original, size_t size);
 void tree_remove(struct tree *tree, struct node *node);
 void tree_clear(struct tree *tree);
 

@@ -177,23 +177,61 @@ static bool has_room(const sluice_scheduler *scheduler, const struct ticket *tic
     return block_count == 0 || block_count + own_blocks(scheduler, ticket, NULL) <= scheduler->model->kv.block_limit;
 }
 
-static void start(sluice_scheduler *scheduler, struct ticket *ticket)
+static bool drop_parked_pass(sluice_scheduler *scheduler)
+{
+    for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + LANE_COUNT; lane++) {
+        if (lane_may_yield(lane)) {
+            lane_give_up(scheduler, lane);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool others_are_running(const sluice_scheduler *scheduler, const struct ticket *ticket)
+{
+    EACH_TICKET (scheduler, other)
+        if (other != ticket && other->is_running)
+            return true;
+    return false;
+}
+
+/* Returns false if others have the room that its saved prefix needs. Computing that again would need as much. */
+static bool restore(sluice_scheduler *scheduler, struct ticket *ticket)
+{
+    size_t shared_count;
+    bool fits;
+    do
+        fits = prefixes_restore(scheduler->prefixes, ticket->tokens, reusable_count(ticket), ticket->sequence,
+                                &shared_count);
+    while (!fits && drop_parked_pass(scheduler));
+    if (!fits && others_are_running(scheduler, ticket))
+        return false;
+    ticket->done_count = ticket->sequence->table.length;
+    choose_marks(scheduler, ticket, shared_count);
+    return true;
+}
+
+/* Returns false if the ticket has to wait on. */
+static bool start(sluice_scheduler *scheduler, struct ticket *ticket)
 {
     if (!widen(scheduler, ticket))
-        return;
+        return true;
     sluice_error error;
     sluice_sequence *sequence;
     status result = (status)sluice_sequence_create(scheduler->model, &sequence, &error);
     if (result == OK) {
         ticket->done_count = 0;
         set_sequence(scheduler, ticket, sequence);
-        size_t shared_count = prefixes_restore(scheduler->prefixes, ticket->tokens, reusable_count(ticket), sequence);
-        ticket->done_count = sequence->table.length;
-        choose_marks(scheduler, ticket, shared_count);
+        if (!restore(scheduler, ticket)) {
+            ticket_retire(scheduler, ticket);
+            return false;
+        }
         note_start(scheduler, ticket);
     }
     if (result != OK || tokens_left(ticket) == 0)
         ticket_end(scheduler, ticket, result, inner_error(&error));
+    return true;
 }
 
 void admit_jobs(sluice_scheduler *scheduler)
@@ -210,21 +248,9 @@ void admit_jobs(sluice_scheduler *scheduler)
         if (should_follow(scheduler, ticket))
             continue;
         ticket->shareable_count = has_states(scheduler) ? cached_count(scheduler, ticket) : UINT32_MAX;
-        if (!has_room(scheduler, ticket))
+        if (!has_room(scheduler, ticket) || !start(scheduler, ticket))
             return;
-        start(scheduler, ticket);
     }
-}
-
-static bool drop_parked_pass(sluice_scheduler *scheduler)
-{
-    for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + LANE_COUNT; lane++) {
-        if (lane_may_yield(lane)) {
-            lane_give_up(scheduler, lane);
-            return true;
-        }
-    }
-    return false;
 }
 
 static bool set_back_last_job(sluice_scheduler *scheduler, const struct ticket *claimant)
@@ -262,9 +288,7 @@ bool claim_context(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t 
             return true;
     } while (drop_parked_pass(scheduler) || set_back_last_job(scheduler, ticket));
 
-    EACH_TICKET (scheduler, other)
-        if (other != ticket && other->is_running)
-            return false;
-    ticket_end(scheduler, ticket, FAILED, &error);
+    if (!others_are_running(scheduler, ticket))
+        ticket_end(scheduler, ticket, FAILED, &error);
     return false;
 }

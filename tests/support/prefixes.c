@@ -88,7 +88,8 @@ static struct logits afresh(const struct prompt *prompt)
 size_t serve_prompt_hastily(struct prompt prompt)
 {
     sluice_sequence *sequence = new_sequence(keeper.model);
-    prefixes_restore(keeper.prefixes, prompt.tokens, prompt.count - 1, sequence);
+    size_t shared_count;
+    cr_assert(prefixes_restore(keeper.prefixes, prompt.tokens, prompt.count - 1, sequence, &shared_count));
     size_t restored_count = sluice_sequence_length(sequence);
     struct logits logits = finish(sequence, &prompt);
     if (restored_count > 0)

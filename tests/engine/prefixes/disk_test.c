@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "engine/prefixes/shelf.h"
+#include "tests/support/models.h"
 #include "tests/support/prefixes.h"
 
 static glob_t files;
@@ -76,8 +77,9 @@ Test(disk, room_in_the_context_is_made_by_saving_first)
     while (prefixes_make_room(keeper.prefixes))
         continue;
     feed_text(running, 1, 1);
-    prefixes_restore(keeper.prefixes, PROMPT(2, 100).tokens, 100, squeezed);
-    cr_assert_eq(sluice_sequence_length(squeezed), BLOCK);
+    size_t shared_count;
+    cr_assert_not(prefixes_restore(keeper.prefixes, PROMPT(2, 100).tokens, 100, squeezed, &shared_count));
+    cr_assert_eq(sluice_sequence_length(squeezed), 0);
     sluice_sequence_free(running);
     sluice_sequence_free(squeezed);
     cr_assert_eq(serve_prompt(PROMPT(2, 101)), 100);
@@ -371,4 +373,29 @@ Test(disk, a_cards_memory_is_reached_by_the_leader_alone)
     card_is_broken = true;
     keeper_settle();
     cr_assert(logged("The card is broken.") == 1 && list_files() == 5);
+}
+
+static void check_unsaved_prefix(const char *family)
+{
+    keeper.model_path = synth_model(family, NULL, family, 1);
+    start();
+    keeper.model->backend->device_bytes = 1; /* as on a card, each call to tend then saves one piece at most */
+    keeper_open(0, AMPLE_BLOCKS);
+    struct prompt prompt = PROMPT(1, 300);
+    sluice_sequence *sequence = new_sequence(keeper.model);
+    sluice_error error;
+    cr_assert_eq(sluice_sequence_feed(sequence, prompt.tokens, prompt.count, NULL, NULL, &error), SLUICE_OK);
+    prefixes_keep(keeper.prefixes, sequence, prompt.count);
+    prefixes_keep_snapshot(keeper.prefixes, sequence, sequence->table.trail.now, false);
+    sluice_sequence_free(sequence);
+    do
+        cr_assert_eq(matched(prompt), 300);
+    while (prefixes_tend(keeper.prefixes) && usleep(200) == 0);
+    cr_assert(matched(prompt) == 300 && prefixes_usage(keeper.prefixes).ram_bytes == 0);
+}
+
+Test(disk, what_is_over_the_ram_limit_is_of_use_while_it_is_being_saved)
+{
+    check_unsaved_prefix("qwen3moe");
+    check_unsaved_prefix("qwen35moe");
 }

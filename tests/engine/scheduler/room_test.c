@@ -61,21 +61,41 @@ Test(room, a_job_waits_for_room_and_one_alone_has_the_whole_context)
     assert_as_alone(second);
 }
 
-Test(room, jobs_that_outgrow_the_context_are_set_back_and_go_on_with_the_same_tokens)
+static void check_crowd(const char *family, uint32_t state_count)
 {
+    stage_stop();
+    stage_cast(family);
+    stage.state_count = state_count;
+    stage_start((sluice_options){.parallel = 3, .context_tokens = 448, .batch_rows = 32},
+                (sluice_scheduling){.logs_progress = true});
     listen_to_log();
-    stage_start((sluice_options){.parallel = 3, .context_tokens = 384}, (sluice_scheduling){.logs_progress = true});
-    struct trial_job *jobs[3];
+    struct trial_job *jobs[4];
     stage.naps = true;
     hold_at(0, 1);
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        jobs[i] = job_start((struct script){i + 1, 40, .step_count = 90, .forced_count = 6});
+        jobs[i] = job_start((struct script){i + 1, 50, .shared_count = 40, .step_count = 60, .forced_count = 6});
     await_hold();
     release_hold();
     AWAIT(logged("waits, as the context is full") > 0);
     stage.naps = false;
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         assert_as_alone(jobs[i]);
+}
+
+Test(room, jobs_that_outgrow_the_context_are_set_back_and_go_on_with_the_same_tokens)
+{
+    check_crowd("qwen3moe", 0);
+}
+
+Test(room, jobs_with_local_layers_are_set_back_too)
+{
+    check_crowd("qwen35moe", 0);
+    check_crowd("gemma4", 6);
+}
+
+Test(room, a_state_for_each_place_is_enough)
+{
+    check_crowd("qwen35moe", 3);
 }
 
 Test(room, the_plan_makes_room_for_requests_and_for_what_the_caller_reserves)

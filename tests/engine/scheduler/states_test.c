@@ -8,46 +8,26 @@
 
 TestSuite(states, .fini = stage_stop);
 
-static void start(const char *family, sluice_options options, uint32_t state_count)
+static void start_with(const char *family, sluice_options options, uint32_t state_count, uint64_t disk_bytes)
 {
     stage_stop();
     stage_cast(family);
     stage.state_count = state_count;
-    stage_start(options, (sluice_scheduling){.logs_progress = true});
+    struct path folder = scratch_path("prefixes");
+    stage_start(options, (sluice_scheduling){
+                             .logs_progress = true, .prefix_disk_bytes = disk_bytes, .prefix_folder = folder.text});
     listen_to_log();
+}
+
+static void start(const char *family, sluice_options options, uint32_t state_count)
+{
+    start_with(family, options, state_count, 0);
 }
 
 static uint32_t cached_tokens(struct trial_job *job)
 {
     assert_as_alone(job);
     return job_progress(job).cached_tokens;
-}
-
-static void check_crowd(const char *family, uint32_t state_count)
-{
-    start(family, (sluice_options){.parallel = 3, .context_tokens = 448, .batch_rows = 32}, state_count);
-    struct trial_job *jobs[4];
-    stage.naps = true;
-    hold_at(0, 1);
-    for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        jobs[i] = job_start((struct script){i + 1, 50, .shared_count = 40, .step_count = 60, .forced_count = 6});
-    await_hold();
-    release_hold();
-    AWAIT(logged("waits, as the context is full") > 0);
-    stage.naps = false;
-    for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        assert_as_alone(jobs[i]);
-}
-
-Test(states, jobs_share_passes_and_are_set_back)
-{
-    check_crowd("qwen35moe", 0);
-    check_crowd("gemma4", 6);
-}
-
-Test(states, a_state_for_each_place_is_enough)
-{
-    check_crowd("qwen35moe", 3);
 }
 
 Test(states, a_raw_prompt_is_reused_at_its_end_at_its_answers_and_where_another_has_left_it)
@@ -106,6 +86,38 @@ Test(states, a_parked_pass_is_taken_over_whole_or_up_to_a_snapshot)
         start(*family, (sluice_options){0}, 0);
         cr_assert_eq(cached_tokens(replace(script, 200, (struct script){3, 210, 190, .step_count = 2})), 0);
     }
+}
+
+static void check_parked_pass_yields(const char *family, uint32_t context_tokens, uint32_t state_count)
+{
+    start_with(family, (sluice_options){.context_tokens = context_tokens}, state_count, GIB);
+    struct script saved = {1, 150, .step_count = 2};
+    job_run(saved);
+    cr_assert_eq(cached_tokens(replace((struct script){.seed = 2, 200}, 200, saved)), 149);
+}
+
+Test(states, a_parked_pass_gives_up_its_states_for_a_saved_prefix)
+{
+    check_parked_pass_yields("qwen35moe", 2048, 2);
+}
+
+Test(states, a_parked_pass_gives_up_its_blocks_for_a_saved_prefix)
+{
+    check_parked_pass_yields("gpt-oss", 256, 0);
+    check_parked_pass_yields("qwen3moe", 256, 0);
+}
+
+Test(states, a_saved_prefix_is_waited_for_while_a_pass_has_all_states)
+{
+    start_with("gemma4", (sluice_options){.parallel = 2}, 2, GIB);
+    job_run((struct script){1, 100, .prompt_only = true});
+    job_run((struct script){2, 100, .prompt_only = true});
+    hold_at(1, 1);
+    job_start((struct script){.seed = 2, 150});
+    await_hold();
+    struct trial_job *job = job_start((struct script){.seed = 1, 110});
+    release_hold();
+    cr_assert_eq(cached_tokens(job), 100);
 }
 
 Test(states, a_pass_that_is_given_up_keeps_those_before_it_unless_it_worked_in_place)
@@ -172,12 +184,7 @@ Test(states, a_failed_read_ends_its_job_and_leaves_sound_snapshots)
 /* Prompts branch off each other, and a third are withdrawn at some moment. */
 static void check_turmoil(const char *family, uint32_t state_count, uint64_t seed)
 {
-    stage_stop();
-    stage_cast(family);
-    stage.state_count = state_count;
-    struct path folder = scratch_path("prefixes");
-    stage_start((sluice_options){.parallel = 3, .context_tokens = 512, .batch_rows = 48},
-                (sluice_scheduling){.prefix_disk_bytes = 8 * MIB, .prefix_folder = folder.text});
+    start_with(family, (sluice_options){.parallel = 3, .context_tokens = 512, .batch_rows = 48}, state_count, 8 * MIB);
     struct trial_job *jobs[24];
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         uint64_t dice = scramble(seed << 8 | i);
