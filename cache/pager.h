@@ -70,6 +70,17 @@ uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32
 /* Where one of those will come. */
 unsigned pager_processor_of(const struct pager *pager, uint32_t expert);
 
+/* Whether the home is a card that has every expert of a layer. Operations on them may then be queued without a request,
+ * until the pager is next called for anything else. */
+bool pager_holds_layer(struct pager *pager, uint32_t layer);
+
+/* For such a layer: gives its first expert, and how many bytes after that one each lies. Returns whether `offsets` had
+ * anything else. */
+bool pager_locate_layer(struct pager *pager, uint32_t layer, struct piece *first, int64_t *offsets);
+
+/* Counts the choices that were computed on that way, and tells the policies. Call it later, outside any request. */
+void pager_note_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count);
+
 /* Whether it would pay to guess at a layer's choices with a router of that size. */
 bool pager_wants_guess(struct pager *pager, struct guess guess, uint64_t router_bytes);
 

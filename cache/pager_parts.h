@@ -1,5 +1,6 @@
 /* What the pager's files share: pager.c makes and loads it, requests.c hands out pages, cards.c decides which go to a
- * card, foresight.c uses idle drive time, and lending.c lends and gives away memory. */
+ * card, resident.c serves layers that a card has whole, foresight.c uses idle drive time, and lending.c lends and gives
+ * away memory. */
 #pragma once
 
 #include "cache/pager.h"

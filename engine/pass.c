@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "engine/blocks/blocks.h"
+#include "engine/blocks/resident.h"
 #include "io/clock.h"
 #include "kernels/formulas.h"
 #include "kernels/unpack.h"
@@ -74,7 +75,7 @@ status pass_begin(struct pass *pass, const struct segment *segments, uint32_t se
     pass->segments = segments;
     pass->segment_count = segment_count;
     pass->stretches = work->host.stretches;
-    pass->row_count = pass->stretch_count = pass->next_layer = 0;
+    pass->row_count = pass->stretch_count = pass->next_layer = pass->unreported_count = 0;
     pass->mixed = false;
     size_t block_count = describe_rows(pass), rows = pass->row_count;
 
@@ -139,8 +140,9 @@ static status deliver_row(struct pass *pass, uint32_t row, float *logits, struct
     size_t place = row % work->logit_row_count;
     if (place == 0)
         TRY(output_block(pass, row, MIN(pass->row_count - row, work->logit_row_count), error));
-    TRY(pass->backend->ops->download(pass->backend, logits, work->logits + place * shape->vocabulary_size,
-                                     shape->vocabulary_size * sizeof(float), error));
+    pass->backend->ops->queue_download(pass->backend, logits, work->logits + place * shape->vocabulary_size,
+                                       shape->vocabulary_size * sizeof(float));
+    TRY(pass_wait(pass, error));
     TRY(pass_check_finite(pass, logits, shape->vocabulary_size, error));
     return pass->reader.read ? pass->reader.read(pass->reader.context, logits, error) : OK;
 }
@@ -151,7 +153,14 @@ status pass_finish(struct pass *pass, struct error *error)
     for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++)
         for (uint32_t end = row + wanted_rows(segment); row < end; row++)
             TRY(deliver_row(pass, row, segment->logits, error));
-    return pass->backend->ops->wait(pass->backend, error);
+    return pass_wait(pass, error);
+}
+
+status pass_wait(struct pass *pass, struct error *error)
+{
+    resident_recall(pass);
+    TRY(pass->backend->ops->wait(pass->backend, error));
+    return resident_report(pass, error);
 }
 
 void pass_note_span(const struct pass *pass, const char *name, uint64_t start_ns)
@@ -228,8 +237,13 @@ status pass_check_finite(struct pass *pass, const float *values, size_t count, s
         return OK;
     if (pass->mixed)
         TRY(blame_expert(pass, error));
-    if (pass_has_layers_left(pass))
-        error_set(error, "Layer %u has values that are not finite", pass->next_layer);
+    return pass_blame_layer(pass, pass->next_layer, error);
+}
+
+status pass_blame_layer(const struct pass *pass, uint32_t layer, struct error *error)
+{
+    if (layer < pass->shape->layer_count)
+        error_set(error, "Layer %u has values that are not finite", layer);
     else
         error_set(error, "The logits are not finite");
     error_append(error, ", so the model's files are probably damaged. Compare their SHA-256 with the publisher's, and "

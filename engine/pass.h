@@ -27,12 +27,13 @@ struct logit_reader {
 
 /* Lets a benchmark look into the mixture of experts, whose layers alone it counts. Any function may be NULL. */
 struct probe {
-    /* May replace the router's choices, top_k distinct experts for each row. Every row then goes through every layer.
-     */
+    /* May replace the router's choices, top_k distinct experts for each row; where those stay on a card it is not shown
+     * them, and has to. Every row then goes through every layer. */
     void (*steer)(void *context, uint32_t layer, uint32_t *choices, uint32_t row_count);
     /* The same for the guesses at them, made a layer earlier. With `steer` and without this there are none. */
     void (*guess)(void *context, uint32_t layer, uint32_t *guesses, uint32_t row_count);
-    /* `busy_ns` is the time spent on the layer's experts, less that spent waiting for them. */
+    /* `busy_ns` is the time spent on the layer's experts, less that spent waiting for them. The host's `choices` are
+     * the layer's. One that is routed on a card is observed later in its pass, and its time is not told apart. */
     void (*observe)(void *context, uint32_t layer, uint64_t missed_bytes, uint64_t busy_ns);
     void *context;
 };
@@ -60,6 +61,7 @@ struct pass {
     uint32_t stretch_count;
     uint32_t next_layer;
     bool mixed; /* the workspace holds the previous layer's experts and their outputs */
+    uint32_t first_unreported, unreported_count; /* the layers with experts whose routing only the card knows yet */
 };
 
 /* The segments outlive the pass, and fit the workspace together. */
@@ -95,6 +97,10 @@ static inline bool pass_routes_all_rows(const struct pass *pass)
     return pass->observer.route || pass->probe.steer;
 }
 
+/* The home's wait(), which also brings back and reports the routing that has stayed there. No request to the pager may
+ * be open. */
+status pass_wait(struct pass *pass, struct error *error);
+
 /* pager_next(), timed. */
 status pass_next_pieces(struct pass *pass, struct pieces *pieces, struct error *error);
 
@@ -104,3 +110,6 @@ bool pass_reaches_ffn(struct pass *pass);
 
 /* Fails unless all `values` are finite, naming the expert at fault if one is. */
 status pass_check_finite(struct pass *pass, const float *values, size_t count, struct error *error);
+
+/* Fails for values that are not finite in that layer or, past the last, in the logits. */
+status pass_blame_layer(const struct pass *pass, uint32_t layer, struct error *error);

@@ -1,5 +1,7 @@
 #include "engine/workspace.h"
 
+#include <string.h>
+
 #include "engine/carver.h"
 
 /* What a mixer needs of each buffer, for one row. */
@@ -70,12 +72,38 @@ static void lay_out_ffns(const struct shape *shape, const struct workspace_limit
     CARVE(backend, work->shares, choices + shared_rows);
 
     CARVE(host, work->host.router_logits, rows * shape->expert_count + shared_rows);
-    CARVE(host, work->host.ratings, shape->expert_count);
+    CARVE(host, work->host.ratings, rows * shape->expert_count);
     CARVE(host, work->host.choices, choices);
     CARVE(host, work->host.guesses, choices);
     CARVE(host, work->host.groups, shape->expert_count);
     CARVE(host, work->host.picks, choices);
     CARVE(host, work->host.shares, choices + shared_rows);
+}
+
+static struct ledger carve_ledger(struct carver *carver, const struct shape *shape, uint64_t rows)
+{
+    uint64_t layers = routed_layer_count(shape);
+    struct ledger ledger;
+    CARVE(carver, ledger.offsets, layers * shape->expert_count);
+    CARVE(carver, ledger.choices, layers * rows * shape->top_k);
+    CARVE(carver, ledger.shares, layers * rows * (shape->top_k + 1));
+    return ledger;
+}
+
+/* Rows that are routed on a card each read their own experts, so they must be too few to have many in common. */
+static void lay_out_ledgers(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
+                            struct carver *host, struct workspace *work)
+{
+    if (shape->expert_count == 0)
+        return;
+    uint32_t few_rows = MAX(1, MIN(shape->expert_count / 2, LEDGER_CHOICE_LIMIT) / shape->top_k);
+    work->ledger_row_count = MIN(limits->row_count, few_rows);
+    work->ledger = carve_ledger(backend, shape, work->ledger_row_count);
+    CARVE(backend, work->ratings, (uint64_t)work->ledger_row_count * shape->expert_count);
+    work->host.ledger = carve_ledger(host, shape, work->ledger_row_count);
+    CARVE(host, work->host.entries, routed_layer_count(shape));
+    if (work->host.entries)
+        memset(work->host.entries, 0, routed_layer_count(shape) * sizeof *work->host.entries);
 }
 
 static void lay_out(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
@@ -87,6 +115,7 @@ static void lay_out(const struct shape *shape, const struct workspace_limits *li
     work->normed = carve_input(backend, rows, shape->width, limits->forms);
     lay_out_mixers(shape, limits, backend, host, work);
     lay_out_ffns(shape, limits, backend, host, work);
+    lay_out_ledgers(shape, limits, backend, host, work);
     CARVE(backend, work->logits, (uint64_t)limits->logit_row_count * shape->vocabulary_size);
     work->logit_row_count = limits->logit_row_count;
     CARVE(host, work->host.embedding_extents, rows);

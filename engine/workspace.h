@@ -26,6 +26,22 @@ struct part_run {
     uint32_t first_part, part_count;
 };
 
+/* For layers that are routed on a card (blocks/resident.h). Each array has a part for every layer with experts. */
+struct ledger {
+    int64_t *offsets;     /* [expert] */
+    uint32_t *choices;    /* room for [ledger_row_count][top_k] */
+    struct share *shares; /* the same, and the shared FFN's */
+};
+
+enum { LEDGER_CHOICE_LIMIT = TOP_K_LIMIT }; /* in one layer */
+
+/* What the host knows of a layer's part. */
+struct ledger_entry {
+    enum likeness { EXPERTS_UNSEEN, EXPERTS_ALIKE, EXPERTS_UNLIKE } likeness;
+    bool card_has_offsets; /* a wait since their upload has succeeded */
+    uint32_t row_count, share_count;
+};
+
 struct workspace {
     /* In the back end. */
     float *residual, *update;
@@ -48,6 +64,9 @@ struct workspace {
     float *parts;         /* the experts' outputs, in the order of `hidden`; then the shared FFN's */
     uint32_t *picks;      /* the token of each of the experts' rows */
     struct share *shares;
+    struct ledger ledger;
+    uint32_t ledger_row_count;
+    float *ratings; /* [ledger_row_count][expert] */
     float *logits;
     uint32_t logit_row_count;
 
@@ -59,12 +78,13 @@ struct workspace {
         struct stretch *stretches;
         struct row_place *places;
         uint8_t **blocks;
-        float *router_logits;
-        float *ratings; /* for each expert */
+        float *router_logits, *ratings;
         uint32_t *choices, *guesses;
         struct part_run *groups; /* for each expert */
         uint32_t *picks;
         struct share *shares;
+        struct ledger ledger;
+        struct ledger_entry *entries;
     } host;
 
     void *backend_memory;

@@ -133,6 +133,27 @@ struct mixture {
     uint32_t row_count, share_count, width;
 };
 
+enum { ROUTER_LIST_LIMIT = 64 }; /* of a row's choices, and of groups */
+
+/* Chooses each row's top_k experts, best first and the lower number on a tie, and weighs them; kernels/routing.h is the
+ * rule. The choices are distinct experts whatever the logits. A row with a logit that is not finite gets NaN weights.
+ */
+struct router {
+    uint32_t *choices; /* [row][top_k] */
+    /* [row][share_count], or NULL. Choice i of them all has part i. Any further share of a row is the shared FFN's,
+     * whose parts follow those. */
+    struct share *shares;
+    const float *logits;          /* [row][expert] */
+    const float *shared_logits;   /* [row], for the sigmoid that weighs the shared FFN; NULL gives it 1 */
+    float *ratings;               /* room to work in, as large as `logits` */
+    const float *biases, *scales; /* [expert], or NULL: added to a sigmoid for the choice alone; times a weight */
+    uint32_t row_count, expert_count, top_k, share_count;
+    uint32_t group_count, top_groups; /* experts are chosen within the best groups */
+    bool is_softmax;                  /* or each is rated by its sigmoid */
+    bool renormalize;                 /* the chosen experts' weights are divided by their sum */
+    float scale;                      /* times every expert's weight */
+};
+
 enum { SEND_MARK_LIMIT = 1024 };
 
 struct backend;
@@ -178,6 +199,7 @@ struct backend_ops {
     void (*rotate)(struct backend *backend, const struct rotation *rotation);
     void (*attend)(struct backend *backend, const struct attention *attention);
     void (*recur)(struct backend *backend, const struct recurrence *recurrence);
+    void (*route)(struct backend *backend, const struct router *router);
     void (*mix)(struct backend *backend, const struct mixture *mixture);
     /* sum[i] = fma(scale, addend[i], sum[i]) */
     void (*add)(struct backend *backend, float *sum, const float *addend, float scale, size_t count);

@@ -13,7 +13,7 @@ static bool is_worth_guessing(struct pass *pass, uint32_t layer, struct guess gu
     const struct stored_matrix *router = weights_dense(pass->weights, ROLE_ROUTER, layer)->matrix;
     return !loses_rows && !is_unforeseeable &&
            pager_wants_guess(pass->pager, guess, stored_bytes(router, router->row_count)) &&
-           is_pinned(pass, layer, ROLE_ROUTER);
+           is_pinned(pass, layer, ROLE_ROUTER) && !pager_holds_layer(pass->pager, guess.layer);
 }
 
 static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, struct error *error)
@@ -26,10 +26,7 @@ static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, st
     TRY(project_pinned(pass, layer, &work->foreseen, rows, TO({ROLE_ROUTER, work->router_logits}), error));
     TRY(pass->backend->ops->download(pass->backend, work->host.router_logits, work->router_logits,
                                      (size_t)rows * shape->expert_count * sizeof(float), error));
-    struct router router = router_of(pass, layer);
-    for (size_t row = 0; row < rows; row++)
-        router_choose(&router, work->host.router_logits + row * shape->expert_count,
-                      work->host.guesses + row * shape->top_k);
+    route_on_host(pass, layer, 0, work->host.guesses);
     if (pass->probe.guess)
         pass->probe.guess(pass->probe.context, guess.layer, work->host.guesses, rows);
     pager_guess(pass->pager, guess, work->host.guesses);

@@ -2,6 +2,7 @@
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/experts.h"
 #include "engine/blocks/project.h"
+#include "engine/blocks/resident.h"
 #include "engine/blocks/router.h"
 #include "io/clock.h"
 
@@ -23,31 +24,15 @@ static uint32_t first_shared_part(const struct pass *pass)
 static status choose_experts(struct moe *moe, struct error *error)
 {
     struct pass *pass = moe->pass;
-    const struct shape *shape = pass->shape;
     struct workspace *work = pass->work;
     bool weighs_shared = weights_have(pass->weights, ROLE_SHARED_WEIGHT, moe->layer);
-    size_t routing_count = (size_t)pass->row_count * shape->expert_count;
-    size_t logit_count = routing_count + (weighs_shared ? pass->row_count : 0);
-    TRY(project(pass, moe->layer, moe->ports.router, pass->row_count,
-                TO({ROLE_ROUTER, work->router_logits}, {ROLE_SHARED_WEIGHT, work->router_logits + routing_count}),
-                error));
+    size_t logit_count = (size_t)pass->row_count * (pass->shape->expert_count + weighs_shared);
     experts_anticipate(&moe->experts);
-    TRY(pass->backend->ops->download(pass->backend, work->host.router_logits, work->router_logits,
-                                     logit_count * sizeof(float), error));
+    pass->backend->ops->queue_download(pass->backend, work->host.router_logits, work->router_logits,
+                                       logit_count * sizeof(float));
+    TRY(pass_wait(pass, error));
     TRY(pass_check_finite(pass, work->host.router_logits, logit_count, error));
-
-    struct router router = router_of(pass, moe->layer);
-    for (uint32_t row = 0; row < pass->row_count; row++) {
-        const float *logits = work->host.router_logits + (size_t)row * shape->expert_count;
-        uint32_t *choices = work->host.choices + (size_t)row * shape->top_k;
-        struct share *shares = work->host.shares + (size_t)row * moe->share_count;
-        router_choose(&router, logits, choices);
-        router_weigh(&router, logits, choices, shares);
-        if (moe->share_count > shape->top_k)
-            shares[shape->top_k] =
-                (struct share){first_shared_part(pass) + row,
-                               weighs_shared ? sigmoid_of(work->host.router_logits[routing_count + row]) : 1};
-    }
+    route_on_host(pass, moe->layer, moe->share_count, work->host.choices);
     if (pass->probe.steer)
         pass->probe.steer(pass->probe.context, moe->routed_layer, work->host.choices, pass->row_count);
     return OK;
@@ -71,10 +56,7 @@ static status compute_shared(const struct moe *moe, projector *projecting, struc
 static status compute_experts(struct moe *moe, bool with_shared, struct error *error)
 {
     struct pass *pass = moe->pass;
-    if (pass->census)
-        census_count(pass->census, moe->routed_layer, pass->work->host.choices, pass->row_count);
-    if (pass->observer.route)
-        pass->observer.route(pass->observer.context, moe->routed_layer, pass->work->host.choices, pass->row_count);
+    report_choices(pass, moe->routed_layer, pass->row_count);
     TRY(experts_start(&moe->experts, error));
     TRY(foresee(pass, moe->layer + 1, error));
     if (with_shared)
@@ -82,30 +64,58 @@ static status compute_experts(struct moe *moe, bool with_shared, struct error *e
     return experts_finish(&moe->experts, error);
 }
 
-status moe_block(struct pass *pass, uint32_t layer, struct moe_ports ports, struct error *error)
+static void mix(const struct moe *moe, const struct share *shares)
 {
-    const struct shape *shape = pass->shape;
+    struct pass *pass = moe->pass;
     struct workspace *work = pass->work;
-    uint32_t share_count = shape->top_k + (shape->shared_width > 0 && !ports.shared_output);
-    struct moe moe = {
-        pass,  layer,       layer - shape->dense_layer_count,
-        ports, share_count, {.pass = pass, .layer = layer, .input = ports.experts, .share_count = share_count}};
-    TRY(choose_experts(&moe, error));
-    uint64_t missed_bytes = pager_request_experts(pass->pager, moe.routed_layer, work->host.choices, pass->row_count);
+    struct mixture mixture = {work->update, work->parts, shares, pass->row_count, moe->share_count, pass->shape->width};
+    pass->backend->ops->mix(pass->backend, &mixture);
+}
+
+static status run_through_pager(struct moe *moe, struct error *error)
+{
+    struct pass *pass = moe->pass;
+    TRY(choose_experts(moe, error));
+    uint64_t missed_bytes =
+        pager_request_experts(pass->pager, moe->routed_layer, pass->work->host.choices, pass->row_count);
 
     uint64_t start_ns = clock_ns() - pass->wait_ns;
-    bool shared_is_pinned = is_pinned(pass, layer, ROLE_SHARED_UP) && is_pinned(pass, layer, ROLE_SHARED_DOWN);
-    if (compute_experts(&moe, shared_is_pinned, error) != OK) {
+    bool shared_is_pinned =
+        is_pinned(pass, moe->layer, ROLE_SHARED_UP) && is_pinned(pass, moe->layer, ROLE_SHARED_DOWN);
+    if (compute_experts(moe, shared_is_pinned, error) != OK) {
         pager_abandon(pass->pager);
         return FAILED;
     }
     if (pass->probe.observe)
-        pass->probe.observe(pass->probe.context, moe.routed_layer, missed_bytes, clock_ns() - pass->wait_ns - start_ns);
+        pass->probe.observe(pass->probe.context, moe->routed_layer, missed_bytes,
+                            clock_ns() - pass->wait_ns - start_ns);
     if (!shared_is_pinned)
-        TRY(compute_shared(&moe, project, error));
-
-    struct mixture mixture = {work->update, work->parts, work->shares, pass->row_count, moe.share_count, shape->width};
-    pass->backend->ops->mix(pass->backend, &mixture);
+        TRY(compute_shared(moe, project, error));
+    mix(moe, pass->work->shares);
     pass->mixed = true;
     return OK;
+}
+
+static status run_resident(const struct moe *moe, struct error *error)
+{
+    struct pass *pass = moe->pass;
+    const struct share *shares = resident_experts(pass, moe->layer, moe->ports.experts, moe->share_count);
+    pass->mixed = false;
+    TRY(foresee(pass, moe->layer + 1, error));
+    TRY(compute_shared(moe, project, error));
+    mix(moe, shares);
+    return OK;
+}
+
+status moe_block(struct pass *pass, uint32_t layer, struct moe_ports ports, struct error *error)
+{
+    const struct shape *shape = pass->shape;
+    uint32_t share_count = shape->top_k + (shape->shared_width > 0 && !ports.shared_output);
+    struct moe moe = {
+        pass,  layer,       layer - shape->dense_layer_count,
+        ports, share_count, {.pass = pass, .layer = layer, .input = ports.experts, .share_count = share_count}};
+    float *logits = pass->work->router_logits, *shared_logits = logits + (size_t)pass->row_count * shape->expert_count;
+    TRY(project(pass, layer, ports.router, pass->row_count,
+                TO({ROLE_ROUTER, logits}, {ROLE_SHARED_WEIGHT, shared_logits}), error));
+    return resident_takes(pass, layer) ? run_resident(&moe, error) : run_through_pager(&moe, error);
 }

@@ -1,22 +1,13 @@
-/* A router's choice, on the host. */
+/* A layer's router: its description for route(), and those who are told of its choices. */
 #pragma once
 
-#include "engine/models/shape.h"
+#include "engine/pass.h"
 
-/* One layer's. The arrays have an entry for each expert. */
-struct router {
-    const struct shape *shape;
-    const float *biases, *scales; /* ROLE_CHOICE_BIAS and ROLE_EXPERT_SCALES, or NULL */
-    float *ratings;               /* room to work in */
-};
+/* For all rows of the workspace's `router_logits`. The caller adds `choices` and `shares`. */
+struct router router_at_home(const struct pass *pass, uint32_t layer, uint32_t share_count);
 
-struct pass;
-struct router router_of(const struct pass *pass, uint32_t layer);
+/* Runs it on the host's copy of those, and writes the host's `shares` unless `share_count` is 0. */
+void route_on_host(const struct pass *pass, uint32_t layer, uint32_t share_count, uint32_t *choices);
 
-/* Writes one token's top_k experts, best first and the lower number on a tie. */
-void router_choose(const struct router *router, const float *logits, uint32_t *choices);
-
-/* Writes the weight of each. */
-void router_weigh(const struct router *router, const float *logits, const uint32_t *choices, struct share *shares);
-
-float sigmoid_of(float logit);
+/* Tells the census and the observer of the host's `choices`. */
+void report_choices(const struct pass *pass, uint32_t routed_layer, uint32_t row_count);

@@ -52,6 +52,7 @@ static const struct backend_ops cpu_ops = {
     .rotate = cpu_rotate,
     .attend = cpu_attend,
     .recur = cpu_recur,
+    .route = cpu_route,
     .mix = cpu_mix,
     .add = cpu_add,
     .activate = cpu_activate,

@@ -60,6 +60,7 @@ void cpu_copy_rows(struct backend *backend, const struct row_copy *copy);
 void cpu_rotate(struct backend *backend, const struct rotation *rotation);
 void cpu_attend(struct backend *backend, const struct attention *attention);
 void cpu_recur(struct backend *backend, const struct recurrence *recurrence);
+void cpu_route(struct backend *backend, const struct router *router);
 void cpu_mix(struct backend *backend, const struct mixture *mixture);
 void cpu_add(struct backend *backend, float *sum, const float *addend, float scale, size_t count);
 void cpu_activate(struct backend *backend, enum activation activation, float *values, const float *gates, size_t count);

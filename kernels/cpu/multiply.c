@@ -130,10 +130,33 @@ static void compute_patch(const struct cpu *cpu, const struct product *product, 
     }
 }
 
+static void shift_matrix(struct matrix *matrix, int64_t offset)
+{
+    matrix->data = (const uint8_t *)matrix->data + offset;
+    if (type_has_scales_apart(matrix->type))
+        matrix->scales.data = (const uint8_t *)matrix->scales.data + offset;
+}
+
+static struct product selected(struct product product)
+{
+    size_t number = *product.selection.number, rows_before = number * product.weights.row_count;
+    shift_matrix(&product.weights, product.selection.offsets[number]);
+    if (product.gate.data)
+        shift_matrix(&product.gate, product.selection.offsets[number]);
+    product.bias = product.bias ? product.bias + rows_before : NULL;
+    product.gate_bias = product.gate_bias ? product.gate_bias + rows_before : NULL;
+    return product;
+}
+
 /* Computes a product's units from `unit` up to `end`, or to its last. */
 static void compute_units(const struct cpu *cpu, const struct product *product, uint32_t unit, uint32_t end,
                           struct workspace *workspace)
 {
+    struct product chosen;
+    if (product->selection.number) {
+        chosen = selected(*product);
+        product = &chosen;
+    }
     struct tiling tiling = tiling_of(product);
     uint32_t unit_gates = (is_interleaved(product) ? 2 : 1) * PRODUCT_ROW_UNIT * tiling.tile_tokens;
     end = MIN(end, tiling.unit_count);

@@ -125,6 +125,7 @@ static const backend_ops operations = {
     .rotate = cuda_rotate,
     .attend = cuda_attend,
     .recur = cuda_recur,
+    .route = cuda_route,
     .mix = cuda_mix,
     .add = cuda_add,
     .activate = cuda_activate,
@@ -147,6 +148,7 @@ static status start(card *card, error *error)
     cuda_load_delta(card);
     cuda_load_products(card);
     cuda_load_quantize(card);
+    cuda_load_route(card);
     cuda_load_transposed(card);
     cuda_load_vectors(card);
 

@@ -156,6 +156,9 @@ void cuda_multiply(backend *backend, const product *products, size_t count);
 void cuda_load_quantize(card *card);
 void cuda_quantize(backend *backend, const input *inputs, size_t count);
 
+void cuda_load_route(card *card);
+void cuda_route(backend *backend, const router *router);
+
 void cuda_load_transposed(card *card);
 void cuda_multiply_transposed(backend *backend, const product *products, size_t count);
 

@@ -1,9 +1,11 @@
 /* The checks of the operations on rows. */
 #include "tests/support/backend_checks.h"
 
+#include <criterion/criterion.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "tests/support/scratch.h"
 #include "tests/support/trial.h"
 #include "tests/support/weights.h"
 
@@ -109,6 +111,88 @@ static void play_values(struct trial *trial, const void *parameters)
     trial_keep(trial, values, count + 1);
 }
 
+enum { ROUTED_ROWS = 9, FIRST_FAULTY_ROW = 5 };
+
+/* Row 1 is all zeros, of either sign, and row 2 has many ties. */
+static const float *put_logits(struct trial *trial, uint32_t count)
+{
+    float *logits = calloc((size_t)ROUTED_ROWS * count, sizeof *logits);
+    float *faulty = logits + (size_t)FIRST_FAULTY_ROW * count;
+    random_floats(trial->seed++, logits, (size_t)ROUTED_ROWS * count);
+    for (uint32_t i = 0; i < count; i++) {
+        logits[count + i] *= 0;
+        logits[2 * count + i] = rintf(3 * logits[2 * count + i]);
+        logits[3 * count + i] *= 200;
+        faulty[i] = NAN;
+    }
+    faulty[2 * count - 1] = -NAN;
+    faulty[2 * count + count / 2] = -INFINITY;
+    faulty[3 * count + count / 3] = INFINITY;
+    const float *put = trial_put(trial, logits, (size_t)ROUTED_ROWS * count * sizeof *logits);
+    free(logits);
+    return put;
+}
+
+static void assert_sound_routing(struct trial *trial, const struct router *router)
+{
+    struct error error;
+    for (size_t row = 0; row < ROUTED_ROWS; row++) {
+        uint32_t choices[ROUTER_LIST_LIMIT], top_k = router->top_k;
+        struct share shares[ROUTER_LIST_LIMIT];
+        trial->ops->queue_download(trial->backend, choices, router->choices + row * top_k, top_k * sizeof *choices);
+        ASSERT_OK(trial->ops->download(trial->backend, shares, router->shares + row * router->share_count,
+                                       top_k * sizeof *shares, &error));
+        bool is_sound = true;
+        for (uint32_t rank = 0; rank < top_k; rank++) {
+            is_sound &= choices[rank] < router->expert_count && shares[rank].part == row * top_k + rank &&
+                        (isnan(shares[rank].weight) != 0) == (row >= FIRST_FAULTY_ROW);
+            is_sound &= row != 1 || router->biases || choices[rank] == rank;
+            for (uint32_t earlier = 0; earlier < rank; earlier++)
+                is_sound &= choices[earlier] != choices[rank];
+        }
+        cr_assert(is_sound, "row %zu, %u of %u experts", row, top_k, router->expert_count);
+    }
+}
+
+/* In a case, any pointer that is not NULL stands for random values. Whole numbers are kept as the floats of their bits.
+ */
+static void play_route(struct trial *trial, const void *parameters)
+{
+    struct router router = *(const struct router *)parameters;
+    size_t choice_count = (size_t)ROUTED_ROWS * router.top_k, share_count = (size_t)ROUTED_ROWS * router.share_count;
+    router.row_count = ROUTED_ROWS;
+    router.logits = put_logits(trial, router.expert_count);
+    router.shared_logits = router.shared_logits ? trial_floats(trial, ROUTED_ROWS, 4) : NULL;
+    router.biases = router.biases ? trial_floats(trial, router.expert_count, 0.6f) : NULL;
+    router.scales = router.scales ? trial_floats(trial, router.expert_count, 2) : NULL;
+    router.ratings = trial_poison(trial, (size_t)ROUTED_ROWS * router.expert_count * sizeof(float));
+    for (int weighs = 0; weighs < 2; weighs++) {
+        router.choices = trial_poison(trial, (choice_count + 1) * sizeof *router.choices);
+        router.shares = weighs ? trial_poison(trial, (share_count + 1) * sizeof *router.shares) : NULL;
+        trial->ops->route(trial->backend, &router);
+        trial_keep(trial, (const float *)router.choices, choice_count + 1);
+    }
+    trial_keep(trial, (const float *)router.shares, 2 * (share_count + 1));
+    assert_sound_routing(trial, &router);
+}
+
+void check_backend_routing(struct backend *backend)
+{
+    static const float some[1];
+    static const struct router cases[] = {
+        {.expert_count = 1, 1, 1, .is_softmax = true, .scale = 1},
+        {.expert_count = 8, 8, 9, .is_softmax = true, .renormalize = true, .scale = 1},
+        {.shared_logits = some, .expert_count = 60, 4, 5, .is_softmax = true, .scale = 1},
+        {.scales = some, .expert_count = 128, 8, 8, .is_softmax = true, .renormalize = true, .scale = 1},
+        {.expert_count = 33, 3, 4, 1, 1, .scale = 1.8f},
+        {.biases = some, .expert_count = 256, 8, 9, 8, 4, .renormalize = true, .scale = 2.5f},
+        {.expert_count = 128, 6, 6, ROUTER_LIST_LIMIT, 3, .renormalize = true, .scale = 1},
+        {.biases = some, .expert_count = 897, ROUTER_LIST_LIMIT, ROUTER_LIST_LIMIT + 1, 3, 2, .scale = 1},
+    };
+    for (const struct router *router = cases; router < cases + COUNT_OF(cases); router++)
+        trial_compare(backend, play_route, router, "route, %u of %u experts", router->top_k, router->expert_count);
+}
+
 void check_backend_vectors(struct backend *backend)
 {
     static const struct rows_case cases[] = {{1, 1}, {3, 7}, {2, 64}, {5, 93}, {1, 2048}, {301, 333}};
@@ -122,4 +206,5 @@ void check_backend_vectors(struct backend *backend)
     }
     check_backend_transposed_products(backend);
     check_backend_recurrence(backend);
+    check_backend_routing(backend);
 }

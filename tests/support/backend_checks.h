@@ -20,5 +20,8 @@ void check_backend_transposed_products(struct backend *backend);
 /* recur(), with the state that it leaves */
 void check_backend_recurrence(struct backend *backend);
 
-/* Those two, and all operations that are not named above */
+/* route() */
+void check_backend_routing(struct backend *backend);
+
+/* Those three, and all operations that are not named above */
 void check_backend_vectors(struct backend *backend);

@@ -209,11 +209,92 @@ static void check_biases_and_activations(struct backend *backend)
             check_product(backend, cases[i]);
 }
 
+enum { SHELF_COUNT = 3, SHELF_PART_BYTES = 24 * KIB, SHELF_BYTES = 4 * SHELF_PART_BYTES };
+
+/* Puts a matrix and its scales at the same place on each shelf, with other values each time. Returns the first. */
+static struct matrix shelve_matrix(struct trial *trial, const struct product_case *shape, uint8_t *place)
+{
+    struct matrix matrix = {place, shape->type, shape->row_count, shape->width,
+                            .row_bytes = type_bytes(shape->type, shape->width)};
+    size_t grid_bytes = 0, head_bytes = 0;
+    uint8_t *grid = type_has_scales_apart(shape->type) ? random_scales(trial->seed++, &matrix, &grid_bytes) : NULL;
+    if (grid) {
+        head_bytes = (size_t)((const uint8_t *)matrix.scales.data - grid);
+        move_scales(&matrix, place + SHELF_PART_BYTES);
+    }
+    assert(MAX(matrix.row_count * matrix.row_bytes, grid_bytes) <= SHELF_PART_BYTES);
+    for (size_t shelf = 0; shelf < SHELF_COUNT; shelf++) {
+        uint8_t host[2 * SHELF_PART_BYTES] = {0};
+        random_weights(trial->seed++, shape->type, host, (size_t)shape->row_count * shape->width);
+        for (size_t i = 0, turn = shelf * scale_bytes(matrix.scales.type); i < grid_bytes; i++)
+            host[SHELF_PART_BYTES + i] =
+                grid[i < head_bytes ? i : head_bytes + (i - head_bytes + turn) % (grid_bytes - head_bytes)];
+        trial->ops->copy(trial->backend, place + shelf * SHELF_BYTES, trial_put(trial, host, sizeof host), sizeof host);
+    }
+    free(grid);
+    return matrix;
+}
+
+static struct matrix on_shelf(struct matrix matrix, size_t shelf)
+{
+    matrix.data = matrix.data ? (const uint8_t *)matrix.data + shelf * SHELF_BYTES : NULL;
+    matrix.scales.data = matrix.scales.data ? (const uint8_t *)matrix.scales.data + shelf * SHELF_BYTES : NULL;
+    return matrix;
+}
+
+/* The reference selects by the same code as the CPU, so each result is also held against the plain product's. */
+static void play_selection(struct trial *trial, const void *parameters)
+{
+    static const uint32_t numbers[SHELF_COUNT] = {0, 1, 2}, shelves[SHELF_COUNT] = {1, 2, 0};
+    static const int64_t offsets[SHELF_COUNT] = {0, SHELF_BYTES, -SHELF_BYTES};
+    const struct product_case *shape = parameters;
+    uint8_t *memory = trial_poison(trial, (size_t)SHELF_COUNT * SHELF_BYTES);
+    struct product first = {.token_count = shape->token_count, .output_stride = shape->row_count};
+    first.weights = shelve_matrix(trial, shape, memory);
+    if (shape->gate_type != NO_GATE)
+        first.gate = shelve_matrix(trial, shape, memory + SHELF_BYTES / 2);
+    first.input = put_input(trial, shape);
+    trial->ops->quantize(trial->backend, &first.input, 1);
+    size_t bias_count = (size_t)SHELF_COUNT * shape->row_count, count = (size_t)shape->token_count * shape->row_count;
+    const float *biases = trial_floats(trial, 2 * bias_count, 3);
+    float *outputs = trial_poison(trial, count * 2 * SHELF_COUNT * sizeof(float));
+    struct selection selection = {trial_put(trial, numbers, sizeof numbers), trial_put(trial, offsets, sizeof offsets)};
+
+    struct product products[2 * SHELF_COUNT];
+    for (size_t i = 0; i < COUNT_OF(products); i++) {
+        size_t described = i < SHELF_COUNT ? 0 : i - SHELF_COUNT;
+        products[i] = first;
+        products[i].weights = on_shelf(first.weights, shelves[described]);
+        products[i].gate = on_shelf(first.gate, shelves[described]);
+        products[i].bias = shape->biases ? biases + described * shape->row_count : NULL;
+        products[i].gate_bias = shape->biases && first.gate.data ? products[i].bias + bias_count : NULL;
+        products[i].output = outputs + i * count;
+        if (i < SHELF_COUNT)
+            products[i].selection = (struct selection){selection.number + i, selection.offsets};
+    }
+    trial->ops->multiply(trial->backend, products, COUNT_OF(products));
+    trial_keep(trial, outputs, count * COUNT_OF(products));
+    assert_same_floats(trial->kept, trial->kept + SHELF_COUNT * count, SHELF_COUNT * count, "selected and plain");
+}
+
+static void check_selection(struct backend *backend, enum weight_type type)
+{
+    const struct product_case cases[] = {
+        {type, type, 19, 256, .token_count = 1, .biases = true},
+        {type, NO_GATE, 9, 512, .token_count = type % 2 ? 1 : 6},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        trial_compare(backend, play_selection, &cases[i], "selected %s, case %zu", type_infos[type].name, i);
+}
+
 void check_backend_products(struct backend *backend)
 {
-    for (enum weight_type type = 0; type < TYPE_COUNT; type++)
-        if (backend_has_type(backend, type))
-            check_product_type(backend, type);
+    for (enum weight_type type = 0; type < TYPE_COUNT; type++) {
+        if (!backend_has_type(backend, type))
+            continue;
+        check_product_type(backend, type);
+        check_selection(backend, type);
+    }
     check_product_list(backend);
     check_biases_and_activations(backend);
     check_product(backend, (struct product_case){TYPE_Q8_0, TYPE_Q4_0, 131, 32, .token_count = 301, .picks = true});
