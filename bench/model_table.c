@@ -77,7 +77,7 @@ static bool print_plan(const sluice_model *model, unsigned ram, unsigned card, b
     if (fits) {
         double share = budget_cached_share(&budget);
         double hit_rate = predict_hit_rate(model->keeping.policy, share, shape->expert_count, shape->top_k);
-        double read_bytes = used_expert_bytes(model) * (1 - hit_rate) + (double)budget.ram.streamed_bytes;
+        double read_bytes = used_expert_bytes(&model->weights) * (1 - hit_rate) + (double)budget.ram.streamed_bytes;
         fputs(is_first ? heading : "", stdout);
         if (read_bytes > 0)
             printf(" %.0f%%, %.0f MB", 100 * share, read_bytes * 1e-6);

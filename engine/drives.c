@@ -57,8 +57,8 @@ static status find_mount(struct search *search, const char *path, uint32_t *inde
     uint64_t identity = topology_identity("", path);
     for (*index = 0; *index < storage->mount_count; ++*index) {
         const struct mount *mount = &storage->mounts[*index];
-        if (cap > 0 ? strcmp(mount->folder, folder.text) == 0
-                    : mount->cap_bytes_per_s == 0 && mount->identity == identity)
+        if (mount->cap_bytes_per_s > 0 ? strcmp(mount->folder, folder.text) == 0
+                                       : cap == 0 && mount->identity == identity)
             return OK;
     }
     if (storage->mount_count == DRIVE_LIMIT)
@@ -195,8 +195,8 @@ status drives_open(const struct drives_setup *setup, struct storage *storage, st
 {
     size_t file_count = setup->checkpoint->file_count;
     *storage = (struct storage){
-        .copies = calloc(file_count * (2 * DRIVE_LIMIT), sizeof *storage->copies),
-        .first_copies = calloc(file_count + 1, sizeof *storage->first_copies),
+        .copies = calloc(file_count * (2 * DRIVE_LIMIT) + 1, sizeof *storage->copies),
+        .first_copies = calloc(file_count + 2, sizeof *storage->first_copies),
         .file_count = (uint32_t)file_count,
     };
     struct search search = {
@@ -207,6 +207,18 @@ status drives_open(const struct drives_setup *setup, struct storage *storage, st
     free(search.spec_is_used);
     free(search.places.text);
     return result;
+}
+
+status drives_add(struct storage *storage, const struct checkpoint_file *file, const char *state_folder,
+                  enum io_mode io, struct error *error)
+{
+    struct search search = {.setup = &(struct drives_setup){.state_folder = state_folder, .io = io},
+                            .storage = storage};
+    struct copy copy;
+    TRY(copy_open_original(file->path, file->bytes, &search.told_of_buffering, &copy, error));
+    TRY(add_copy(&search, storage->file_count, copy, error));
+    storage->first_copies[++storage->file_count] = storage->copy_count;
+    return OK;
 }
 
 void drives_close(struct storage *storage)

@@ -20,3 +20,7 @@ struct drives_setup {
  * storage after a failure too. */
 status drives_open(const struct drives_setup *setup, struct storage *storage, struct error *error);
 void drives_close(struct storage *storage);
+
+/* Adds one file that has no copies, with the number after the model's own. Call it once at most, before any reading. */
+status drives_add(struct storage *storage, const struct checkpoint_file *file, const char *state_folder,
+                  enum io_mode io, struct error *error);

@@ -5,9 +5,11 @@
 #include <fcntl.h>
 #include <stdalign.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "io/clock.h"
 #include "io/little_endian.h"
 #include "io/thread.h"
 #include "io/weight_file.h"
@@ -153,4 +155,17 @@ status model_identity(const struct checkpoint *checkpoint, const struct blueprin
     }
     *identity = with_number(hash, layer_sum);
     return result;
+}
+
+uint64_t files_stamp(const struct checkpoint *checkpoint)
+{
+    uint64_t hash = 0;
+    for (size_t f = 0; f < checkpoint->file_count; f++) {
+        struct stat facts = {0};
+        if (stat(checkpoint->files[f].path, &facts) != 0)
+            facts.st_mtim.tv_sec = (time_t)clock_read_ns(CLOCK_REALTIME); /* then it matches nothing */
+        const int64_t numbers[] = {facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
+        hash = XXH3_64bits_withSeed(numbers, sizeof numbers, hash);
+    }
+    return hash;
 }

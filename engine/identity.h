@@ -8,3 +8,6 @@
  */
 status model_identity(const struct checkpoint *checkpoint, const struct blueprint *blueprint, uint64_t *identity,
                       struct error *error);
+
+/* A hash of the files' sizes and times, for what must not outlast a change that the samples miss. */
+uint64_t files_stamp(const struct checkpoint *checkpoint);

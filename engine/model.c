@@ -23,7 +23,6 @@ void sluice_set_log(void (*sink)(void *context, const char *line), void *context
 
 /* The options that are text, read. */
 struct wishes {
-    enum io_mode io;
     struct drive_spec drives[DRIVE_LIMIT];
     const char *folders[DRIVE_LIMIT + 1]; /* of those, and then NULL */
 };
@@ -40,8 +39,8 @@ static status read_options(sluice_model *model, const sluice_options *options, s
                            struct error *error)
 {
     static const char *const io_names[] = {[IO_AUTO] = "auto", [IO_URING] = "uring", [IO_THREADS] = "threads"};
-    for (wishes->io = IO_AUTO; options->io && strcmp(options->io, io_names[wishes->io]) != 0; wishes->io++)
-        if (wishes->io + 1 == COUNT_OF(io_names))
+    for (model->io = IO_AUTO; options->io && strcmp(options->io, io_names[model->io]) != 0; model->io++)
+        if (model->io + 1 == COUNT_OF(io_names))
             return MISUSE(error, "--io takes auto, uring or threads, but got \"%s\".", options->io);
     if (options->prefetch && strcmp(options->prefetch, "auto") != 0 && strcmp(options->prefetch, "off") != 0)
         return MISUSE(error, "--prefetch takes auto or off, but got \"%s\".", options->prefetch);
@@ -96,13 +95,14 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
     TRY(advice_read(model->checkpoint, sluice_vocabulary_size(model), &model->advice, error));
+    TRY(model_identity(model->checkpoint, &model->blueprint, &model->identity, error));
+    TRY(trunk_open(model, options, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
     model->sizes_its_batches = options->batch_rows == 0 && model->budget.card_count == 0;
 
-    TRY(model_identity(model->checkpoint, &model->blueprint, &model->identity, error));
     struct drives_setup drives = {
-        model->checkpoint, wishes.drives, options->drive_count, model->state_folder.text, wishes.io,
+        model->checkpoint, wishes.drives, options->drive_count, model->state_folder.text, model->io,
         model->identity,   false};
     TRY(drives_open(&drives, &model->storage, error));
     return open_census(model, options, error);
@@ -118,6 +118,11 @@ sluice_status sluice_open(const char *path, const sluice_options *options, sluic
         *model = NULL;
     }
     return (sluice_status)result;
+}
+
+sluice_status sluice_prepare(sluice_model *model, const sluice_watcher *watcher, sluice_error *error)
+{
+    return (sluice_status)trunk_prepare(model, watcher ? *watcher : (sluice_watcher){0}, inner_error(error));
 }
 
 static status create_pager(sluice_model *model, struct error *error)
@@ -163,6 +168,9 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
         return MISUSE(error, "sluice_load() was called twice. Close the model and open it again.");
     const struct shape *shape = &model->blueprint.shape;
     model->state = MODEL_BROKEN;
+    uint64_t paged_checksum;
+    TRY(trunk_prepare(model, watcher, error));
+    TRY(trunk_check_paged(model, watcher, &paged_checksum, error));
     TRY(workspace_create(shape, &model->budget.work_limits, model->backend, first_card(&model->processors),
                          &model->work, error));
     TRY(create_pager(model, error));
@@ -174,6 +182,7 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     TRY(outposts_create(&model->processors, &model->weights, model->budget.outpost_limits, error));
     TRY(load_frequencies(model, error));
     TRY(pager_load(model->pager, watcher.progress, watcher.context, error));
+    TRY(trunk_check_pinned(model, paged_checksum, error));
     model->pass = (struct pass){
         .shape = shape,
         .kv_type = model->kv_type,
@@ -212,6 +221,7 @@ void sluice_close(sluice_model *model)
     free(model->advice.bans.bytes);
     chat_close(model->chat);
     tokenizer_close(model->tokenizer);
+    free(model->trunk.layout.matrices);
     blueprint_free(&model->blueprint);
     checkpoint_close(model->checkpoint);
     free(model);

@@ -7,6 +7,7 @@
 #include "engine/budget.h"
 #include "engine/pass.h"
 #include "engine/text/tokenizer.h"
+#include "engine/trunk/trunk.h"
 #include "io/state.h"
 
 struct sluice_model {
@@ -17,10 +18,13 @@ struct sluice_model {
     struct chat *chat;
     struct advice advice;
     _Atomic(struct token_tree *) token_tree; /* NULL until a request has a grammar */
+    struct trunk trunk;
     struct weights weights;
     struct processors processors;
     struct backend *backend; /* their home's */
+    struct means means;      /* that the budget was made from */
     struct budget budget;
+    enum io_mode io;
     struct storage storage;
     struct state_path state_folder;
     uint64_t identity;

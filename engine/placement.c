@@ -36,6 +36,7 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
         if (p != ON_CPU)
             means.cards[means.card_count++] = (struct card_means){backend->device_bytes, backend->driver_bytes};
     }
+    model->means = means;
     return budget_make(&model->weights, model->kv_type, options, &means, &model->budget, error);
 }
 

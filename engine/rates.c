@@ -131,8 +131,8 @@ double storage_rate(const struct storage *storage)
     return seconds > 0 ? bytes / seconds : 0;
 }
 
-double used_expert_bytes(const sluice_model *model)
+double used_expert_bytes(const struct weights *weights)
 {
-    const struct shape *shape = &model->blueprint.shape;
-    return (double)expert_bytes(&model->weights) * shape->top_k / MAX(shape->expert_count, 1);
+    const struct shape *shape = &weights->blueprint->shape;
+    return (double)expert_bytes(weights) * shape->top_k / MAX(shape->expert_count, 1);
 }

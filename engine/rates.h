@@ -18,4 +18,4 @@ double mount_rate(const struct mount *mount);
 double storage_rate(const struct storage *storage);
 
 /* By one token. */
-double used_expert_bytes(const sluice_model *model);
+double used_expert_bytes(const struct weights *weights);

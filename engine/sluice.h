@@ -56,7 +56,7 @@ typedef enum sluice_cache_limit { SLUICE_CACHE_AUTO, SLUICE_CACHE_BYTES, SLUICE_
 
 typedef enum sluice_census_use { SLUICE_CENSUS_KEEP, SLUICE_CENSUS_READ, SLUICE_CENSUS_IGNORE } sluice_census_use;
 
-/* The command line's flags of the same names; docs/memory.md, cache.md and drives.md explain them. */
+/* The command line's flags of the same names; docs/memory.md, cache.md, drives.md and trunk.md explain them. */
 typedef struct sluice_options {
     uint64_t ram_bytes, vram_bytes;
     sluice_cache_limit cache_limit;
@@ -74,8 +74,11 @@ typedef struct sluice_options {
     double pin_share;
     const char *const *drives; /* each DIR or DIR@RATE */
     size_t drive_count;
+    const char
+        *trunk; /* "exact", or the lossy "q8", "q6" or "q4"; by default the last that was chosen for this model */
+    const char *trunk_folder;
     const char *state_folder;
-    sluice_census_use census;
+    sluice_census_use census; /* unless it is kept, a choice of `trunk` is not remembered either */
     const char *chat_template_file;
     uint32_t parallel;       /* requests that a scheduler may run at once, or sequences in use; by default 1 */
     uint64_t reserved_bytes; /* of `ram_bytes`, for what the caller has yet to allocate */
@@ -94,6 +97,14 @@ typedef struct sluice_stats {
 /* `path` is a GGUF file (any shard), a folder, or the name of a downloaded repository. Nothing is loaded yet, but a
  * model that is incomplete, unsupported or too large for the options is refused here. `options` may be NULL. */
 sluice_status sluice_open(const char *path, const sluice_options *options, sluice_model **model, sluice_error *error);
+
+/* If the trunk will be paged and none was chosen, logs the predicted speed of each. Returns a lossy `trunk` that is
+ * worth opening the model again with, or NULL. Call it before loading, with the options that opened the model. */
+const char *sluice_advise_trunk(const sluice_model *model, const sluice_options *options);
+
+/* The first step of sluice_load(), for a caller who shows it apart: quantizes the trunk, if that is chosen and not yet
+ * done. It may take minutes, and what was cancelled is resumed. */
+sluice_status sluice_prepare(sluice_model *model, const sluice_watcher *watcher, sluice_error *error);
 
 /* Progress is in bytes. `watcher` may be NULL. After a failure the model can only be closed. */
 sluice_status sluice_load(sluice_model *model, const sluice_watcher *watcher, sluice_error *error);
@@ -115,8 +126,8 @@ typedef struct sluice_layout {
     const char *name;
     uint32_t layer_count, expert_count, top_k; /* of the layers that have experts */
     uint32_t drive_count;
-    const char *path; /* of the first GGUF file, or of the folder */
-    const char *kv;   /* as in sluice_options */
+    const char *path;       /* of the first GGUF file, or of the folder */
+    const char *kv, *trunk; /* as in sluice_options */
 } sluice_layout;
 
 typedef struct sluice_drive_stats {

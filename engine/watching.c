@@ -37,7 +37,8 @@ sluice_layout sluice_get_layout(const sluice_model *model)
                            sizes->top_k,
                            model->storage.mount_count,
                            path,
-                           kv_type_infos[model->kv_type].name};
+                           kv_type_infos[model->kv_type].name,
+                           grade_names[trunk_grade(&model->trunk)]};
 }
 
 sluice_drive_stats sluice_get_drive_stats(const sluice_model *model, uint32_t drive)

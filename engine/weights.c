@@ -52,6 +52,13 @@ struct extent rows_extent(const struct stored_matrix *matrix, uint32_t first_row
                            matrix->file};
 }
 
+struct extent scales_extent(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count)
+{
+    const struct stored_scales *scales = &matrix->scales;
+    return (struct extent){scales->offset + (first_row >> scales->row_shift) * stored_grid_bytes(matrix, 0, 1),
+                           (uint32_t)stored_grid_bytes(matrix, first_row, row_count), scales->file};
+}
+
 static void add_rows(struct page *page, const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count)
 {
     if (matrix->weave == EVEN_ROWS)
@@ -61,11 +68,8 @@ static void add_rows(struct page *page, const struct stored_matrix *matrix, uint
         row_count *= 2;
     }
     page->extents[page->extent_count++] = rows_extent(matrix, first_row, row_count);
-    const struct stored_scales *scales = &matrix->scales;
     if (type_has_scales_apart(matrix->type))
-        page->extents[page->extent_count++] =
-            (struct extent){scales->offset + (first_row >> scales->row_shift) * stored_grid_bytes(matrix, 0, 1),
-                            (uint32_t)stored_grid_bytes(matrix, first_row, row_count), scales->file};
+        page->extents[page->extent_count++] = scales_extent(matrix, first_row, row_count);
 }
 
 struct matrix rows_matrix(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count,

@@ -44,6 +44,7 @@ float *weights_host_vector(const struct weights *weights, enum role role, uint32
 const float *weights_bias(const struct weights *weights, enum role role, uint32_t layer, size_t first);
 
 struct extent rows_extent(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count);
+struct extent scales_extent(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count);
 
 /* Rows of a stored matrix, once their extents are at `extents`. `factors` is the weights' `vectors`. */
 struct matrix rows_matrix(const struct stored_matrix *matrix, uint32_t first_row, uint32_t row_count,

@@ -53,6 +53,7 @@ struct arguments {
     struct amount cache;
     int64_t batch, context, threads;
     const char *gpu, *io, *isa, *kv;
+    const char *trunk, *trunk_dir;
     const char *policy, *prefetch, *numa, *state_dir;
     struct amount pin;
     struct text_list drives; /* each DIR or DIR@RATE */

@@ -10,6 +10,7 @@
 #include "io/units.h"
 #include "tools/interrupt.h"
 #include "tools/options.h"
+#include "tools/trunk_question.h"
 
 static uint32_t or_default(int64_t value)
 {
@@ -40,6 +41,8 @@ sluice_options options_from(const struct arguments *arguments)
         .pin_share = arguments->pin.share,
         .drives = arguments->drives.items,
         .drive_count = arguments->drives.count,
+        .trunk = arguments->trunk,
+        .trunk_folder = arguments->trunk_dir,
         .state_folder = arguments->state_dir,
         .chat_template_file = arguments->template_file,
         .parallel = or_default(arguments->parallel),
@@ -60,6 +63,15 @@ status open_model_for_requests(const struct arguments *arguments, uint32_t paral
     sluice_options options = options_from(arguments);
     options.parallel = parallel;
     options.reserved_bytes = reserved_bytes;
+    TRY(API(sluice_open(arguments->operand, &options, model, OUTER(error))));
+    const char *recommended = sluice_advise_trunk(*model, &options);
+    if (!recommended)
+        return OK;
+    struct trunk_answer answer;
+    TRY(ask_for_trunk(recommended, &answer, &options, error));
+    if (!options.trunk)
+        return OK;
+    sluice_close(*model);
     return API(sluice_open(arguments->operand, &options, model, OUTER(error)));
 }
 
@@ -162,9 +174,18 @@ bool watch_progress(void *progress, uint64_t done, uint64_t total)
     return interrupt_check(&unused) == OK;
 }
 
+status prepare_model(sluice_model *model, struct error *error)
+{
+    struct progress progress = progress_begin("Quantizing the trunk", PROGRESS_BYTES, UINT64_MAX);
+    status result = API(sluice_prepare(model, &(sluice_watcher){watch_progress, &progress}, OUTER(error)));
+    progress_end(&progress);
+    return result;
+}
+
 status load_model(sluice_model *model, struct error *error)
 {
     interrupt_hold(); /* from here on, so that a run can end with its figures */
+    TRY(prepare_model(model, error));
     struct progress progress = progress_begin("Loading", PROGRESS_BYTES, 0);
     status result = API(sluice_load(model, &(sluice_watcher){watch_progress, &progress}, OUTER(error)));
     progress_end(&progress);

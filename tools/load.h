@@ -14,7 +14,8 @@ sluice_options options_from(const struct arguments *arguments);
 status open_model(const struct arguments *arguments, sluice_census_use census, sluice_model **model,
                   struct error *error);
 
-/* The same for a scheduler that runs `parallel` requests at once. `reserved_bytes` of --ram are left to the caller. */
+/* The same for a scheduler that runs `parallel` requests at once. `reserved_bytes` of --ram are left to the caller.
+ * If the trunk would be paged, this tells of the other choices, and on a terminal asks for one. */
 status open_model_for_requests(const struct arguments *arguments, uint32_t parallel, uint64_t reserved_bytes,
                                sluice_model **model, struct error *error);
 
@@ -34,7 +35,8 @@ uint64_t fresh_seed(void);
 /* For a sluice_watcher whose context is a `struct progress`, or NULL. It stops the work on Ctrl-C. */
 bool watch_progress(void *progress, uint64_t done, uint64_t total);
 
-/* Shows progress, and stops on Ctrl-C. */
+/* Each shows progress, and stops on Ctrl-C. Loading includes preparing. */
+status prepare_model(sluice_model *model, struct error *error);
 status load_model(sluice_model *model, struct error *error);
 status feed_prompt(sluice_sequence *sequence, const int32_t *tokens, size_t count, float *logits, struct error *error);
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "engine/rates.h"
+#include "engine/trunk/offers.h"
 #include "io/units.h"
-#include "policy/predict.h"
 #include "tools/load.h"
 #include "tools/report.h"
 
@@ -17,16 +17,17 @@ static const struct limit {
     const char *name, *advice;
 } by_drive = {"drive", "Reading experts limits it: more RAM, or a copy on another drive, would help."},
   by_compute = {"computing", "Computing limits it: faster drives would gain little."},
-  by_trunk = {"trunk", "The trunk does not fit, and reading it for every token limits the speed: raise --ram."};
+  by_trunk = {"trunk", "The trunk does not fit, and reading it for every token limits the speed: raise --ram, "
+                       "or see --trunk."};
 
 struct forecast {
-    double trunk_s, experts_s; /* a token's computing */
-    double hit_rate;
+    struct prediction token;
     double read_bytes; /* for each token */
     struct speed {
         double drive_bytes_per_s, tok_s;
         const struct limit *limit;
     } typical[COUNT_OF(drive_rates)], here; /* the last is zero unless every drive's rate is known */
+    struct trunk_offers trunks;
 };
 
 /* Several drives, and no byte on two of them. */
@@ -38,55 +39,27 @@ static bool is_merely_split(const struct storage *storage)
     return storage->copy_count == storage->file_count && (used & (used - 1)) != 0;
 }
 
-static struct speed speed_with(const sluice_model *model, const struct forecast *forecast, double drive_bytes_per_s)
+static struct speed speed_with(const struct forecast *forecast, double drive_bytes_per_s)
 {
-    double streamed_bytes = (double)model->budget.ram.streamed_bytes;
-    double missed_bytes = forecast->read_bytes - streamed_bytes;
-    double trunk_s = forecast->trunk_s, experts_s = forecast->experts_s;
-    double token_s = overlapped_seconds(trunk_s, streamed_bytes, drive_bytes_per_s) +
-                     overlapped_seconds(experts_s, missed_bytes, drive_bytes_per_s);
-    const struct limit *by_reading = streamed_bytes > missed_bytes ? &by_trunk : &by_drive;
-    bool reads_longer = forecast->read_bytes / drive_bytes_per_s > trunk_s + experts_s;
-    return (struct speed){drive_bytes_per_s, 1 / token_s, reads_longer ? by_reading : &by_compute};
+    const struct prediction *token = &forecast->token;
+    const struct limit *by_reading = token->streamed_bytes > token->missed_bytes ? &by_trunk : &by_drive;
+    bool reads_longer = forecast->read_bytes / drive_bytes_per_s > token->trunk_s + token->experts_s;
+    return (struct speed){drive_bytes_per_s, predicted_tok_s(token, drive_bytes_per_s, drive_bytes_per_s),
+                          reads_longer ? by_reading : &by_compute};
 }
 
-static double hit_rate_with(const sluice_model *model, double share)
+static status predict(const sluice_model *model, const sluice_options *options, struct forecast *forecast,
+                      struct error *error)
 {
-    const struct shape *shape = &model->blueprint.shape;
-    return predict_hit_rate(model->keeping.policy, share, shape->expert_count, shape->top_k);
-}
-
-/* The CPU computes on what the cards lack. It does so beside their experts, but after their part of the trunk. */
-static status predict_computing(const sluice_model *model, struct forecast *forecast, struct error *error)
-{
-    const struct budget *budget = &model->budget;
-    struct split_rates rates = model->processors.all[card_processor(0)].rates;
-    if (budget->card_count == 0) {
-        uint64_t weight_bytes = MIN(256 * MIB, budget->ram.total_bytes / 2); /* more than most processors' caches */
-        double bytes_per_s;
-        TRY(time_products(model, model->backend, weight_bytes, 1, &bytes_per_s, error));
-        rates.cpu.fetch_s = 1 / bytes_per_s;
-    }
-    double all_bytes = (double)trunk_bytes(&model->weights);
-    double card_bytes = MIN(all_bytes, (double)budget->cards->tier.pinned_bytes);
-    double card_share = hit_rate_with(model, budget->vram_share);
-    forecast->trunk_s = card_bytes * rates.card.fetch_s + (all_bytes - card_bytes) * rates.cpu.fetch_s;
-    forecast->experts_s =
-        used_expert_bytes(model) * MAX(card_share * rates.card.fetch_s, (1 - card_share) * rates.cpu.fetch_s);
-    return OK;
-}
-
-static status predict(const sluice_model *model, struct forecast *forecast, struct error *error)
-{
-    const struct budget *budget = &model->budget;
-    TRY(predict_computing(model, forecast, error));
-    forecast->hit_rate = hit_rate_with(model, budget_cached_share(budget));
-    forecast->read_bytes = used_expert_bytes(model) * (1 - forecast->hit_rate) + (double)budget->ram.streamed_bytes;
+    struct fetch_times times;
+    TRY(time_fetching(model, &times, error));
+    forecast->token = predict_token(model->keeping.policy, &model->weights, &model->budget, times);
+    forecast->read_bytes = forecast->token.streamed_bytes + forecast->token.missed_bytes;
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
-        forecast->typical[d] = speed_with(model, forecast, drive_rates[d]);
+        forecast->typical[d] = speed_with(forecast, drive_rates[d]);
     double rate = storage_rate(&model->storage);
-    forecast->here = rate > 0 ? speed_with(model, forecast, rate) : (struct speed){0};
-    return OK;
+    forecast->here = rate > 0 ? speed_with(forecast, rate) : (struct speed){0};
+    return trunk_offers_make(model, options, times, &forecast->trunks, error);
 }
 
 static uint64_t file_bytes(const sluice_model *model)
@@ -138,28 +111,31 @@ static void print_drives(const struct storage *storage)
                "          while the others wait. Copy the model to each, or use `sluice place`.\n");
 }
 
-static int decimals_for(double tok_s)
-{
-    return (tok_s < 100) + (tok_s < 10) + (tok_s < 1);
-}
-
 static void print_forecast(const struct forecast *forecast)
 {
     const struct speed *here = &forecast->here, *typical = forecast->typical;
-    printf("\nPredicted decoding, at best: hit rate %.0f%%, %s read for each token\n", 100 * forecast->hit_rate,
+    printf("\nPredicted decoding, at best: hit rate %.0f%%, %s read for each token\n", 100 * forecast->token.hit_rate,
            size_text((uint64_t)forecast->read_bytes).text);
     if (forecast->read_bytes == 0) {
         printf("  %10.0f  tok/s once the cache is warm\n%s\n", typical->tok_s, by_compute.advice);
     } else if (here->limit) {
-        printf("  %10.*f  tok/s reading at %.2f GB/s\n%s\n", decimals_for(here->tok_s), here->tok_s,
+        printf("  %10.*f  tok/s reading at %.2f GB/s\n%s\n", tok_s_decimals(here->tok_s), here->tok_s,
                here->drive_bytes_per_s * 1e-9, here->limit->advice);
     } else {
         for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
-            printf("  %10.*f  tok/s from a drive of %g GB/s (limit: %s)\n", decimals_for(typical[d].tok_s),
+            printf("  %10.*f  tok/s from a drive of %g GB/s (limit: %s)\n", tok_s_decimals(typical[d].tok_s),
                    typical[d].tok_s, drive_rates[d] * 1e-9, typical[d].limit->name);
         printf("Run `sluice drives` once, and the prediction will be for your drives.\n");
     }
     printf("`sluice bench` measures it, and `sluice sweep` shows what more RAM or drives would buy.\n");
+}
+
+static void print_line(void *context, const char *line)
+{
+    (void)context;
+    struct file_path text = path_format("%s", line);
+    log_disarm(text.text);
+    puts(text.text);
 }
 
 static void print_text(const sluice_model *model, const struct forecast *forecast)
@@ -173,6 +149,9 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
     printf("\nFiles     %s in %zu file%s, none absent or short: trunk %s, experts %s\n",
            size_text(file_bytes(model)).text, file_count, file_count == 1 ? "" : "s",
            size_text(trunk_bytes(&model->weights)).text, size_text(expert_bytes(&model->weights)).text);
+    enum grade grade = trunk_grade(&model->trunk);
+    if (grade != GRADE_EXACT)
+        printf("Trunk     quantized by --trunk %s, which changes the output\n", grade_names[grade]);
     printf("Compute   %s; batches of up to %u tokens\n", processors_name(&model->processors).text,
            budget->work_limits.row_count);
     printf("Reads     %s, %s\n", model->storage.mounts[0].drive->name,
@@ -194,6 +173,10 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
     for (const struct card_budget *card = budget->cards; card < budget->cards + budget->card_count; card++)
         print_tier(model, "VRAM", card->limit_bytes, card->fixed_bytes, &card->tier);
     print_tier(model, "RAM", budget->ram_bytes, budget->fixed_bytes, &budget->ram);
+    if (grade != GRADE_EXACT || trunk_offers_matter(&forecast->trunks)) {
+        putchar('\n');
+        trunk_offers_tell(model, &forecast->trunks, print_line, NULL);
+    }
     print_forecast(forecast);
 }
 
@@ -237,6 +220,23 @@ static json_t *describe_drives(const struct storage *storage)
     return drives;
 }
 
+static json_t *describe_trunks(const struct trunk_offers *offers)
+{
+    json_t *trunks = json_object();
+    for (enum grade grade = 0; grade < GRADE_COUNT; grade++) {
+        const struct trunk_offer *offer = &offers->of[grade];
+        /* clang-format off */
+        json_object_set_new(trunks, grade_names[grade], json_pack("{sI sI sI sb so?}",
+            "trunk_bytes", (json_int_t)offer->bytes,
+            "streamed_trunk_bytes", (json_int_t)offer->paged_bytes,
+            "file_bytes", (json_int_t)offer->file_bytes,
+            "has_room", offer->has_room,
+            "decode_tok_s", offer->tok_s > 0 ? json_real(offer->tok_s) : NULL));
+        /* clang-format on */
+    }
+    return trunks;
+}
+
 static json_t *describe(const sluice_model *model, const struct forecast *forecast)
 {
     const struct shape *shape = &model->blueprint.shape;
@@ -245,7 +245,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
         json_array_append_new(speeds, describe_speed(&forecast->typical[d]));
     /* clang-format off */
-    return json_pack("{so ss si si si si sI sI sI ss ss si si sI si sI ss so so ss so sb s{sf sI so so?}}",
+    return json_pack("{so ss si si si si sI sI sI ss ss si si sI si sI ss ss ss so so ss so sb s{sf sI so so? so}}",
         "model", json_lenient_string(model->checkpoint->name, strlen(model->checkpoint->name)),
         "family", model->blueprint.family,
         "layers", shape->layer_count,
@@ -263,16 +263,19 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
         "states", budget->state_count,
         "state_bytes", (json_int_t)budget->state_bytes,
         "kv", kv_type_infos[model->kv_type].name,
+        "trunk", grade_names[trunk_grade(&model->trunk)],
+        "recommended_trunk", grade_names[forecast->trunks.recommended],
         "ram", describe_tier(budget->ram_bytes, budget->fixed_bytes, &budget->ram),
         "cards", describe_cards(budget),
         "policy", model->keeping.policy,
         "drives", describe_drives(&model->storage),
         "merely_split", is_merely_split(&model->storage),
         "predicted",
-            "hit_rate", forecast->hit_rate,
+            "hit_rate", forecast->token.hit_rate,
             "read_bytes_per_token", (json_int_t)forecast->read_bytes,
             "speeds", speeds,
-            "here", forecast->here.limit ? describe_speed(&forecast->here) : NULL);
+            "here", forecast->here.limit ? describe_speed(&forecast->here) : NULL,
+            "trunks", describe_trunks(&forecast->trunks));
     /* clang-format on */
 }
 
@@ -281,7 +284,8 @@ status plan_command(const struct arguments *arguments, struct error *error)
     sluice_model *model;
     TRY(open_model(arguments, SLUICE_CENSUS_READ, &model, error));
     struct forecast forecast;
-    status result = predict(model, &forecast, error);
+    sluice_options options = options_from(arguments);
+    status result = predict(model, &options, &forecast, error);
     if (result == OK && arguments->json)
         result = print_json(describe(model, &forecast), error);
     else if (result == OK)

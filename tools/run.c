@@ -65,7 +65,7 @@ static status prepare(struct run *run, struct error *error)
     sluice_ask ask;
     TRY(ask_from_arguments(arguments, &ask, error));
     run->seed = ask.sampling.seed;
-    TRY(open_model(arguments, SLUICE_CENSUS_KEEP, &run->model, error));
+    TRY(open_model_for_requests(arguments, 1, 0, &run->model, error));
     follow_advice(arguments, run->model, &ask.sampling);
     TRY(pose_question(arguments, run->model, ask, &run->request, error));
     size_t prompt_tokens = sluice_request_progress(run->request).prompt_tokens;

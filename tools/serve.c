@@ -58,6 +58,7 @@ static status open_for_requests(struct server *server, sluice_scheduling schedul
     const struct arguments *arguments = server->arguments;
     uint64_t reserved_bytes = server->allowance.total_bytes + http_reserved_bytes(server);
     TRY(open_model_for_requests(arguments, server->parallel, reserved_bytes, &server->model, error));
+    TRY(prepare_model(server->model, error));
     follow_advice(arguments, server->model, &server->defaults.sampling);
     name_model(server);
     scheduling.logs_progress = true;

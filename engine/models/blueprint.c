@@ -1,6 +1,7 @@
 #include "engine/models/blueprint.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/format/pool.h"
 #include "engine/models/claims.h"
@@ -42,6 +43,30 @@ const struct stored_matrix *blueprint_matrix(const struct blueprint *blueprint, 
     if (role >= FIRST_EXPERT_ROLE && blueprint->shape.expert_count == 0)
         return &none;
     return &blueprint->matrices[matrix_index(&blueprint->shape, role, layer, expert)];
+}
+
+void blueprint_replace(struct blueprint *blueprint, enum role role, uint32_t layer, struct stored_matrix matrix)
+{
+    blueprint->matrices[matrix_index(&blueprint->shape, role, layer, 0)] = matrix;
+}
+
+static size_t matrix_count(const struct shape *shape)
+{
+    return matrix_index(shape, FIRST_LAYER_ROLE, shape->layer_count, 0);
+}
+
+static void *duplicate(const void *items, size_t bytes)
+{
+    void *copy = items ? malloc(bytes) : NULL;
+    return copy ? memcpy(copy, items, bytes) : NULL;
+}
+
+status blueprint_copy(const struct blueprint *blueprint, struct blueprint *copy, struct error *error)
+{
+    *copy = *blueprint;
+    copy->matrices = duplicate(blueprint->matrices, matrix_count(&blueprint->shape) * sizeof *copy->matrices);
+    copy->factors = duplicate(blueprint->factors, blueprint->factor_count * sizeof *copy->factors);
+    return copy->matrices && (copy->factors || !blueprint->factors) ? OK : FAIL_NO_MEMORY(error);
 }
 
 void blueprint_free(struct blueprint *blueprint)
@@ -149,8 +174,7 @@ static status survey_tensors(struct survey *survey)
 static status place_tensors(const struct reading *reading, const struct quantization *quantization,
                             struct blueprint *blueprint)
 {
-    size_t matrix_count = matrix_index(&blueprint->shape, FIRST_LAYER_ROLE, blueprint->shape.layer_count, 0);
-    blueprint->matrices = calloc(matrix_count, sizeof *blueprint->matrices);
+    blueprint->matrices = calloc(matrix_count(&blueprint->shape), sizeof *blueprint->matrices);
     struct survey survey = {reading, blueprint, .claims = claims_create(reading->checkpoint, quantization)};
     status result =
         blueprint->matrices && survey.claims ? survey_tensors(&survey) : FAIL_NO_MEMORY(reading->objections->error);

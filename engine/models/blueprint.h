@@ -68,8 +68,13 @@ struct blueprint {
 /* Finds the family, reads its hyperparameters and checks every tensor that it needs. All missing, misshapen and
  * unsupported tensors are reported in one message, as are tensors and settings that would be silently ignored. */
 status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blueprint, struct error *error);
+/* Free the copy after a failure too. */
+status blueprint_copy(const struct blueprint *blueprint, struct blueprint *copy, struct error *error);
 void blueprint_free(struct blueprint *blueprint);
 
 /* `layer` and `expert` are 0 where the role has none. A tied output is the embedding's matrix. */
 const struct stored_matrix *blueprint_matrix(const struct blueprint *blueprint, enum role role, uint32_t layer,
                                              uint32_t expert);
+
+/* Of a role that is not an expert's. */
+void blueprint_replace(struct blueprint *blueprint, enum role role, uint32_t layer, struct stored_matrix matrix);

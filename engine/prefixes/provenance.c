@@ -1,24 +1,10 @@
 #include "engine/prefixes/provenance.h"
 
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "io/clock.h"
-
-static uint64_t hash_of_files(const struct checkpoint *checkpoint)
-{
-    uint64_t hash = 0;
-    for (size_t f = 0; f < checkpoint->file_count; f++) {
-        struct stat facts = {0};
-        if (stat(checkpoint->files[f].path, &facts) != 0)
-            facts.st_mtim.tv_sec = (time_t)clock_read_ns(CLOCK_REALTIME); /* then it matches nothing */
-        const int64_t numbers[] = {facts.st_size, facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec};
-        hash = XXH3_64bits_withSeed(numbers, sizeof numbers, hash);
-    }
-    return hash;
-}
+#include "engine/identity.h"
 
 static_assert(sizeof(struct shape) == 928, "a new field that keys and values depend on belongs in hash_of_settings()");
 
@@ -57,8 +43,8 @@ struct provenance provenance_of(const sluice_model *model)
 {
     return (struct provenance){
         .model = model->identity,
-        .files = hash_of_files(model->checkpoint),
-        .settings = hash_of_settings(&model->blueprint.shape),
+        .files = files_stamp(model->checkpoint),
+        .settings = hash_of_settings(&model->blueprint.shape) ^ model->trunk.layout.hash,
         .arithmetic = hash_of_arithmetic(model->backend),
     };
 }

@@ -49,7 +49,7 @@ status outlook_predict_costs(sluice_scheduler *scheduler, struct error *error)
     TRY(time_products(model, model->backend, TIMED_BYTES, TIMED_TOKENS, &compute_bytes_per_s, error));
     uint64_t layers_bytes = trunk_bytes(&model->weights) - stored_bytes(head, head->row_count);
     scheduler->costs = (struct prefill_costs){
-        .token_s = ((double)layers_bytes + used_expert_bytes(model)) / compute_bytes_per_s,
+        .token_s = ((double)layers_bytes + used_expert_bytes(&model->weights)) / compute_bytes_per_s,
         .doubling_position = doubling_position(&model->blueprint),
         .absent_bytes = (double)expert_bytes(&model->weights) * (1 - budget_cached_share(budget)),
         .chosen_share = (double)shape->top_k / MAX(shape->expert_count, 1),

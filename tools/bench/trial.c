@@ -42,7 +42,8 @@ status trial_open(struct trial *trial, const struct arguments *arguments, struct
                     "The benchmark would reach %" PRId64 " tokens, and the context has %u. Lower --depth, -n, --warmup "
                     "or --prefill, or raise --ctx.",
                     arguments->depth + longest, sluice_context_tokens(trial->model));
-    return workload_read(&trial->workload, arguments, trial->model, error);
+    TRY(workload_read(&trial->workload, arguments, trial->model, error));
+    return prepare_model(trial->model, error); /* its file may lie on a further drive */
 }
 
 static status time_drive(struct trial *trial, uint32_t drive, struct error *error)

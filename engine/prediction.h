@@ -1,0 +1,31 @@
+/* How fast a model would decode with a plan, at best: attention and prefetch are left out. */
+#pragma once
+
+#include "engine/model.h"
+
+/* Seconds in which each processor computes on a byte of weights. */
+struct fetch_times {
+    double cpu_s, card_s;
+};
+
+/* Takes a fraction of a second, and memory that the plan has for the pager: call it before loading. */
+status time_fetching(const sluice_model *model, struct fetch_times *times, struct error *error);
+
+/* Of one token. */
+struct prediction {
+    double trunk_s, experts_s; /* computing */
+    double hit_rate;
+    double streamed_bytes, missed_bytes; /* read, of the trunk and of the experts */
+};
+
+struct prediction predict_token(const char *policy, const struct weights *weights, const struct budget *budget,
+                                struct fetch_times times);
+
+/* With drives of those rates for the trunk and for the experts. */
+double predicted_tok_s(const struct prediction *prediction, double trunk_bytes_per_s, double experts_bytes_per_s);
+
+/* For three significant digits. */
+static inline int tok_s_decimals(double tok_s)
+{
+    return (tok_s < 100) + (tok_s < 10) + (tok_s < 1);
+}
