@@ -5,50 +5,68 @@
 #include "engine/sequence.h"
 #include "kernels/cpu/kernels.h"
 
-/* What a mixer's part of a block or state repeats: a KV head, or an empty delta state. */
-struct pattern {
-    uint8_t *bytes;
-    uint64_t size;
-};
-
-static struct pattern pattern_for(const struct shape *shape, enum kv_type type, enum mixer mixer)
+static void make_up(float *values, size_t count, uint32_t slot)
 {
-    bool is_latent = mixer == MIXER_LATENT, has_heads = !is_latent && mixer != MIXER_DELTA;
-    uint32_t head_size = is_latent ? latent_key_size(shape) : head_shape_of(shape, mixer).head_size;
-    uint64_t size = has_heads ? kv_head_bytes(type, head_size) : mixer_part_bytes(shape, type, mixer);
-    struct pattern pattern = {calloc(size, 1), size};
-    for (uint32_t slot = 0; pattern.bytes && mixer != MIXER_DELTA && slot < KV_BLOCK_POSITIONS; slot++) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)(scramble(slot * count + i) % 2001) / 1000 - 1;
+}
+
+/* These two write the start of a part, and return how many bytes that is. */
+static size_t make_up_head(uint8_t *part, enum kv_type type, uint32_t size)
+{
+    for (uint32_t slot = 0; slot < KV_BLOCK_POSITIONS; slot++) {
         float key_and_value[2 * HEAD_SIZE_LIMIT];
-        for (size_t i = 0; i < COUNT_OF(key_and_value); i++)
-            key_and_value[i] = (float)(scramble(slot * COUNT_OF(key_and_value) + i) % 2001) / 1000 - 1;
-        ref_vectors.store(type, pattern.bytes, slot, key_and_value, is_latent ? NULL : key_and_value + head_size,
-                          head_size);
+        make_up(key_and_value, COUNT_OF(key_and_value), slot);
+        ref_vectors.store(type, part, slot, key_and_value, key_and_value + size, size);
     }
-    return pattern;
+    return kv_head_bytes(type, size);
 }
 
-static void fill(struct backend *backend, const struct loan *loan, struct pattern pattern)
+static size_t make_up_entries(uint8_t *part, enum kv_type type, uint32_t size, uint32_t ratio)
 {
-    for (uint64_t at = 0; at + pattern.size <= loan->bytes; at += pattern.size)
-        backend->ops->upload(backend, loan->data + at, pattern.bytes, pattern.size);
+    for (uint32_t slot = 0; slot < entry_slot_count(ratio); slot++) {
+        float vector[HEAD_SIZE_LIMIT];
+        make_up(vector, COUNT_OF(vector), slot);
+        ref_vectors.store_entry(type, entry_in_part(part, slot, entry_slot_count(ratio), type, size), vector, size);
+    }
+    return entries_bytes(type, size, ratio);
 }
 
-static status fill_table(const sluice_model *model, const struct kv_table *table, struct error *error)
+/* What is neither keys nor values stays zeros. */
+static void make_up_part(const sluice_model *model, uint32_t layer, enum layer_part_kind kind, uint8_t *part,
+                         size_t bytes)
 {
     const struct shape *shape = &model->blueprint.shape;
-    const struct local_state *state = table->trail.now.state;
-    struct pattern global = pattern_for(shape, model->kv_type, shape->global_mixer);
-    struct pattern local = pattern_for(shape, model->kv_type, state ? shape->local_mixer : shape->global_mixer);
-    status result = global.bytes && local.bytes ? OK : FAIL_NO_MEMORY(error);
-    if (result == OK) {
-        for (uint32_t b = 0; b < kv_blocks_for(table->length); b++)
-            fill(model->backend, &table->blocks[b]->loan, global);
-        if (state)
-            fill(model->backend, &state->loan, local);
-        result = model->backend->ops->wait(model->backend, error);
-    }
-    free(global.bytes);
-    free(local.bytes);
+    enum mixer mixer = layer_mixer(shape, layer);
+    uint32_t size = mixer == MIXER_LATENT ? latent_key_size(shape) : head_shape_of(shape, mixer).head_size;
+    size_t made_bytes;
+    if (kind > PART_LOCAL || mixer == MIXER_DELTA)
+        return;
+    if (kind == PART_INDEX_KEYS)
+        made_bytes = make_up_entries(part, KV_F16, shape->index.size, entry_ratio(shape, layer));
+    else if (mixer == MIXER_LATENT || mixer == MIXER_COMPRESSED)
+        made_bytes = make_up_entries(part, model->kv_type, size, kind == PART_KV ? entry_ratio(shape, layer) : 1);
+    else
+        made_bytes = make_up_head(part, model->kv_type, size);
+    for (size_t at = made_bytes; at < bytes; at += made_bytes)
+        memcpy(part + at, part, made_bytes);
+}
+
+static status fill_part(const sluice_model *model, const struct kv_table *table, uint32_t layer,
+                        enum layer_part_kind kind, struct error *error)
+{
+    struct backend *backend = model->backend;
+    struct layer_part part = model->parts[layer].of[kind];
+    uint8_t *bytes = calloc(part.bytes, 1);
+    if (!bytes)
+        return FAIL_NO_MEMORY(error);
+    make_up_part(model, layer, kind, bytes, part.bytes);
+    if (kind >= FIRST_STATE_PART)
+        backend->ops->upload(backend, table->trail.now.state->loan.data + part.offset, bytes, part.bytes);
+    for (uint32_t b = 0; kind < FIRST_STATE_PART && b < kv_blocks_for(table->length); b++)
+        backend->ops->upload(backend, table->blocks[b]->loan.data + part.offset, bytes, part.bytes);
+    status result = backend->ops->wait(backend, error);
+    free(bytes);
     return result;
 }
 
@@ -67,5 +85,9 @@ status sequence_feign(sluice_sequence *sequence, uint32_t length, struct error *
         return sequence_lacks_states(model, error);
     trail_arrive(&table->trail);
     trail_keep(&table->trail);
-    return fill_table(model, table, error);
+    for (uint32_t layer = 0; layer < model->blueprint.shape.layer_count; layer++)
+        for (enum layer_part_kind kind = 0; kind < PART_KIND_COUNT; kind++)
+            if (model->parts[layer].of[kind].bytes > 0)
+                TRY(fill_part(model, table, layer, kind, error));
+    return OK;
 }

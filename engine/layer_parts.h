@@ -1,43 +1,37 @@
-/* Where each layer keeps what it knows of a sequence. A global layer has a part in every block of KV_BLOCK_POSITIONS
- * positions. A local layer has a part in the sequence's one state: a ring of its window's blocks, or its delta state.
- */
+/* Where each layer keeps what it knows of a sequence: in parts of every block of KV_BLOCK_POSITIONS positions, and in
+ * parts of the sequence's one state. */
 #pragma once
 
 #include "engine/models/shape.h"
-#include "io/weight_file.h"
 
-struct layer_part {
-    uint64_t offset, bytes;
+enum layer_part_kind {
+    /* In a block. */
+    PART_KV, /* keys and values, or entries */
+    PART_INDEX_KEYS,
+
+    /* In the state. */
+    PART_LOCAL, /* a ring of its window's blocks, or its delta state */
+    PART_POOL,
+    PART_INDEX_POOL,
+    PART_KEY_TAIL, /* these four are the last inputs of a convolution */
+    PART_VALUE_TAIL,
+    PART_MIXER_TAIL,
+    PART_FFN_TAIL,
+    PART_KIND_COUNT,
+    FIRST_STATE_PART = PART_LOCAL,
 };
 
-static inline uint64_t mixer_part_bytes(const struct shape *shape, enum kv_type type, enum mixer mixer)
-{
-    if (mixer == MIXER_LATENT)
-        return kv_latent_bytes(type, latent_key_size(shape));
-    if (mixer == MIXER_DELTA)
-        return align_up(delta_state_bytes(shape->delta), 256);
-    struct head_shape heads = head_shape_of(shape, mixer);
-    return (mixer == MIXER_WINDOW ? kv_ring_blocks(shape->window.span) : 1) * kv_head_bytes(type, heads.head_size) *
-           heads.kv_head_count;
-}
+struct layer_part {
+    uint64_t offset, bytes; /* the second is 0 if the layer has none */
+};
 
-static inline struct layer_part layer_part(const struct shape *shape, enum kv_type type, uint32_t layer)
-{
-    uint64_t bytes = mixer_part_bytes(shape, type, layer_mixer(shape, layer));
-    uint32_t local_count = local_layers_before(shape, layer);
-    return (struct layer_part){(layer_is_local(shape, layer) ? local_count : layer - local_count) * bytes, bytes};
-}
+struct layer_parts {
+    struct layer_part of[PART_KIND_COUNT];
+};
 
-/* Both are padded, so that they can be saved with direct I/O. */
-static inline uint64_t kv_block_bytes(const struct shape *shape, enum kv_type type)
-{
-    uint32_t global_count = shape->layer_count - local_layers_before(shape, shape->layer_count);
-    return align_up(MAX(global_count * mixer_part_bytes(shape, type, shape->global_mixer), 1), BLOCK_BYTES);
-}
+/* A row for each layer, or NULL if memory is short. The caller frees it. */
+struct layer_parts *layer_parts_create(const struct shape *shape, enum kv_type type);
 
-/* 0 if no layer is local. */
-static inline uint64_t local_state_bytes(const struct shape *shape, enum kv_type type)
-{
-    uint32_t local_count = local_layers_before(shape, shape->layer_count);
-    return align_up(local_count * mixer_part_bytes(shape, type, shape->local_mixer), BLOCK_BYTES);
-}
+/* Both are padded, so that they can be saved with direct I/O. The second is 0 if no layer has a part there. */
+uint64_t kv_block_bytes(const struct shape *shape, enum kv_type type);
+uint64_t local_state_bytes(const struct shape *shape, enum kv_type type);

@@ -82,6 +82,17 @@ static status open_census(sluice_model *model, const sluice_options *options, st
     return OK;
 }
 
+static void log_omissions(const struct blueprint *blueprint)
+{
+    const struct shape *shape = &blueprint->shape;
+    if (blueprint->tower_bytes)
+        log_line("Skipping the vision tower (%s): sluice takes only text.", size_text(blueprint->tower_bytes).text);
+    if (shape->global_mixer == MIXER_LATENT && shape->index.top_k && !has_indexers(shape))
+        log_line("These files have no indexer, so every token attends to all earlier ones. That is exact for the first "
+                 "%u tokens; beyond them it is slower, and not what the model was trained with.",
+                 shape->index.top_k);
+}
+
 static status open_model(sluice_model *model, const char *path, const sluice_options *options, struct error *error)
 {
     uint64_t peak_before_bytes = process_peak_resident_bytes();
@@ -89,12 +100,10 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(read_options(model, options, &wishes, error));
     TRY(checkpoint_open_spread(path, wishes.folders, &model->checkpoint, error));
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
-    if (model->blueprint.tower_bytes)
-        log_line("Skipping the vision tower (%s): sluice takes only text.",
-                 size_text(model->blueprint.tower_bytes).text);
+    log_omissions(&model->blueprint);
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
-    TRY(advice_read(model->checkpoint, sluice_vocabulary_size(model), &model->advice, error));
+    TRY(advice_read(model->checkpoint, &model->blueprint.shape, &model->advice, error));
     TRY(model_identity(model->checkpoint, &model->blueprint, &model->identity, error));
     TRY(trunk_open(model, options, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
@@ -155,8 +164,8 @@ static void divide_frequencies(void *context, uint32_t index, const void *bytes)
 
 static status load_frequencies(sluice_model *model, struct error *error)
 {
-    rope_frequencies(&model->blueprint.shape.rope, &model->frequencies[0]);
-    rope_frequencies(&model->blueprint.shape.window.rope, &model->frequencies[1]);
+    for (enum turning turning = 0; turning < TURNING_COUNT; turning++)
+        rope_frequencies(&model->blueprint.shape, turning, &model->frequencies[turning]);
     const struct stored_matrix *divisors = blueprint_matrix(&model->blueprint, ROLE_ROPE_DIVISORS, 0, 0);
     struct extent extent = rows_extent(divisors, 0, 1);
     return pager_visit(model->pager, &extent, divisors->row_count, divide_frequencies, model, error);
@@ -178,6 +187,9 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
                         model->pager, model->backend, error));
     TRY(local_store_create(&model->kv.locals, model->budget.state_bytes, model->budget.state_count, model->pager,
                            model->backend, error));
+    model->parts = layer_parts_create(shape, model->kv_type);
+    if (!model->parts)
+        return FAIL_NO_MEMORY(error);
     TRY(vectors_load(&model->weights, model->pager, model->backend, error));
     TRY(outposts_create(&model->processors, &model->weights, model->budget.outpost_limits, error));
     TRY(load_frequencies(model, error));
@@ -186,6 +198,7 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     model->pass = (struct pass){
         .shape = shape,
         .kv_type = model->kv_type,
+        .parts = model->parts,
         .weights = &model->weights,
         .storage = &model->storage,
         .census = model->census,
@@ -212,6 +225,7 @@ void sluice_close(sluice_model *model)
     pager_destroy(model->pager);
     census_close(model->census);
     kv_store_free(&model->kv);
+    free(model->parts);
     workspace_free(&model->work, backend);
     drives_close(&model->storage);
     budget_free(&model->budget);

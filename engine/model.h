@@ -39,7 +39,8 @@ struct sluice_model {
     struct pager *pager;
     struct workspace work;
     struct kv_store kv;
-    struct frequencies frequencies[ROPE_COUNT];
+    struct layer_parts *parts;
+    struct frequencies frequencies[TURNING_COUNT];
     struct pass pass;
     uint64_t tended_ns; /* when the system's memory was last looked at */
     enum { MODEL_OPEN, MODEL_LOADED, MODEL_BROKEN } state;

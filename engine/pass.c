@@ -1,122 +1,31 @@
 #include "engine/pass.h"
 
-#include <assert.h>
-
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/resident.h"
+#include "engine/pass_rows.h"
 #include "io/clock.h"
 #include "kernels/formulas.h"
-#include "kernels/unpack.h"
 
 enum { NOTABLE_WAIT_NS = 20000 };
 
-static const struct stored_matrix *embedding_of(const struct pass *pass)
-{
-    return blueprint_matrix(pass->weights->blueprint, ROLE_EMBEDDING, 0, 0);
-}
-
-/* From each state to the next, starting at the pass's next row. */
-static void describe_stretches(struct pass *pass, const struct trail *trail)
-{
-    struct stop from = trail->now;
-    for (const struct stop *to = trail->stops; to < trail->stops + trail->stop_count && to->state; from = *to++)
-        pass->work->host.stretches[pass->stretch_count++] = (struct stretch){
-            .first_row = pass->row_count + from.length - trail->now.length,
-            .row_count = to->length - from.length,
-            .position = from.length,
-            .from = from.state ? from.state->loan.data : NULL,
-            .to = to->state->loan.data,
-        };
-}
-
-/* Notes each row's token, position and blocks. Returns the length of the block table. */
-static uint32_t describe_rows(struct pass *pass)
-{
-    const struct shape *shape = pass->shape;
-    struct workspace *work = pass->work;
-    uint32_t block_count = 0;
-    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
-        const struct trail *trail = &segment->table->trail;
-        assert(trail->stop_count > 0 &&
-               trail->stops[trail->stop_count - 1].length == trail->now.length + segment->token_count);
-        describe_stretches(pass, trail);
-        for (uint32_t t = 0; t < segment->token_count; t++) {
-            uint32_t row = pass->row_count++, position = trail->now.length + t;
-            work->host.embedding_extents[row] = rows_extent(embedding_of(pass), (uint32_t)segment->tokens[t], 1);
-            work->host.places[row] = (struct row_place){position, block_count};
-            work->host.head_picks[row] = row * shape->head_count;
-            for (size_t r = 0; r < ROPE_COUNT; r++)
-                rope_turns(&pass->frequencies[r], position,
-                           work->host.turns[r] + (size_t)row * 2 * pass->frequencies[r].pair_count);
-        }
-        for (uint32_t b = 0; b < kv_blocks_for(segment->table->length); b++)
-            work->host.blocks[block_count++] = segment->table->blocks[b]->loan.data;
-    }
-    return block_count;
-}
-
-static void embed_row(void *context, uint32_t row, const void *bytes)
-{
-    const struct pass *pass = context;
-    float *values = pass->work->host.residual + (size_t)row * pass->shape->width;
-    type_widen(embedding_of(pass)->type, bytes, pass->shape->width, values);
-    for (uint32_t i = 0; i < pass->shape->width; i++)
-        values[i] *= pass->shape->embedding_scale;
-}
-
 status pass_begin(struct pass *pass, const struct segment *segments, uint32_t segment_count, struct error *error)
 {
-    struct backend *backend = pass->backend;
-    struct workspace *work = pass->work;
     for (unsigned p = 0; p < pass->processors->count; p++) { /* a pass that was given up may still be uploading */
         struct backend *processor = processor_backend(pass->processors, p);
         TRY(processor->ops->wait(processor, error));
     }
     pass->segments = segments;
     pass->segment_count = segment_count;
-    pass->stretches = work->host.stretches;
+    pass->stretches = pass->work->host.stretches;
     pass->row_count = pass->stretch_count = pass->next_layer = pass->unreported_count = 0;
     pass->mixed = false;
-    size_t block_count = describe_rows(pass), rows = pass->row_count;
-
-    uint64_t start_ns = clock_ns();
-    TRY(pager_visit(pass->pager, work->host.embedding_extents, pass->row_count, embed_row, pass, error));
-    pass->wait_ns += clock_ns() - start_ns;
-
-    backend->ops->upload(backend, work->residual, work->host.residual, rows * pass->shape->width * sizeof(float));
-    for (size_t r = 0; r < ROPE_COUNT; r++)
-        backend->ops->upload(backend, work->turns[r], work->host.turns[r],
-                             rows * 2 * pass->frequencies[r].pair_count * sizeof(float));
-    backend->ops->upload(backend, work->head_picks, work->host.head_picks, rows * sizeof(uint32_t));
-    backend->ops->upload(backend, work->places, work->host.places, rows * sizeof(struct row_place));
-    backend->ops->upload(backend, work->blocks, work->host.blocks, block_count * sizeof(uint8_t *));
-    return OK;
-}
-
-static uint32_t wanted_rows(const struct segment *segment)
-{
-    return segment->logits ? segment->earlier_count + 1 : 0;
-}
-
-static void drop_unwanted_rows(struct pass *pass)
-{
-    size_t width = pass->shape->width;
-    float *residual = pass->work->residual;
-    uint32_t end = 0, kept = 0;
-    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
-        end += segment->token_count;
-        for (uint32_t row = end - wanted_rows(segment); row < end; row++, kept++)
-            if (row != kept)
-                pass->backend->ops->copy(pass->backend, residual + kept * width, residual + row * width,
-                                         width * sizeof(float));
-    }
-    pass->row_count = kept;
+    return rows_enter(pass, error);
 }
 
 bool pass_reaches_ffn(struct pass *pass)
 {
     if (pass->next_layer + 1 == pass->shape->layer_count && !pass_routes_all_rows(pass))
-        drop_unwanted_rows(pass);
+        rows_keep_wanted(pass);
     return pass->row_count > 0;
 }
 
@@ -128,7 +37,7 @@ status pass_run_layer(struct pass *pass, struct error *error)
     TRY(pass->weights->blueprint->run_layer(pass, pass->next_layer, error));
     pass_note_span(pass, "layer", start_ns);
     if (++pass->next_layer == pass->shape->layer_count && pass_routes_all_rows(pass))
-        drop_unwanted_rows(pass);
+        rows_keep_wanted(pass);
     return OK;
 }
 
@@ -214,7 +123,7 @@ static void blame_files(const struct pass *pass, const struct page *page, struct
 static status blame_expert(struct pass *pass, struct error *error)
 {
     const struct workspace *work = pass->work;
-    uint32_t layer = pass->next_layer - 1, width = pass->shape->width;
+    uint32_t layer = pass->next_layer - 1, width = pass->shape->expert_width;
     for (uint32_t expert = 0; expert < pass->shape->expert_count; expert++) {
         struct part_run group = work->host.groups[expert];
         for (size_t part = group.first_part; part < group.first_part + group.part_count; part++) {

@@ -42,9 +42,10 @@ struct pass {
     /* The model's, set once. */
     const struct shape *shape;
     enum kv_type kv_type;
+    const struct layer_parts *parts; /* of each layer */
     const struct weights *weights;
     const struct storage *storage;
-    const struct frequencies *frequencies; /* ROPE_COUNT of them */
+    const struct frequencies *frequencies; /* TURNING_COUNT of them */
     const struct processors *processors;
     struct backend *backend; /* their home's */
     struct pager *pager;
@@ -57,7 +58,7 @@ struct pass {
 
     const struct segment *segments;
     uint32_t segment_count, row_count;
-    const struct stretch *stretches; /* all rows, in order, if the model has local layers */
+    const struct stretch *stretches; /* all rows, in order, if the model has a state */
     uint32_t stretch_count;
     uint32_t next_layer;
     bool mixed; /* the workspace holds the previous layer's experts and their outputs */
@@ -91,11 +92,42 @@ status pass_finish(struct pass *pass, struct error *error);
 /* Tells the observer of the time since `start_ns`. */
 void pass_note_span(const struct pass *pass, const char *name, uint64_t start_ns);
 
-/* Whether someone needs the last layer's routing of rows whose logits are not wanted. */
+/* Whether someone needs the last layer's FFN for rows whose logits are not wanted. */
 static inline bool pass_routes_all_rows(const struct pass *pass)
 {
-    return pass->observer.route || pass->probe.steer;
+    return pass->observer.route || pass->probe.steer || pass->shape->convolves;
 }
+
+/* The top_k experts of each row, in a layer that looks them up by token. */
+static inline uint32_t *told_choices(const struct pass *pass, uint32_t layer)
+{
+    return pass->work->host.told + (size_t)layer * pass->work->row_limit * pass->shape->top_k;
+}
+
+/* One part of a layer's state, before and after a stretch. */
+struct state_change {
+    const void *from; /* NULL at position 0 */
+    void *to;
+};
+
+static inline struct state_change state_change_of(const struct pass *pass, const struct stretch *stretch,
+                                                  uint32_t layer, enum layer_part_kind kind)
+{
+    uint64_t offset = pass->parts[layer].of[kind].offset;
+    return (struct state_change){stretch->from ? stretch->from + offset : NULL, stretch->to + offset};
+}
+
+/* The ring of a layer's window, as the stretch finds it, for that to write. */
+static inline uint8_t *take_ring(struct pass *pass, const struct stretch *stretch, uint32_t layer)
+{
+    struct state_change ring = state_change_of(pass, stretch, layer, PART_LOCAL);
+    if (ring.from && ring.from != ring.to)
+        pass->backend->ops->copy(pass->backend, ring.to, ring.from, pass->parts[layer].of[PART_LOCAL].bytes);
+    return ring.to;
+}
+
+/* The highest position of some rows. */
+uint32_t pass_depth(const struct pass *pass, uint32_t first_row, uint32_t row_count);
 
 /* The home's wait(), which also brings back and reports the routing that has stayed there. No request to the pager may
  * be open. */

@@ -17,10 +17,10 @@ static void lay_out(const struct weights *weights, struct outpost_limits limits,
     uint64_t trunk_floats = MAX(2 * (uint64_t)limits.trunk_row_count * weights->longest_side,
                                 (uint64_t)MIN(limits.trunk_row_count, LOGIT_ROW_LIMIT) * shape->vocabulary_size);
     outpost->limits = limits;
-    outpost->output_floats = MAX(choices * shape->width, trunk_floats);
+    outpost->output_floats = MAX(choices * shape->expert_width, trunk_floats);
     station->vectors = is_card ? carve_bytes(carver, weights->vector_floats * sizeof(float)) : weights->host_vectors;
     station->input =
-        carve_either(carver, rows, shape->width, limits.trunk_row_count, weights->longest_side, weights->forms);
+        carve_either(carver, rows, shape->expert_width, limits.trunk_row_count, weights->longest_side, weights->forms);
     station->hidden = carve_input(carver, choices, shape->ffn_width, weights->forms);
     CARVE(carver, station->picks, choices);
     CARVE(carver, station->outputs, outpost->output_floats);

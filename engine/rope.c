@@ -35,18 +35,36 @@ static double slowed_share(const struct rope *rope, uint32_t pair, double freque
     }
 }
 
-void rope_frequencies(const struct rope *rope, struct frequencies *frequencies)
+static const struct rope *rope_of(const struct shape *shape, enum turning turning)
 {
-    *frequencies = (struct frequencies){.pair_count = rope->dimensions / 2, .magnitude = rope->magnitude};
+    return turning == TURN_WINDOW || turning == TURN_WINDOW_BACK ? &shape->window.rope : &shape->rope;
+}
+
+uint32_t turning_pair_count(const struct shape *shape, enum turning turning)
+{
+    bool is_used = !shape->unturned && (turning <= TURN_WINDOW || shape->global_mixer == MIXER_COMPRESSED);
+    return is_used ? rope_of(shape, turning)->dimensions / 2 : 0;
+}
+
+void rope_frequencies(const struct shape *shape, enum turning turning, struct frequencies *frequencies)
+{
+    static const uint32_t lags[TURNING_COUNT] = {
+        [TURN_FINE_START] = FINE_RATIO - 1, [TURN_COARSE_START] = COARSE_RATIO - 1};
+    const struct rope *rope = rope_of(shape, turning);
+    float sign = turning == TURN_GLOBAL_BACK || turning == TURN_WINDOW_BACK ? -1 : 1;
+    *frequencies =
+        (struct frequencies){turning_pair_count(shape, turning), lags[turning], .magnitude = rope->magnitude};
     for (uint32_t pair = 0; pair < (uint32_t)(rope->moving_share * frequencies->pair_count); pair++) {
         double frequency = pow(rope->theta, -2.0 * pair / rope->dimensions);
         double share = slowed_share(rope, pair, frequency);
-        frequencies->of_pairs[pair] = (float)(share == 0 ? frequency : frequency * (1 - share + share / rope->factor));
+        frequencies->of_pairs[pair] =
+            sign * (float)(share == 0 ? frequency : frequency * (1 - share + share / rope->factor));
     }
 }
 
 void rope_turns(const struct frequencies *frequencies, uint32_t position, float *turns)
 {
+    position = (uint32_t)left_after(position, frequencies->lag);
     for (uint32_t pair = 0; pair < frequencies->pair_count; pair++) {
         double angle = (float)position * frequencies->of_pairs[pair]; /* rounded to float, as it was in training */
         turns[pair] = (float)(cos(angle) * frequencies->magnitude);

@@ -56,6 +56,9 @@ static void convert(const struct stored_matrix *vector, size_t index, float stor
     case TRANSPOSED:
         values[index % vector->width * vector->row_count + index / vector->width] = stored;
         break;
+    case MIRRORED:
+        values[index + vector->width - 1 - 2 * (index % vector->width)] = stored;
+        break;
     case EVEN_ITEMS:
     case ODD_ITEMS:
         if (index % 2 == (vector->conversion == ODD_ITEMS))

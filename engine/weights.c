@@ -95,12 +95,15 @@ struct matrix rows_matrix(const struct stored_matrix *matrix, uint32_t first_row
 
 /* Cuts into pages of nearly equal size. */
 static struct dense cut(const struct stored_matrix *matrix, const struct stored_matrix *gate, uint32_t row_unit,
-                        page_id first_page)
+                        uint32_t group_count, page_id first_page)
 {
     uint64_t bytes = stored_bytes(matrix, matrix->row_count) + (gate ? stored_bytes(gate, gate->row_count) : 0);
     uint32_t page_rows =
         (uint32_t)divide_up(divide_up(matrix->row_count, divide_up(bytes, DENSE_PAGE_BYTES)), row_unit) * row_unit;
-    return (struct dense){matrix, gate, first_page, (uint32_t)divide_up(matrix->row_count, page_rows), page_rows};
+    while (group_count > 1 && matrix->row_count / group_count % page_rows != 0)
+        page_rows--;
+    return (struct dense){matrix,    gate,       first_page, (uint32_t)divide_up(matrix->row_count, page_rows),
+                          page_rows, group_count};
 }
 
 static void note_product(struct weights *weights, const struct stored_matrix *matrix)
@@ -121,7 +124,7 @@ static uint32_t place(struct weights *weights, uint64_t *longest_loose_bytes)
         struct role_info info = role_infos[role];
         if (matrix->row_count == 0 || info.use == USE_GATE)
             continue;
-        if (info.use == USE_ROWS) {
+        if (info.use == USE_ROWS || info.use == USE_TABLE) {
             *longest_loose_bytes = MAX(*longest_loose_bytes, row_bytes(matrix));
         } else if (info.use == USE_VECTOR) {
             *longest_loose_bytes = MAX(*longest_loose_bytes, vector_run_bytes(matrix));
@@ -132,7 +135,8 @@ static uint32_t place(struct weights *weights, uint64_t *longest_loose_bytes)
                 info.gate ? blueprint_matrix(weights->blueprint, info.gate, layer, 0) : NULL;
             uint32_t row_unit =
                 info.use == USE_HEADS ? matrix->row_count / weights->blueprint->shape.head_count : PAGE_ROW_UNIT;
-            weights->placements[i].dense = cut(matrix, gate, row_unit, page_count);
+            weights->placements[i].dense =
+                cut(matrix, gate, row_unit, role_group_count(&weights->blueprint->shape, role), page_count);
             page_count += weights->placements[i].dense.page_count;
             weights->longest_side =
                 MAX(weights->longest_side, MAX(matrix->width, role == ROLE_OUTPUT ? 0 : matrix->row_count));

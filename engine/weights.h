@@ -12,6 +12,7 @@ struct dense {
     const struct stored_matrix *matrix, *gate;
     page_id first_page;
     uint32_t page_count, page_rows;
+    uint32_t group_count; /* see role_group_count(); no page has rows of two groups */
 };
 
 struct weights {

@@ -30,7 +30,7 @@ struct part_run {
 struct ledger {
     int64_t *offsets;     /* [expert] */
     uint32_t *choices;    /* room for [ledger_row_count][top_k] */
-    struct share *shares; /* the same, and the shared FFN's */
+    struct share *shares; /* the same, and the shared FFNs' */
 };
 
 enum { LEDGER_CHOICE_LIMIT = TOP_K_LIMIT }; /* in one layer */
@@ -42,27 +42,58 @@ struct ledger_entry {
     uint32_t row_count, share_count;
 };
 
+struct pool_inputs {
+    float *values, *gates;
+};
+
+/* So many rows are gathered at once, if their entries are no more than an indexer chooses. */
+enum { GATHERED_ROWS = 16 };
+
 struct workspace {
     /* In the back end. */
-    float *residual, *update;
+    float *residual; /* where there are several streams, what the block at hand takes of them */
+    float *update;
     struct input normed;
     struct input foreseen;     /* as `normed`, for a later layer's router */
-    struct input expert_input; /* the same, where the experts have a norm of their own */
+    struct input expert_input; /* the same, where the experts have a norm or a width of their own */
+
+    struct {
+        float *values;       /* [row][stream][width], and room for an update after the pass's last row */
+        struct input normed; /* as large, but for that room */
+        float *logits;
+        struct share *inward, *outward;
+    } streams;
 
     float *projected; /* a mixer's widest projection, where that has to be taken apart */
-    float *queries, *keys, *values, *gates, *decays, *strengths;
+    float *queries, *keys, *values, *gates, *decays, *strengths, *relations;
+    float *taps;         /* once: the delta net's, where they have to be joined */
+    struct share *gains; /* each row's own, by what its global scores are multiplied with */
+    struct pool_inputs pool;
+    struct {
+        float *queries, *keys, *weights;
+        struct pool_inputs pool;
+        uint32_t *chosen; /* they last from layer to layer */
+    } index;
+    struct {
+        uint8_t *room; /* for the gathered blocks of a few rows, or their indexer's scores */
+        uint64_t room_bytes;
+        uint32_t block_limit;
+        uint8_t **blocks;
+        struct row_place *places;
+    } gathered;
     struct input heads;      /* see input_as() */
     struct input head_parts; /* the same, with a row for each head */
     uint32_t *head_picks;    /* each row's first among those */
-    float *turns[ROPE_COUNT];
+    float *turns[TURNING_COUNT];
     struct row_place *places;
     uint8_t **blocks;
 
     struct input hidden; /* a row for each choice of an expert, grouped by expert; or the dense FFN's */
     struct input shared_hidden;
-    float *router_logits; /* of all rows; then the shared FFN's */
-    float *parts;         /* the experts' outputs, in the order of `hidden`; then the shared FFN's */
-    uint32_t *picks;      /* the token of each of the experts' rows */
+    struct input rivals_hidden; /* the same in groups */
+    float *router_logits;       /* of all rows; then the shared FFN's */
+    float *parts;               /* the experts' outputs, in the order of `hidden`; then the shared FFN's */
+    uint32_t *picks;            /* the token of each of the experts' rows */
     struct share *shares;
     struct ledger ledger;
     uint32_t ledger_row_count;
@@ -72,8 +103,10 @@ struct workspace {
 
     /* Where the host prepares and inspects them. */
     struct {
-        struct extent *embedding_extents;
-        float *residual, *turns[ROPE_COUNT];
+        struct extent *token_extents; /* of the embedding's rows, and then of each table's */
+        uint32_t *told;               /* [hashed layer][row_limit][top_k] */
+        struct share *gains;
+        float *residual, *turns[TURNING_COUNT];
         uint32_t *head_picks;
         struct stretch *stretches;
         struct row_place *places;
@@ -87,6 +120,7 @@ struct workspace {
         struct ledger_entry *entries;
     } host;
 
+    uint32_t row_limit;
     void *backend_memory;
     struct pinned host_memory;
 };

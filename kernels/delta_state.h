@@ -12,11 +12,24 @@ struct delta_heads {
     uint32_t key_count, value_count; /* the second is a multiple of the first */
     uint32_t size;                   /* a multiple of DELTA_HEAD_UNIT, up to DELTA_HEAD_LIMIT */
     bool keys_cycle;                 /* value head j has key head j mod key_count; otherwise neighbours share one */
+    float decay_floor; /* if not 0, each key channel decays by itself, and there are as many key heads as value heads */
 };
+
+/* In one row. */
+static inline uint32_t delta_decay_count(struct delta_heads heads)
+{
+    return heads.value_count * (heads.decay_floor != 0 ? heads.size : 1);
+}
 
 static inline uint32_t delta_channels(struct delta_heads heads)
 {
     return (2 * heads.key_count + heads.value_count) * heads.size;
+}
+
+/* For each row. */
+static inline uint32_t delta_scratch_floats(struct delta_heads heads)
+{
+    return delta_channels(heads) + (heads.decay_floor != 0 ? 2 * delta_decay_count(heads) : 0);
 }
 
 static inline size_t delta_matrix_floats(struct delta_heads heads)

@@ -98,6 +98,13 @@ FORMULA float times_sigmoid(float value, float x)
     return value / (1.0f + exponential(-x));
 }
 
+/* limit · tanh(value / limit), within 3 parts in 10^7 of the limit. */
+FORMULA float capped(float value, float limit)
+{
+    float growth = exponential(value * (2.0f / limit));
+    return fabsf(value) < INFINITY ? (growth - 1.0f) / (growth + 1.0f) * limit : value;
+}
+
 /* (1 + tanh(y)) / 2 is σ(2y), so these are 2 sqrt(2 / π), and 0.044715 times that. */
 #define GELU_LINEAR 1.59576912f
 #define GELU_CUBIC 0.0713548163f
@@ -106,26 +113,23 @@ FORMULA float times_sigmoid(float value, float x)
 /* NaN stays NaN. */
 FORMULA float activated(enum activation activation, float gate, float up)
 {
-    const float clamp = ACTIVATION_CLAMP;
+    const float clamp = activation == ACTIVATION_BOUNDED ? ACTIVATION_BOUND : ACTIVATION_CLAMP;
     switch (activation) {
     case ACTIVATION_GELU:
         return times_sigmoid(gate, gate * fmaf(gate * gate, GELU_CUBIC, GELU_LINEAR)) * up;
     case ACTIVATION_CLAMPED:
+    case ACTIVATION_BOUNDED:
         gate = gate > clamp ? clamp : gate;
         up = up > clamp ? clamp : up < -clamp ? -clamp : up;
-        return times_sigmoid(gate, gate * CLAMPED_STEEPNESS) * (up + 1.0f);
+        return activation == ACTIVATION_BOUNDED ? times_sigmoid(gate, gate) * up
+                                                : times_sigmoid(gate, gate * CLAMPED_STEEPNESS) * (up + 1.0f);
+    case ACTIVATION_SITU:
+        return times_sigmoid(capped(gate, SITU_GATE_CAP), gate) * capped(up, SITU_UP_CAP);
     case ACTIVATION_SIGMOID:
         return times_sigmoid(up, gate);
     default:
         return times_sigmoid(gate, gate) * up;
     }
-}
-
-/* limit · tanh(value / limit), within 3 parts in 10^7 of the limit. */
-FORMULA float capped(float value, float limit)
-{
-    float growth = exponential(value * (2.0f / limit));
-    return fabsf(value) < INFINITY ? (growth - 1.0f) / (growth + 1.0f) * limit : value;
 }
 
 /* The series of 2 atanh(s) / s in s², likewise. */
@@ -212,7 +216,8 @@ FORMULA float softmax_joined(struct softmax_join join, float old_sum, float new_
  *   S[i]     = delta_updated(S[i], retention, k[i], change)
  *   output   = Σ q[i] · S[i]
  *
- * Both sums are chained by fma in ascending i, from 0. */
+ * Both sums are chained by fma in ascending i, from 0. Where each row of S has a retention of its own, `recalled` takes
+ * k[i] times that in place of k[i], and delta_change() gets a retention of 1. */
 FORMULA float l2_factor(float square_sum, bool is_query, uint32_t head_size)
 {
     return 1.0f / sqrtf((square_sum + 1e-6f) * (is_query ? (float)head_size : 1.0f));
@@ -223,6 +228,11 @@ FORMULA float delta_retention(float rate, float decay, float decay_bias)
     return exponential(rate * softplus(decay + decay_bias));
 }
 
+FORMULA float channel_retention(float rate, float decay, float decay_bias, float floor)
+{
+    return exponential(times_sigmoid(floor, -rate * (decay + decay_bias)));
+}
+
 FORMULA float delta_change(float retention, float strength, float value, float recalled)
 {
     return fmaf(-retention, recalled, value) * strength;
@@ -231,4 +241,11 @@ FORMULA float delta_change(float retention, float strength, float value, float r
 FORMULA float delta_updated(float entry, float retention, float key, float change)
 {
     return fmaf(key, change, entry * retention);
+}
+
+/* Orders scores as unsigned numbers. NaN stands highest, so a fault is chosen and shows. Never 0. */
+FORMULA uint32_t merit_of(float score)
+{
+    uint32_t bits = float_bits(score), magnitude = bits & FLOAT_MAGNITUDE_BITS, zero = UINT32_C(1) << 31;
+    return magnitude > FLOAT_INFINITY_BITS ? UINT32_MAX : bits >> 31 ? zero - magnitude : zero + magnitude;
 }

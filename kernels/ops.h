@@ -10,7 +10,7 @@
 #include "io/numa.h"
 #include "kernels/activations.h"
 #include "kernels/delta_state.h"
-#include "kernels/kv_types.h"
+#include "kernels/entries.h"
 #include "kernels/matrix.h"
 
 /* Rows of activations, a token each, in the forms that products take. rows[FORM_F32] holds the values, with no gaps;
@@ -68,9 +68,14 @@ struct rotation {
     enum rope_pairing pairing;
 };
 
-/* Where a row stands: its position, and where its sequence's blocks start in the block table. */
-struct row_place {
-    uint32_t position, first_block;
+enum { RELATION_SIZE = 16 };
+
+/* Makes a score depend on the distance δ between its two positions. For δ below `reach`, Σ vector[j] · table[j][reach -
+ * 1 - δ] is chained by fma in ascending j, from 0, and added to the scaled score. */
+struct relation {
+    const float *vectors; /* [row][head][RELATION_SIZE], or NULL */
+    const float *table;   /* [RELATION_SIZE][reach] */
+    uint32_t reach;
 };
 
 /* Stores every row's key and value at its position, then lets each row attend to all positions up to its own. What
@@ -78,7 +83,7 @@ struct row_place {
 struct attention {
     float *output;              /* [row][head][head_size] */
     const float *queries;       /* the same */
-    const float *keys, *values; /* [row][KV head][head_size] */
+    const float *keys, *values; /* [row][KV head][head_size]; without keys, nothing is stored */
     const struct row_place *places;
     uint8_t *const *blocks; /* the block table */
     size_t layer_offset;    /* of this layer's part of a block, in bytes */
@@ -99,24 +104,65 @@ struct attention {
      * kv_ring_blocks() blocks of this layer alone, with no gaps, and block b lies in place b modulo their number. */
     uint32_t window;
     uint8_t *ring;
+
+    struct relation relation;
 };
 
 /* The gated delta rule over consecutive rows of one sequence. For each row in turn:
  *
  *   [q | k | v] = SiLU of each channel's convolution over this row of `inputs` and the three before it
  *   q = L2(q) / sqrt(head_size) and k = L2(k) in each key head, where L2(x) = x / sqrt(Σ x² + 1e-6)
- *   in each value head: S *= exp(rate · softplus(decay + decay_bias)); S += σ(strength) · k (v - Sᵀk)ᵀ; output = Sᵀq */
+ *   in each value head: S *= exp(rate · softplus(decay + decay_bias)); S += σ(strength) · k (v - Sᵀk)ᵀ; output = Sᵀq
+ *
+ * With a decay floor, row i of S is multiplied by exp(floor · σ(-rate · (decay[i] + decay_bias[i]))) instead. */
 struct recurrence {
-    float *output;                   /* [row][value head][head_size] */
-    const float *inputs;             /* [row][delta_channels()] */
-    float *scratch;                  /* as large as `inputs` */
-    const float *decays, *strengths; /* [row][value head] */
-    const float *taps;               /* [DELTA_TAPS][channel], the oldest first */
+    float *output;          /* [row][value head][head_size] */
+    const float *inputs;    /* [row][delta_channels()] */
+    float *scratch;         /* delta_scratch_floats() for each row */
+    const float *decays;    /* [row][delta_decay_count()], as are their biases but for the row */
+    const float *strengths; /* [row][value head] */
+    const float *taps;      /* [DELTA_TAPS][channel], the oldest first */
     const float *rates, *decay_biases;
     const void *from; /* the state before the first row, of delta_state_bytes(); NULL at the start of a sequence */
     void *to;         /* receives the state after the last; it may be `from` */
     uint32_t row_count;
     struct delta_heads heads;
+};
+
+enum { CHANNEL_UNIT = 16, CONVOLUTION_TAPS = 4 };
+
+/* Adds to each of a sequence's consecutive rows its convolution with the three before it, channel by channel. */
+struct convolution {
+    float *rows;
+    const float *taps; /* [CONVOLUTION_TAPS][width], the oldest first */
+    const float *from; /* the last CONVOLUTION_TAPS - 1 rows before these, as they came in; NULL for zeros */
+    float *to;         /* receives the same for the next rows; it may be `from` */
+    uint32_t row_count;
+    uint32_t width; /* a multiple of CHANNEL_UNIT */
+};
+
+enum { POOL_STATE_ROWS = 3 };
+
+/* Pools a sequence's consecutive rows in groups of `ratio` positions: each channel becomes Σ softmax(gate + bias) ·
+ * value. Groups that overlap have inputs twice as wide as their output, and pool the second halves of their own with
+ * the first halves of the group before. */
+struct pooling {
+    float *output;               /* [row][size]: a group's in its last row, and zeros in the others */
+    const float *values, *gates; /* [row][width] */
+    const float *biases;         /* [position modulo `ratio`][width] */
+    const float *from;           /* [POOL_STATE_ROWS][width]: an open softmax; NULL at the start of a sequence */
+    float *to;                   /* it may be `from` */
+    uint32_t position;           /* of the first row */
+    uint32_t row_count, ratio;
+    uint32_t size, width; /* the first is a multiple of CHANNEL_UNIT */
+};
+
+/* Layer normalisation in place: each row loses its mean, is RMS-normalised, and gets the weights and the biases. */
+struct standardizing {
+    float *rows;
+    const float *weights, *biases;
+    uint32_t row_count, width;
+    float epsilon;
 };
 
 /* One expert's share in a token: which row of the mixture's `parts`, and how much of it. */
@@ -133,25 +179,42 @@ struct mixture {
     uint32_t row_count, share_count, width;
 };
 
-enum { ROUTER_LIST_LIMIT = 64 }; /* of a row's choices, and of groups */
+/* Turns logits into shares of the residual streams, where a row has several; kernels/streams.h is the rule. Stream i of
+ * row t is part t · stream_count + i, and a block's output for that row is part row_count · stream_count + t. */
+struct stream_weighing {
+    struct share *inward;  /* [row][live_count]: they make a block's input of the first streams */
+    struct share *outward; /* [row][stream][stream_count + 1], or NULL: they make the new streams */
+    const float *logits;   /* [row][stream_count], and with `outward` stream_count + 2 times as many */
+    /* NULL for a softmax over the live streams. Otherwise there is a bias for each of a row's logits, and a scale for
+     * the inward ones, for the output's and for those between streams, whose shares `round_count` rounds balance. */
+    const float *biases, *scales;
+    uint32_t row_count, stream_count, live_count, round_count;
+    float epsilon;
+};
+
+enum rating { RATE_BY_SIGMOID, RATE_BY_SOFTMAX, RATE_BY_ROOT }; /* the last is the square root of softplus */
+
+enum { ROUTER_LIST_LIMIT = 64 }; /* of a row's choices with its rivals, and of groups */
 
 /* Chooses each row's top_k experts, best first and the lower number on a tie, and weighs them; kernels/routing.h is the
  * rule. The choices are distinct experts whatever the logits. A row with a logit that is not finite gets NaN weights.
  */
 struct router {
     uint32_t *choices; /* [row][top_k] */
-    /* [row][share_count], or NULL. Choice i of them all has part i. Any further share of a row is the shared FFN's,
-     * whose parts follow those. */
+    /* [row][share_count], or NULL. Choice i of them all has part i. A row's further shares are the shared FFNs',
+     * whose parts follow those, row by row. */
     struct share *shares;
-    const float *logits;          /* [row][expert] */
+    const float *logits;          /* [row][expert_count + rival_count] */
     const float *shared_logits;   /* [row], for the sigmoid that weighs the shared FFN; NULL gives it 1 */
     float *ratings;               /* room to work in, as large as `logits` */
-    const float *biases, *scales; /* [expert], or NULL: added to a sigmoid for the choice alone; times a weight */
+    const float *biases, *scales; /* [expert], or NULL: added to a rating for the choice alone; times a weight */
     uint32_t row_count, expert_count, top_k, share_count;
     uint32_t group_count, top_groups; /* experts are chosen within the best groups */
-    bool is_softmax;                  /* or each is rated by its sigmoid */
-    bool renormalize;                 /* the chosen experts' weights are divided by their sum */
-    float scale;                      /* times every expert's weight */
+    uint32_t rival_count; /* shared FFNs with a logit each, which are weighed as if they were chosen experts */
+    enum rating rating;
+    bool is_told;     /* `choices` are given, and only weighed; they may repeat */
+    bool renormalize; /* the chosen experts' weights are divided by their sum */
+    float scale;      /* times every expert's weight */
 };
 
 enum { SEND_MARK_LIMIT = 1024 };
@@ -199,6 +262,13 @@ struct backend_ops {
     void (*rotate)(struct backend *backend, const struct rotation *rotation);
     void (*attend)(struct backend *backend, const struct attention *attention);
     void (*recur)(struct backend *backend, const struct recurrence *recurrence);
+    void (*store_entries)(struct backend *backend, const struct storing *storing);
+    void (*choose_entries)(struct backend *backend, const struct choosing *choosing);
+    void (*gather_entries)(struct backend *backend, const struct gathering *gathering);
+    void (*convolve)(struct backend *backend, const struct convolution *convolution);
+    void (*pool)(struct backend *backend, const struct pooling *pooling);
+    void (*standardize)(struct backend *backend, const struct standardizing *standardizing);
+    void (*weigh_streams)(struct backend *backend, const struct stream_weighing *weighing);
     void (*route)(struct backend *backend, const struct router *router);
     void (*mix)(struct backend *backend, const struct mixture *mixture);
     /* sum[i] = fma(scale, addend[i], sum[i]) */

@@ -28,12 +28,10 @@ CREWED void crew_meet(void);
 /* Lists the `wanted` scores of highest standing(), in that order. */
 CREWED void crew_choose(const float *scores, uint32_t count, uint32_t wanted, uint32_t *numbers);
 
-/* Orders scores, and equal ones by the lower number. NaN stands highest, so a fault is chosen and shows. Never 0. */
+/* Orders scores by merit_of(), and equal ones by the lower number. */
 FORMULA uint64_t standing(float score, uint32_t number)
 {
-    uint32_t bits = float_bits(score), magnitude = bits & FLOAT_MAGNITUDE_BITS, zero = UINT32_C(1) << 31;
-    uint32_t merit = magnitude > FLOAT_INFINITY_BITS ? UINT32_MAX : bits >> 31 ? zero - magnitude : zero + magnitude;
-    return (uint64_t)merit << 32 | (uint32_t)~number;
+    return (uint64_t)merit_of(score) << 32 | (uint32_t)~number;
 }
 
 FORMULA uint32_t number_in(uint64_t standing)
@@ -44,6 +42,12 @@ FORMULA uint32_t number_in(uint64_t standing)
 FORMULA float finite_or_nan(float value)
 {
     return fabsf(value) < INFINITY ? value : NAN;
+}
+
+/* Of a router that is no softmax. */
+FORMULA float rating_of(enum rating rating, float logit)
+{
+    return rating == RATE_BY_ROOT ? sqrtf(softplus(logit)) : times_sigmoid(1, logit);
 }
 
 /* A group is as good as its two best experts together. */
@@ -76,42 +80,47 @@ CREWED void rate_experts(struct crew crew, const struct router *router, const fl
 {
     for (uint32_t expert = crew.member; expert < router->expert_count; expert += crew.size) {
         float logit = finite_or_nan(logits[expert]);
-        ratings[expert] =
-            router->is_softmax ? logit : times_sigmoid(1, logit) + (router->biases ? router->biases[expert] : 0);
+        ratings[expert] = router->rating == RATE_BY_SOFTMAX
+                              ? logit
+                              : rating_of(router->rating, logit) + (router->biases ? router->biases[expert] : 0);
     }
     crew_meet();
     if (router->top_groups < router->group_count)
         keep_best_groups(crew, router, ratings);
 }
 
-/* Leaves the chosen experts' terms on the desk, and returns what they are divided by. The ratings are spent. */
+/* Leaves the chosen experts' and the rivals' terms on the desk, and returns what they are divided by. The ratings are
+ * spent. */
 CREWED float weigh_experts(struct crew crew, const struct router *router, const float *logits, float *ratings,
                            const uint32_t *choices)
 {
+    uint32_t term_count = router->top_k + router->rival_count;
     float peak = logits[choices[0]], *terms = crew.desk->terms, total = 0;
-    bool sums_all = router->is_softmax && !router->renormalize;
-    for (uint32_t rank = crew.member; rank < router->top_k; rank += crew.size) {
-        float logit = logits[choices[rank]];
-        terms[rank] = router->is_softmax ? exponential(logit - peak) : times_sigmoid(1, logit);
+    bool is_softmax = router->rating == RATE_BY_SOFTMAX, sums_all = is_softmax && !router->renormalize;
+    for (uint32_t rank = crew.member; rank < term_count; rank += crew.size) {
+        float logit =
+            finite_or_nan(logits[rank < router->top_k ? choices[rank] : router->expert_count + rank - router->top_k]);
+        terms[rank] = is_softmax ? exponential(logit - peak) : rating_of(router->rating, logit);
     }
     for (uint32_t expert = crew.member; sums_all && expert < router->expert_count; expert += crew.size)
         ratings[expert] = exponential(logits[expert] - peak);
     crew_meet();
-    for (uint32_t rank = 0; router->renormalize && rank < router->top_k; rank++)
+    for (uint32_t rank = 0; router->renormalize && rank < term_count; rank++)
         total += terms[rank];
     for (uint32_t expert = 0; sums_all && expert < router->expert_count; expert++)
         total += ratings[expert];
     float first = ratings[choices[0]];
-    return first != first ? NAN : total > 0 ? total : 1;
+    return first != first || total != total ? NAN : total > 0 ? total : 1;
 }
 
 CREWED void route_row(struct crew crew, const struct router *router, size_t row)
 {
     uint32_t top_k = router->top_k, *choices = router->choices + row * top_k;
-    const float *logits = router->logits + row * router->expert_count;
+    const float *logits = router->logits + row * (router->expert_count + router->rival_count);
     float *ratings = router->ratings + row * router->expert_count;
     rate_experts(crew, router, logits, ratings);
-    crew_choose(ratings, router->expert_count, top_k, choices);
+    if (!router->is_told)
+        crew_choose(ratings, router->expert_count, top_k, choices);
     if (!router->shares)
         return;
     crew_meet();
@@ -122,8 +131,11 @@ CREWED void route_row(struct crew crew, const struct router *router, size_t row)
         shares[rank].weight =
             crew.desk->terms[rank] / total * router->scale * (router->scales ? router->scales[choices[rank]] : 1);
     }
-    if (crew.member == 0 && router->share_count > top_k) {
-        shares[top_k].part = router->row_count * top_k + (uint32_t)row;
-        shares[top_k].weight = router->shared_logits ? times_sigmoid(1, finite_or_nan(router->shared_logits[row])) : 1;
+    uint32_t shared_count = router->share_count - top_k;
+    for (uint32_t i = crew.member; i < shared_count; i += crew.size) {
+        shares[top_k + i].part = router->row_count * top_k + (uint32_t)row * shared_count + i;
+        shares[top_k + i].weight = router->rival_count     ? crew.desk->terms[top_k + i] / total * router->scale
+                                   : router->shared_logits ? times_sigmoid(1, finite_or_nan(router->shared_logits[row]))
+                                                           : 1;
     }
 }

@@ -74,6 +74,8 @@ float prefetcher_precision(const struct prefetcher *prefetcher, uint32_t token_c
 
 bool prefetcher_is_due(struct prefetcher *prefetcher, struct guess guess, float cost)
 {
+    if (guess.is_certain)
+        return true;
     if (prefetcher->misses_per_layer < cost * least_misses[guess.reach - 1])
         return false;
     return *precision_of(prefetcher, guess) >= LEAST_PRECISION ||
@@ -98,7 +100,7 @@ const uint32_t *prefetcher_pick(struct prefetcher *prefetcher, struct guess gues
             picks[place] = picks[place - 1];
         picks[place] = expert;
     }
-    *wager = (struct wager){guess, picks, pick_count};
-    *count = *precision_of(prefetcher, guess) >= LEAST_PRECISION ? pick_count : 0;
+    *wager = (struct wager){guess, picks, guess.is_certain ? 0 : pick_count};
+    *count = guess.is_certain || *precision_of(prefetcher, guess) >= LEAST_PRECISION ? pick_count : 0;
     return picks;
 }

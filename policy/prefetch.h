@@ -11,7 +11,8 @@ enum { REACH_LIMIT = 2 };
 
 struct guess {
     uint32_t layer, token_count;
-    uint32_t reach; /* how many layers early it is, from 1 */
+    uint32_t reach;  /* how many layers early it is, from 1 */
+    bool is_certain; /* it costs nothing, is always read, and is not scored */
 };
 
 struct prefetcher;

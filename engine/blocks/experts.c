@@ -125,12 +125,12 @@ struct product expert_product(const struct pass *pass, uint32_t layer, const str
     struct input hidden = input_rows(&station->hidden, group.first_part, group.part_count, form_bit(down));
     if (piece->stage == STAGE_LATE)
         return (struct product){
-            .weights = rows_matrix(down, 0, shape->width, up_extents + extents_of(up), station->vectors),
+            .weights = rows_matrix(down, 0, shape->expert_width, up_extents + extents_of(up), station->vectors),
             .input = hidden,
             .token_count = group.part_count,
-            .output = station->outputs + (size_t)group.first_part * shape->width,
-            .output_stride = shape->width,
-            .bias = bias_at(station, weights, ROLE_EXPERT_DOWN, layer, (size_t)expert * shape->width),
+            .output = station->outputs + (size_t)group.first_part * shape->expert_width,
+            .output_stride = shape->expert_width,
+            .bias = bias_at(station, weights, ROLE_EXPERT_DOWN, layer, (size_t)expert * shape->expert_width),
         };
     return (struct product){
         .weights = rows_matrix(up, 0, shape->ffn_width, up_extents, station->vectors),
@@ -173,7 +173,7 @@ static void compute_pieces(const struct experts *experts, const struct piece *pi
 static status bring_parts_home(const struct experts *experts, struct error *error)
 {
     const struct pass *pass = experts->pass;
-    size_t width = pass->shape->width, part_bytes = width * sizeof(float);
+    size_t width = pass->shape->expert_width, part_bytes = width * sizeof(float);
     unsigned home = pass->processors->home;
     float *host_parts = experts->posts[ON_CPU].station.outputs;
     for (unsigned processor = card_processor(0); processor < pass->processors->count; processor++) {

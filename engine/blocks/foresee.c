@@ -1,4 +1,7 @@
-/* Runs the routers of the coming layers early, on a residual that lacks their last updates. */
+/* Runs the routers of the coming layers early, on a residual that lacks their last updates. Where a table holds
+ * the choices, they are known. */
+#include <string.h>
+
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/project.h"
 #include "engine/blocks/router.h"
@@ -13,10 +16,10 @@ static bool is_worth_guessing(struct pass *pass, uint32_t layer, struct guess gu
     const struct stored_matrix *router = weights_dense(pass->weights, ROLE_ROUTER, layer)->matrix;
     return !loses_rows && !is_unforeseeable &&
            pager_wants_guess(pass->pager, guess, stored_bytes(router, router->row_count)) &&
-           is_pinned(pass, layer, ROLE_ROUTER) && !pager_holds_layer(pass->pager, guess.layer);
+           (guess.is_certain || is_pinned(pass, layer, ROLE_ROUTER)) && !pager_holds_layer(pass->pager, guess.layer);
 }
 
-static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, struct error *error)
+static status run_router(struct pass *pass, uint32_t layer, struct error *error)
 {
     const struct shape *shape = pass->shape;
     struct workspace *work = pass->work;
@@ -25,10 +28,22 @@ static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, st
               work->foreseen.rows[FORM_F32]);
     TRY(project_pinned(pass, layer, &work->foreseen, rows, TO({ROLE_ROUTER, work->router_logits}), error));
     TRY(pass->backend->ops->download(pass->backend, work->host.router_logits, work->router_logits,
-                                     (size_t)rows * shape->expert_count * sizeof(float), error));
-    route_on_host(pass, layer, 0, work->host.guesses);
+                                     (size_t)rows * router_width(shape) * sizeof(float), error));
+    return OK;
+}
+
+static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, struct error *error)
+{
+    struct workspace *work = pass->work;
+    if (guess.is_certain) {
+        memcpy(work->host.guesses, told_choices(pass, layer),
+               (size_t)pass->row_count * pass->shape->top_k * sizeof(uint32_t));
+    } else {
+        TRY(run_router(pass, layer, error));
+        route_on_host(pass, layer, 0, work->host.guesses);
+    }
     if (pass->probe.guess)
-        pass->probe.guess(pass->probe.context, guess.layer, work->host.guesses, rows);
+        pass->probe.guess(pass->probe.context, guess.layer, work->host.guesses, pass->row_count);
     pager_guess(pass->pager, guess, work->host.guesses);
     return OK;
 }
@@ -36,7 +51,8 @@ static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, st
 status foresee(struct pass *pass, uint32_t next_layer, struct error *error)
 {
     for (uint32_t reach = 1, layer = next_layer; reach <= REACH_LIMIT; reach++, layer++) {
-        struct guess guess = {layer - pass->shape->dense_layer_count, pass->row_count, reach};
+        struct guess guess = {layer - pass->shape->dense_layer_count, pass->row_count, reach,
+                              layer < pass->shape->hashed_layer_count && !pass->probe.steer};
         if (is_worth_guessing(pass, layer, guess))
             TRY(guess_at(pass, layer, guess, error));
     }

@@ -3,42 +3,64 @@
  * sum of latent vectors out of it. */
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/project.h"
-
-static void norm_in_place(struct pass *pass, uint32_t layer, enum role role, float *rows, uint32_t width)
-{
-    pass->backend->ops->norm(pass->backend, rows, rows, weights_vector(pass->weights, role, layer), pass->row_count,
-                             width, pass->shape->latent.norm_epsilon);
-}
+#include "engine/blocks/sparse.h"
 
 /* Turns what follows the latent part of each head. */
 static void turn_tails(struct pass *pass, float *heads, uint32_t head_count)
 {
-    const struct shape *shape = pass->shape;
-    struct rotation rotation = {
-        .heads = heads + shape->latent.rank,
-        .turns = pass->work->turns[0],
-        .row_count = pass->row_count,
-        .head_count = head_count,
-        .head_size = latent_key_size(shape),
-        .pair_count = shape->rope.dimensions / 2,
-        .pairing = shape->rope.pairing,
-    };
-    pass->backend->ops->rotate(pass->backend, &rotation);
+    turn_heads(pass, TURN_GLOBAL, heads + pass->shape->latent.rank, head_count, latent_key_size(pass->shape));
 }
 
-/* Writes the queries to the workspace's `projected`, and the raw latent vectors to its `keys`. */
+/* Writes the queries to the workspace's `projected`, the raw latent vectors to its `keys`, and what a gate or an
+ * indexer needs to their own buffers. */
 static status project_inputs(struct pass *pass, uint32_t layer, struct error *error)
 {
     struct workspace *work = pass->work;
     uint32_t rows = pass->row_count, query_rank = pass->shape->latent.query_rank;
     if (query_rank == 0)
-        return project(pass, layer, &work->normed, rows, TO({ROLE_LATENT, work->keys}, {ROLE_QUERY, work->projected}),
+        return project(pass, layer, &work->normed, rows,
+                       TO({ROLE_LATENT, work->keys}, {ROLE_HEAD_GATE, work->gates}, {ROLE_QUERY, work->projected}),
                        error);
     struct input low = input_as(work->heads, query_rank);
-    TRY(project(pass, layer, &work->normed, rows, TO({ROLE_QUERY_DOWN, low.rows[FORM_F32]}, {ROLE_LATENT, work->keys}),
+    TRY(project(pass, layer, &work->normed, rows,
+                TO({ROLE_QUERY_DOWN, low.rows[FORM_F32]}, {ROLE_LATENT, work->keys}, {ROLE_HEAD_GATE, work->gates},
+                   {ROLE_INDEX_KEY, work->index.keys}, {ROLE_INDEX_WEIGHTS, work->index.weights}),
                 error));
-    norm_in_place(pass, layer, ROLE_QUERY_DOWN_NORM, low.rows[FORM_F32], query_rank);
-    return project(pass, layer, &low, rows, TO({ROLE_QUERY, work->projected}), error);
+    norm_vectors(pass, layer, ROLE_QUERY_DOWN_NORM, low.rows[FORM_F32], 1, query_rank,
+                 pass->shape->latent.norm_epsilon);
+    return project(pass, layer, &low, rows, TO({ROLE_QUERY, work->projected}, {ROLE_INDEX_QUERY, work->index.queries}),
+                   error);
+}
+
+static void run_indexer(struct pass *pass, uint32_t layer)
+{
+    struct workspace *work = pass->work;
+    uint32_t size = pass->shape->index.size;
+    struct standardizing norm = {work->index.keys,
+                                 weights_vector(pass->weights, ROLE_INDEX_KEY_NORM, layer),
+                                 weights_vector(pass->weights, ROLE_INDEX_KEY_BIAS, layer),
+                                 pass->row_count,
+                                 size,
+                                 1e-6f};
+    pass->backend->ops->standardize(pass->backend, &norm);
+    turn_heads(pass, TURN_GLOBAL, work->index.keys, 1, size);
+    turn_heads(pass, TURN_GLOBAL, work->index.queries, pass->shape->index.head_count, size);
+    choose_entries(pass, layer);
+}
+
+/* Rows that have nothing to choose from would gather their blocks as they are. */
+static void attend(struct pass *pass, uint32_t layer, const struct attention *attention)
+{
+    const struct shape *shape = pass->shape;
+    if (!has_indexers(shape) || pass_depth(pass, 0, pass->row_count) < shape->index.top_k) {
+        pass->backend->ops->attend(pass->backend, attention);
+        return;
+    }
+    struct gathering gathering = {layer_entries(pass, layer, PART_KV, attention->head_size),
+                                  .chosen = pass->work->index.chosen, shape->index.top_k};
+    pass->backend->ops->store_entries(
+        pass->backend, &(struct storing){gathering.older, attention->keys, attention->places, pass->row_count});
+    attend_to_entries(pass, gathering, *attention, 0, pass->row_count);
 }
 
 static void finish_keys(struct pass *pass, uint32_t layer)
@@ -46,7 +68,7 @@ static void finish_keys(struct pass *pass, uint32_t layer)
     struct workspace *work = pass->work;
     uint32_t rank = pass->shape->latent.rank, key_size = latent_key_size(pass->shape);
     copy_rows(pass, work->values, rank, work->keys, key_size, pass->row_count, rank);
-    norm_in_place(pass, layer, ROLE_LATENT_NORM, work->values, rank);
+    norm_vectors(pass, layer, ROLE_LATENT_NORM, work->values, 1, rank, pass->shape->latent.norm_epsilon);
     copy_rows(pass, work->keys, key_size, work->values, rank, pass->row_count, rank);
     turn_tails(pass, work->keys, 1);
 }
@@ -73,6 +95,8 @@ status latent_block(struct pass *pass, uint32_t layer, struct error *error)
     struct workspace *work = pass->work;
     TRY(project_inputs(pass, layer, error));
     finish_keys(pass, layer);
+    if (set_has(&shape->indexed_layers, layer))
+        run_indexer(pass, layer);
     TRY(absorb_queries(pass, layer, error));
 
     struct input sums = input_as(work->head_parts, shape->latent.rank);
@@ -82,7 +106,7 @@ status latent_block(struct pass *pass, uint32_t layer, struct error *error)
         .keys = work->keys,
         .places = work->places,
         .blocks = work->blocks,
-        .layer_offset = layer_part(shape, pass->kv_type, layer).offset,
+        .layer_offset = pass->parts[layer].of[PART_KV].offset,
         .row_count = pass->row_count,
         .head_count = shape->head_count,
         .kv_head_count = 1,
@@ -91,7 +115,7 @@ status latent_block(struct pass *pass, uint32_t layer, struct error *error)
         .kv_type = pass->kv_type,
         .latent_size = shape->latent.rank,
     };
-    pass->backend->ops->attend(pass->backend, &attention);
+    attend(pass, layer, &attention);
 
     struct input heads = input_as(work->heads, shape->head_count * shape->value_size);
     struct head_projection values = {
@@ -102,5 +126,8 @@ status latent_block(struct pass *pass, uint32_t layer, struct error *error)
         .output_size = shape->value_size,
     };
     TRY(project_heads(pass, layer, &sums, &values, error));
+    if (shape->gated_heads)
+        pass->backend->ops->activate(pass->backend, ACTIVATION_SIGMOID, values.output, work->gates,
+                                     (size_t)pass->row_count * heads.width);
     return project(pass, layer, &heads, pass->row_count, TO({ROLE_ATTENTION_OUTPUT, work->update}), error);
 }

@@ -26,7 +26,7 @@ static status choose_experts(struct moe *moe, struct error *error)
     struct pass *pass = moe->pass;
     struct workspace *work = pass->work;
     bool weighs_shared = weights_have(pass->weights, ROLE_SHARED_WEIGHT, moe->layer);
-    size_t logit_count = (size_t)pass->row_count * (pass->shape->expert_count + weighs_shared);
+    size_t logit_count = (size_t)pass->row_count * (router_width(pass->shape) + weighs_shared);
     experts_anticipate(&moe->experts);
     pass->backend->ops->queue_download(pass->backend, work->host.router_logits, work->router_logits,
                                        logit_count * sizeof(float));
@@ -46,10 +46,13 @@ static status compute_shared(const struct moe *moe, projector *projecting, struc
     if (pass->shape->shared_width == 0)
         return OK;
     if (!output)
-        output = work->parts + (size_t)first_shared_part(pass) * pass->shape->width;
+        output = work->parts + (size_t)first_shared_part(pass) * pass->shape->expert_width;
     TRY(projecting(pass, moe->layer, moe->ports.shared, pass->row_count,
                    TO({ROLE_SHARED_UP, work->shared_hidden.rows[FORM_F32]}), error));
-    return projecting(pass, moe->layer, &work->shared_hidden, pass->row_count, TO({ROLE_SHARED_DOWN, output}), error);
+    struct input hidden = work->shared_hidden;
+    if (pass->shape->rival_count > 1)
+        hidden = in_groups(pass, hidden.rows[FORM_F32], work->rivals_hidden, hidden.width, pass->shape->rival_count);
+    return projecting(pass, moe->layer, &hidden, pass->row_count, TO({ROLE_SHARED_DOWN, output}), error);
 }
 
 /* All that happens while the pager's request is open. The shared FFN fills the wait for the first reads. */
@@ -68,7 +71,8 @@ static void mix(const struct moe *moe, const struct share *shares)
 {
     struct pass *pass = moe->pass;
     struct workspace *work = pass->work;
-    struct mixture mixture = {work->update, work->parts, shares, pass->row_count, moe->share_count, pass->shape->width};
+    struct mixture mixture = {work->update,    work->parts,      shares,
+                              pass->row_count, moe->share_count, pass->shape->expert_width};
     pass->backend->ops->mix(pass->backend, &mixture);
 }
 
@@ -110,11 +114,11 @@ static status run_resident(const struct moe *moe, struct error *error)
 status moe_block(struct pass *pass, uint32_t layer, struct moe_ports ports, struct error *error)
 {
     const struct shape *shape = pass->shape;
-    uint32_t share_count = shape->top_k + (shape->shared_width > 0 && !ports.shared_output);
+    uint32_t share_count = shape->top_k + (ports.shared_output ? 0 : shared_part_count(shape));
     struct moe moe = {
         pass,  layer,       layer - shape->dense_layer_count,
         ports, share_count, {.pass = pass, .layer = layer, .input = ports.experts, .share_count = share_count}};
-    float *logits = pass->work->router_logits, *shared_logits = logits + (size_t)pass->row_count * shape->expert_count;
+    float *logits = pass->work->router_logits, *shared_logits = logits + (size_t)pass->row_count * router_width(shape);
     TRY(project(pass, layer, ports.router, pass->row_count,
                 TO({ROLE_ROUTER, logits}, {ROLE_SHARED_WEIGHT, shared_logits}), error));
     return resident_takes(pass, layer) ? run_resident(&moe, error) : run_through_pager(&moe, error);

@@ -17,12 +17,18 @@ static struct row_range rows_of(const struct dense *dense, const struct piece *p
 /* Where products with some matrices are computed: their input, and an output for each. */
 struct site {
     struct station station;
+    unsigned forms;
     struct projection targets[TARGET_LIMIT];
 };
 
 static const struct dense *dense_of(const struct pass *pass, uint32_t layer, const struct projection *target)
 {
     return weights_dense(pass->weights, target->role, layer);
+}
+
+static uint32_t input_row_count(const struct pass *pass, uint32_t layer, uint32_t row_count, struct projections targets)
+{
+    return row_count * MAX(dense_of(pass, layer, targets.items)->group_count, 1);
 }
 
 static struct product product_of(const struct pass *pass, uint32_t layer, const struct site *site,
@@ -36,10 +42,12 @@ static struct product product_of(const struct pass *pass, uint32_t layer, const 
 
     struct row_range rows = rows_of(dense, piece);
     const uint8_t *const *extents = piece->extents + (dense->gate ? extents_of(dense->gate) : 0);
+    uint32_t token_count = station->input.row_count / dense->group_count;
+    uint32_t group = rows.first / (dense->matrix->row_count / dense->group_count);
     struct product product = {
         .weights = rows_matrix(dense->matrix, rows.first, rows.count, extents, station->vectors),
-        .input = station->input,
-        .token_count = station->input.row_count,
+        .input = input_rows(&station->input, group * token_count, token_count, site->forms),
+        .token_count = token_count,
         .output = target->output + rows.first,
         .output_stride = dense->matrix->row_count,
         .bias = bias_at(station, pass->weights, target->role, layer, rows.first),
@@ -65,13 +73,12 @@ static struct site open_site(const struct pass *pass, uint32_t layer, struct sta
 {
     assert(targets.count <= TARGET_LIMIT);
     struct site site = {.station = station};
-    unsigned forms = 0;
     for (size_t i = 0; i < targets.count; i++) {
         const struct dense *dense = dense_of(pass, layer, &targets.items[i]);
-        forms |= (dense->matrix ? form_bit(dense->matrix) : 0) | (dense->gate ? form_bit(dense->gate) : 0);
+        site.forms |= (dense->matrix ? form_bit(dense->matrix) : 0) | (dense->gate ? form_bit(dense->gate) : 0);
         site.targets[i] = targets.items[i];
     }
-    site.station.input = input_rows(&station.input, 0, row_count, forms);
+    site.station.input = input_rows(&station.input, 0, input_row_count(pass, layer, row_count, targets), site.forms);
     station.backend->ops->quantize(station.backend, &site.station.input, 1);
     return site;
 }
@@ -90,7 +97,7 @@ static size_t output_floats(const struct dense *dense, uint32_t row_count)
 static bool cpu_can_help(const struct pass *pass, uint32_t layer, uint32_t row_count, struct projections targets)
 {
     const struct processor *cpu = &pass->processors->all[ON_CPU];
-    if (row_count > cpu->limits.trunk_row_count)
+    if (input_row_count(pass, layer, row_count, targets) > cpu->limits.trunk_row_count)
         return false;
     size_t floats = 0;
     for (size_t i = 0; i < targets.count; i++)
@@ -104,7 +111,8 @@ static status open_cpu_site(const struct pass *pass, uint32_t layer, const struc
     struct station station = pass->processors->all[ON_CPU].station;
     station.input = input_as(station.input, input->width);
     TRY(pass->backend->ops->download(pass->backend, station.input.rows[FORM_F32], input->rows[FORM_F32],
-                                     (size_t)row_count * input->width * sizeof(float), error));
+                                     input_row_count(pass, layer, row_count, targets) * sizeof(float) * input->width,
+                                     error));
     *site = open_site(pass, layer, station, row_count, targets);
     for (size_t i = 0; i < targets.count; i++) {
         site->targets[i].output = station.outputs;
@@ -244,4 +252,13 @@ status project_heads(struct pass *pass, uint32_t layer, const struct input *inpu
             return OK;
         multiply_heads(pass, dense, &rows, target, &pieces);
     }
+}
+
+struct input in_groups(struct pass *pass, const float *rows, struct input room, uint32_t width, uint32_t group_count)
+{
+    struct input groups = input_as(room, width / group_count);
+    for (size_t group = 0; group < group_count; group++)
+        copy_rows(pass, (float *)groups.rows[FORM_F32] + group * pass->row_count * groups.width, groups.width,
+                  rows + group * groups.width, width, pass->row_count, groups.width);
+    return groups;
 }

@@ -29,6 +29,10 @@ projector project;
 projector project_pinned;
 bool is_pinned(const struct pass *pass, uint32_t layer, enum role role);
 
+/* A matrix of several groups is projected alone, from such an input: all rows' first shares of `width`, then their
+ * second, and so on. */
+struct input in_groups(struct pass *pass, const float *rows, struct input room, uint32_t width, uint32_t group_count);
+
 /* The same rows of each head's part of a matrix. */
 struct head_projection {
     enum role role;

@@ -16,7 +16,8 @@ static struct ledger ledger_from(const struct pass *pass, struct ledger ledger, 
 {
     size_t rows_before = routed_layer * pass->work->ledger_row_count, top_k = pass->shape->top_k;
     return (struct ledger){ledger.offsets + routed_layer * pass->shape->expert_count,
-                           ledger.choices + rows_before * top_k, ledger.shares + rows_before * (top_k + 1)};
+                           ledger.choices + rows_before * top_k,
+                           ledger.shares + rows_before * (top_k + shared_part_count(pass->shape))};
 }
 
 static const struct stored_matrix *matrix_of(const struct pass *pass, enum role role, uint32_t layer, uint32_t expert)
@@ -93,6 +94,9 @@ const struct share *resident_experts(struct pass *pass, uint32_t layer, const st
     struct router router = router_at_home(pass, layer, share_count);
     router.choices = ledger.choices;
     router.shares = ledger.shares;
+    if (router.is_told)
+        card->ops->upload(card, ledger.choices, told_choices(pass, layer),
+                          (size_t)pass->row_count * router.top_k * sizeof *ledger.choices);
     card->ops->route(card, &router);
     if (pass->probe.steer) {
         pass->probe.steer(pass->probe.context, routed_layer, host.choices, pass->row_count);

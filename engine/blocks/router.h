@@ -3,7 +3,7 @@
 
 #include "engine/pass.h"
 
-/* For all rows of the workspace's `router_logits`. The caller adds `choices` and `shares`. */
+/* For all rows of the workspace's `router_logits`. The caller adds `choices`, with any that are told, and `shares`. */
 struct router router_at_home(const struct pass *pass, uint32_t layer, uint32_t share_count);
 
 /* Runs it on the host's copy of those, and writes the host's `shares` unless `share_count` is 0. */

@@ -88,7 +88,7 @@ static status print_header(FILE *stream, const struct draft_file *file, const vo
         put_integer(stream, 4, tensor->rank);
         for (uint32_t axis = tensor->rank; axis-- > 0;)
             put_integer(stream, 8, tensor->shape[axis]);
-        put_integer(stream, 4, type_infos[tensor->type].gguf_id);
+        put_integer(stream, 4, tensor->type == TYPE_COUNT ? GGUF_TENSOR_I32 : type_infos[tensor->type].gguf_id);
         put_integer(stream, 8, offset);
         offset += align_up(tensor->bytes, file->alignment);
     }

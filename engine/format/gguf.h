@@ -12,6 +12,8 @@
 
 enum { GGUF_VERSION = 3, GGUF_ALIGNMENT = 32 };
 
+enum { GGUF_TENSOR_I32 = 26 };
+
 enum gguf_kind {
     GGUF_U8,
     GGUF_I8,

@@ -135,7 +135,8 @@ void writer_tensor(struct writer *writer, const char *name, enum weight_type typ
 
 void writer_part(struct writer *writer, const char *name, const char *dtype, const uint64_t *shape, uint32_t rank)
 {
-    const struct stored_type *type = writer->format == FORMAT_SAFETENSORS ? safetensors_dtype(dtype) : NULL;
+    const struct stored_type *type =
+        writer->format == FORMAT_SAFETENSORS || strcmp(dtype, "I32") == 0 ? safetensors_dtype(dtype) : NULL;
     declare_tensor(writer, name, type ? *type : (struct stored_type){0}, shape, rank);
 }
 

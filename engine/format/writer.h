@@ -25,7 +25,8 @@ void writer_integers(struct writer *writer, const char *key, const int32_t *valu
 /* Tensors are numbered from 0 as declared. `shape` is outermost first. */
 void writer_tensor(struct writer *writer, const char *name, enum weight_type type, const uint64_t *shape,
                    uint32_t rank);
-/* The same for a part of a quantized weight in safetensors, by its dtype, such as "F8_E4M3". */
+/* The same for a part of a quantized weight in safetensors, by its dtype, such as "F8_E4M3". GGUF takes
+ * only "I32". */
 void writer_part(struct writer *writer, const char *name, const char *dtype, const uint64_t *shape, uint32_t rank);
 
 /* A further file for a safetensors folder, such as tokenizer.json. */

@@ -83,7 +83,7 @@ struct survey {
     const struct reading *reading;
     struct blueprint *blueprint;
     struct claims *claims;
-    const struct tensor_name *names[ROLE_COUNT]; /* by which each role was last found */
+    const struct tensor_name *names[2][ROLE_COUNT]; /* by which each role was last found, in global and local layers */
 };
 
 static bool is_there(const struct survey *survey, const struct tensor_name *name, uint32_t layer)
@@ -94,15 +94,13 @@ static bool is_there(const struct survey *survey, const struct tensor_name *name
 /* The name that a role has in this layer or, if it is not there, the one that it most likely should have. */
 static const struct tensor_name *choose_name(struct survey *survey, enum role role, uint32_t layer)
 {
-    for (size_t i = 0;; i++) {
-        const struct tensor_name *name = role_name(&survey->reading->naming, role, i);
-        if (!name)
-            return survey->names[role];
+    const struct naming *naming = &survey->reading->naming;
+    bool is_local = layer_is_local(&survey->blueprint->shape, layer);
+    const struct tensor_name *name, **last = &survey->names[is_local][role];
+    for (size_t i = 0; (name = role_name(naming, role, i)); i++)
         if (is_there(survey, name, layer))
-            return survey->names[role] = name;
-        if (!survey->names[role])
-            survey->names[role] = name;
-    }
+            return *last = name;
+    return *last ? *last : usual_name(naming, role, is_local);
 }
 
 static status add_factor(struct blueprint *blueprint, struct stored_factor factor, uint32_t *number,
@@ -117,17 +115,40 @@ static status add_factor(struct blueprint *blueprint, struct stored_factor facto
     return OK;
 }
 
+static void skip_spare(struct survey *survey, enum role role, uint32_t layer)
+{
+    const struct naming *naming = &survey->reading->naming;
+    const struct tensor_name *name = role_name(naming, role, 0);
+    if (name && name->may_be_spare)
+        claims_skip_weight(survey->claims, spell_name(naming, name, layer, 0).text);
+}
+
+static struct dimensions wanted_dimensions(const struct survey *survey, const struct tensor_name *name, uint32_t layer)
+{
+    const struct shape *shape = &survey->blueprint->shape;
+    if (name->packing == PADDED) {
+        struct dimensions unpadded = role_dimensions(shape, name->role, layer);
+        const struct tensor *tensor =
+            checkpoint_tensor(survey->reading->checkpoint, spell_name(&survey->reading->naming, name, layer, 0).text);
+        if (tensor && tensor->shape[0] == unpadded.sizes[0])
+            return unpadded;
+    }
+    return named_dimensions(shape, name, layer);
+}
+
 static status place_role(struct survey *survey, enum role role, uint32_t layer, struct error *error)
 {
     const struct shape *shape = &survey->blueprint->shape;
     const struct tensor_name *name = role_dimensions(shape, role, layer).rank ? choose_name(survey, role, layer) : NULL;
+    if (!name)
+        skip_spare(survey, role, layer);
     if (!name || (name->optional && !is_there(survey, name, layer)))
         return OK;
-    struct wanted_weight wanted = {.row = name, .dimensions = named_dimensions(shape, name, layer)};
+    struct wanted_weight wanted = {.row = name, .dimensions = wanted_dimensions(survey, name, layer)};
     struct holding holding;
     bool usable = false;
     for (uint32_t expert = 0; expert < (role >= FIRST_EXPERT_ROLE ? shape->expert_count : 1); expert++) {
-        if (expert == 0 || !packing_is_stacked(name->packing)) {
+        if (expert == 0 || !name_is_stacked(name)) {
             wanted.name = spell_name(&survey->reading->naming, name, layer, expert);
             usable = claims_take(survey->claims, &wanted, &holding);
         }

@@ -31,6 +31,7 @@ enum conversion {
     NEGATED_EXP,
     OVER_ROOT_OF_WIDTH,
     TRANSPOSED,
+    MIRRORED, /* each row */
     EVEN_ITEMS,
     ODD_ITEMS,
 };
@@ -38,7 +39,8 @@ enum conversion {
 /* Gate and up may take turns, row by row, as may their scales. Both then have the place of the pair. */
 enum weave { UNWOVEN, EVEN_ROWS, ODD_ROWS };
 
-/* A matrix in a file, its rows following each other without gaps. A vector is one row. */
+/* A matrix in a file, its rows following each other without gaps. A vector is one row. A table of whole numbers passes
+ * for F32, with a column for every 32 bits. */
 struct stored_matrix {
     uint8_t type;              /* enum weight_type */
     uint8_t conversion;        /* enum conversion */

@@ -9,7 +9,18 @@
 
 enum { KIND_LIMIT = 64, TYPE_GROUP_LIMIT = 32 };
 
-enum flaw { MISSING, MISSHAPEN, UNDECLARED, ILL_SCALED, ILL_FITTING, NOT_MULTIPLIED, TURNED, UNCLAIMED, FLAW_COUNT };
+enum flaw {
+    MISSING,
+    MISSHAPEN,
+    UNDECLARED,
+    ILL_SCALED,
+    ILL_FITTING,
+    NOT_MULTIPLIED,
+    NOT_WHOLE,
+    TURNED,
+    UNCLAIMED,
+    FLAW_COUNT
+};
 
 static const char *const flaw_texts[FLAW_COUNT] = {
     [MISSING] = "missing",
@@ -18,6 +29,7 @@ static const char *const flaw_texts[FLAW_COUNT] = {
     [ILL_SCALED] = "not of the type and shape that such scales have",
     [ILL_FITTING] = "of a size that sluice cannot take in that type",
     [NOT_MULTIPLIED] = "quantized, where sluice needs floats",
+    [NOT_WHOLE] = "not I32 or I64, as a table of experts must be",
     [TURNED] = "transposed, as in copies of gpt-oss that were widened from MXFP4",
     [UNCLAIMED] = "of no known use, and skipping weights would give wrong text",
 };
@@ -150,6 +162,14 @@ static const struct tensor *take(struct claims *claims, const char *name, const 
     return tensor;
 }
 
+void claims_skip_weight(struct claims *claims, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(code_suffixes); i++)
+        take(claims, name, code_suffixes[i]);
+    for (size_t i = 0; i < COUNT_OF(scale_suffixes); i++)
+        take(claims, name, scale_suffixes[i]);
+}
+
 static bool has_dtype(const struct tensor *tensor, const char *dtype)
 {
     return strcmp(tensor->type_name, dtype) == 0;
@@ -196,17 +216,16 @@ static uint64_t item_count(const struct tensor *tensor)
 
 static uint32_t rows_of_one(const struct wanted_weight *wanted)
 {
-    enum packing packing = wanted->row->packing;
-    if (packing_is_stacked(packing))
-        return (uint32_t)(wanted->dimensions.sizes[1] >> packing_is_paired(packing));
-    return (uint32_t)dimensions_row_count(wanted->dimensions);
+    uint64_t row_count =
+        name_is_stacked(wanted->row) ? wanted->dimensions.sizes[1] : dimensions_row_count(wanted->dimensions);
+    return (uint32_t)(row_count >> packing_is_paired(wanted->row->packing));
 }
 
 /* One number for the whole tensor, or for each expert in it. */
 static bool is_lone_number(const struct tensor *tensor, const struct wanted_weight *wanted)
 {
     return item_count(tensor) == 1 ||
-           (packing_is_stacked(wanted->row->packing) && item_count(tensor) == wanted->dimensions.sizes[0]);
+           (name_is_stacked(wanted->row) && item_count(tensor) == wanted->dimensions.sizes[0]);
 }
 
 static struct dimensions grid_of(const struct wanted_weight *wanted, struct scheme scheme)
@@ -362,6 +381,17 @@ static bool join(struct claims *claims, const struct wanted_weight *wanted, stru
     return false;
 }
 
+static bool check_table(struct claims *claims, const struct wanted_weight *wanted, const struct tensor *table)
+{
+    if (!has_dtype(table, "I32") && !has_dtype(table, "I64"))
+        blame_type(claims, NOT_WHOLE, table);
+    else if (!has_dimensions(table, wanted->dimensions))
+        blame_shape(claims, MISSHAPEN, table, wanted->dimensions);
+    else
+        return true;
+    return false;
+}
+
 bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
 {
     claims->muted = name_is_second(wanted->row);
@@ -373,6 +403,10 @@ bool claims_take(struct claims *claims, const struct wanted_weight *wanted, stru
         return false;
     }
     const struct tensor *plain = *holding->suffix ? NULL : holding->codes;
+    if (role_infos[wanted->row->role].use == USE_TABLE) {
+        holding->scheme.type = TYPE_F32;
+        return check_table(claims, wanted, holding->codes);
+    }
     if (plain && wanted->row->in_blocks) {
         blame(claims, TURNED, plain->name);
         return false;
@@ -400,8 +434,10 @@ struct stored_matrix holding_matrix(const struct holding *holding, const struct 
         .width = dimensions_width(wanted->dimensions),
         .file = holding->codes->file,
     };
+    if (role_infos[wanted->row->role].use == USE_TABLE && has_dtype(holding->codes, "I64"))
+        matrix.width *= 2;
     uint64_t place =
-        packing_is_stacked(packing) ? (expert << packing_is_paired(packing)) + (packing == FUSED_SECOND) : 0;
+        name_is_stacked(wanted->row) ? (expert << packing_is_paired(packing)) + (packing == FUSED_SECOND) : 0;
     matrix.offset = holding->codes->offset + place * matrix.row_count * type_bytes(matrix.type, matrix.width);
     if (!holding->scales)
         return matrix;
@@ -469,7 +505,7 @@ void refuse_types(const struct checkpoint *checkpoint, const struct quantization
     size_t group_count = 0;
     for (size_t i = 0; i < checkpoint->tensor_count; i++) {
         const struct tensor *tensor = &checkpoint->tensors[i];
-        if (tensor->type != TYPE_COUNT || name_is_of_tower(tensor->name) ||
+        if (tensor->type != TYPE_COUNT || name_is_of_tower(tensor->name) || name_is_of_table(tensor->name) ||
             (quantization->declared && (is_part_dtype(tensor) || is_activation_scale(tensor))))
             continue;
         size_t g = 0;

@@ -30,8 +30,9 @@ bool weight_exists(const struct checkpoint *checkpoint, const char *name);
 /* False if the weight is absent or of no use. */
 bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding);
 
-/* Lets a tensor go unused. */
+/* Lets a tensor go unused, or any that hold a weight of that name. */
 void claims_skip(struct claims *claims, const struct tensor *tensor);
+void claims_skip_weight(struct claims *claims, const char *name);
 
 /* One of a holding's matrices. `factor` is set if the holding has one, and the caller numbers it. */
 struct stored_matrix holding_matrix(const struct holding *holding, const struct wanted_weight *wanted, uint32_t expert,

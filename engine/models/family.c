@@ -6,8 +6,10 @@
 #include "engine/models/keys.h"
 
 const struct family *const families[] = {
-    &qwen3moe_family,    &qwen35moe_family,  &qwen35_family, &gpt_oss_family, &gemma4_family,  &deepseek2_family,
-    &glm4moelite_family, &granitemoe_family, &olmoe_family,  &llama_family,   &mixtral_family, NULL,
+    &qwen3moe_family, &qwen35moe_family, &qwen35_family,      &gpt_oss_family,
+    &gemma4_family,   &deepseek2_family, &glm4moelite_family, &glm_dsa_family,
+    &kimi_k3_family,  &deepseek4_family, &inkling_family,     &granitemoe_family,
+    &olmoe_family,    &llama_family,     &mixtral_family,     NULL,
 };
 
 const char *const architecture_keys[FORMAT_COUNT] = {"general.architecture", "model_type"};

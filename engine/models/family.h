@@ -22,14 +22,17 @@ struct setting {
     bool unwritten; /* published files leave it out */
 };
 
-/* A setting that would change the maths. It may be absent, or hold its one harmless value. */
+/* A setting that would change the maths. It may be absent, or hold its one harmless value, or a list of that. */
 struct feature {
     const char *keys[FORMAT_COUNT];
     const char *description; /* of what another value asks for */
     enum setting_kind kind;
     double harmless_number;    /* NAN if there is none */
     const char *harmless_text; /* its spellings, parted by bars */
+    bool is_required;          /* its absence means other maths too */
 };
+
+#define ONLY_TEXT(text) .harmless_number = NAN, .harmless_text = (text)
 
 /* transformers 5 keeps these in rope_parameters, and 4 in rope_scaling. */
 #define ROPE_KEY(key) "rope_parameters." key "|rope_scaling." key
@@ -53,10 +56,12 @@ enum {
 enum packing {
     ALONE,       /* all of it */
     DEPTHWISE,   /* the same, with a dimension of 1 in the middle */
+    ONE_ROW,     /* or in front */
+    PADDED,      /* all of it, but the vector may go on to a power of two */
     STACKED,     /* [expert][row][column] */
     FUSED_FIRST, /* stacked, and the first half of each expert's rows */
     FUSED_SECOND,
-    WOVEN_FIRST, /* stacked, and each expert's even rows */
+    WOVEN_FIRST, /* the even rows; of experts, stacked */
     WOVEN_SECOND,
 };
 
@@ -69,7 +74,9 @@ struct tensor_name {
     const char *patterns[FORMAT_COUNT];
     enum conversion conversion;
     bool optional;
-    bool in_blocks; /* MXFP4 as gpt-oss spells it. Under the plain name the matrix would be transposed. */
+    bool is_local;     /* it is written in local layers, whatever comes first */
+    bool may_be_spare; /* files may have it in layers that have no use for it */
+    bool in_blocks;    /* MXFP4 as gpt-oss spells it. Under the plain name the matrix would be transposed. */
 };
 
 /* clang-format off */
@@ -104,6 +111,7 @@ struct family {
     bool has_experts;
     bool tied_by_default; /* in transformers */
     enum mixer global_mixer, local_mixer;
+    const char *layer_types[2]; /* what transformers calls global and local layers, unless it is the usual */
     enum qk_norm qk_norm;
     enum activation activation;
     enum rope_pairing pairings[FORMAT_COUNT];
@@ -123,7 +131,8 @@ struct family {
 };
 
 extern const struct family qwen3moe_family, qwen35moe_family, qwen35_family, gpt_oss_family, gemma4_family,
-    deepseek2_family, glm4moelite_family, granitemoe_family, olmoe_family, llama_family, mixtral_family;
+    deepseek2_family, glm4moelite_family, glm_dsa_family, kimi_k3_family, deepseek4_family, inkling_family,
+    granitemoe_family, olmoe_family, llama_family, mixtral_family;
 
 /* Ends with NULL. */
 extern const struct family *const families[];

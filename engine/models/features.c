@@ -49,13 +49,21 @@ static bool is_harmless(const struct reading *reading, const struct feature *fea
     if (text)
         return spellings_have(feature->harmless_text, text, strlen(text));
     size_t count = 0;
-    return checkpoint_numbers(reading->checkpoint, key, &count) && count == 0;
+    const double *numbers = checkpoint_numbers(reading->checkpoint, key, &count);
+    while (numbers && count > 0 && numbers[count - 1] == feature->harmless_number)
+        count--;
+    return numbers && count == 0;
 }
 
 static void refuse(const struct reading *reading, const struct feature *feature)
 {
     struct key key;
-    if (find_key(reading, feature->keys[reading->naming.format], &key) && !is_harmless(reading, feature, key.text))
+    const char *spellings = feature->keys[reading->naming.format];
+    bool is_there = find_key(reading, spellings, &key);
+    if (!is_there && spellings && feature->is_required)
+        OBJECT(reading->objections, "The setting %s is missing, which means what sluice lacks in this family: %s.",
+               first_key(&reading->naming, spellings).text, feature->description);
+    if (is_there && !is_harmless(reading, feature, key.text))
         OBJECT(reading->objections, "The setting %s asks for what sluice lacks in this family: %s.", key.text,
                feature->description);
 }

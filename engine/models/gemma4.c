@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "engine/blocks/blocks.h"
-#include "engine/models/keys.h"
+#include "engine/models/layer_kinds.h"
 #include "engine/pass.h"
 
 #define GLOBAL_ROPE "rope_parameters.full_attention."
@@ -27,8 +27,6 @@ static const struct setting settings[] = {
     {{"final_logit_softcapping", "final_logit_softcapping"}, FIELD(logit_cap), .limit = SCALE_LIMIT, .optional = true},
     {.type = FIELD_NONE},
 };
-
-#define ONLY_TEXT(text) .harmless_number = NAN, .harmless_text = (text)
 
 static const struct feature features[] = {
     {{NULL, "enable_moe_block"}, "layers without experts", SETTING_FLAG, .harmless_number = true},
@@ -70,24 +68,6 @@ static const struct tensor_name names[] = {
     {0},
 };
 
-/* ---- The heads of global layers. Where a file's layers of one kind differ, their tensors are found misshapen. ---- */
-
-static const struct setting global_kv_heads = {
-    {"attention.head_count_kv", NULL}, FIELD(kv_head_count), .limit = HEAD_LIMIT};
-static const struct setting local_kv_heads = {{NULL, NULL}, FIELD(window.kv_head_count), .limit = HEAD_LIMIT};
-
-static void read_head_list(const struct reading *reading, struct shape *shape)
-{
-    struct key key = first_key(&reading->naming, global_kv_heads.keys[FORMAT_GGUF]);
-    size_t count = 0;
-    const double *counts = checkpoint_numbers(reading->checkpoint, key.text, &count);
-    if (!counts)
-        read_setting(reading, &global_kv_heads, shape);
-    for (uint32_t layer = 0; counts && layer < MIN(count, shape->layer_count); layer++)
-        take_value(reading, layer_is_local(shape, layer) ? &local_kv_heads : &global_kv_heads, key.text, counts[layer],
-                   shape);
-}
-
 /* When transformers saves a config, it lists the layers that differ. */
 static void read_layer_config(const struct reading *reading, struct shape *shape)
 {
@@ -103,20 +83,14 @@ static void read_layer_config(const struct reading *reading, struct shape *shape
 
 static void read_more(const struct reading *reading, struct shape *shape)
 {
-    (reading->naming.format == FORMAT_GGUF ? read_head_list : read_layer_config)(reading, shape);
+    (reading->naming.format == FORMAT_GGUF ? read_kv_head_list : read_layer_config)(reading, shape);
 }
 
 static void write_more(struct writer *writer, const struct naming *naming, const struct shape *shape)
 {
     if (naming->format != FORMAT_GGUF)
         return;
-    int32_t are_local[LAYER_LIMIT], counts[LAYER_LIMIT];
-    for (uint32_t layer = 0; layer < shape->layer_count; layer++) {
-        are_local[layer] = layer_is_local(shape, layer);
-        counts[layer] = (int32_t)head_shape_of(shape, layer_mixer(shape, layer)).kv_head_count;
-    }
-    writer_integers(writer, first_key(naming, "attention.sliding_window_pattern").text, are_local, shape->layer_count);
-    writer_integers(writer, first_key(naming, "attention.head_count_kv").text, counts, shape->layer_count);
+    write_window_lists(writer, naming, shape);
     write_count(writer, naming, "attention.value_length_swa", shape->window.head_size);
 }
 

@@ -73,6 +73,15 @@ const struct tensor_name *role_name(const struct naming *naming, enum role role,
     return NULL;
 }
 
+const struct tensor_name *usual_name(const struct naming *naming, enum role role, bool is_local)
+{
+    const struct tensor_name *name;
+    for (size_t i = 0; is_local && (name = role_name(naming, role, i)); i++)
+        if (name->is_local)
+            return name;
+    return role_name(naming, role, 0);
+}
+
 static bool skip_prefix(const char **text, const char *prefix)
 {
     bool has_it = strncmp(*text, prefix, strlen(prefix)) == 0;
@@ -103,16 +112,25 @@ struct dimensions named_dimensions(const struct shape *shape, const struct tenso
         one.sizes[one.rank - 1] *= 2;
     if (name->packing == DEPTHWISE)
         return (struct dimensions){3, {one.sizes[0], 1, one.sizes[1]}};
-    if (!packing_is_stacked(name->packing))
-        return one;
-    return (struct dimensions){3,
-                               {shape->expert_count, one.sizes[0] << packing_is_paired(name->packing), one.sizes[1]}};
+    if (name->packing == ONE_ROW)
+        return (struct dimensions){2, {1, one.sizes[0]}};
+    if (name->packing == PADDED)
+        one.sizes[0] = hadamard_run(2 * (uint32_t)one.sizes[0] - 1);
+    if (packing_is_paired(name->packing))
+        one.sizes[one.rank - 2] *= 2;
+    return name_is_stacked(name) ? (struct dimensions){3, {shape->expert_count, one.sizes[0], one.sizes[1]}} : one;
+}
+
+bool name_is_of_table(const char *name)
+{
+    return strstr(name, "tid2eid") != NULL;
 }
 
 bool name_is_of_tower(const char *name)
 {
-    static const char *const towers[] = {
-        "visual.", "vision_tower.", "embed_vision.", "mm_projector.", "audio_tower.", "embed_audio.", "v.", "mm."};
+    static const char *const towers[] = {"visual.", "vision_tower.", "embed_vision.", "mm_projector.",
+                                         "audio.",  "audio_tower.",  "embed_audio.",  "v.",
+                                         "mm."};
     skip_prefix(&name, PLAIN_BODY);
     for (size_t i = 0; i < COUNT_OF(towers); i++)
         if (skip_prefix(&name, towers[i]))
@@ -122,7 +140,7 @@ bool name_is_of_tower(const char *name)
 
 bool name_is_of_draft(const struct naming *naming, const struct shape *shape, const char *name)
 {
-    if (skip_prefix(&name, "mtp."))
+    if (skip_prefix(&name, "mtp.") || skip_prefix(&name, PLAIN_BODY "mtp."))
         return true;
     if (!skip_prefix(&name, "blk.") && !(skip_prefix(&name, naming->body) && skip_prefix(&name, "layers.")))
         return false;

@@ -17,6 +17,9 @@ struct naming naming_for_writing(const struct family *family, enum format format
 /* A role's names in order of preference, counted by `index` from 0; NULL after the last. */
 const struct tensor_name *role_name(const struct naming *naming, enum role role, size_t index);
 
+/* The first, or in a local layer any that is kept for those. */
+const struct tensor_name *usual_name(const struct naming *naming, enum role role, bool is_local);
+
 struct spelled_name {
     char text[128];
 };
@@ -28,9 +31,9 @@ struct spelled_name spell_name(const struct naming *naming, const struct tensor_
 struct dimensions named_dimensions(const struct shape *shape, const struct tensor_name *name, uint32_t layer);
 
 /* Whether a tensor has one matrix or vector for all experts. */
-static inline bool packing_is_stacked(enum packing packing)
+static inline bool name_is_stacked(const struct tensor_name *name)
 {
-    return packing >= STACKED;
+    return name->packing >= STACKED && name->role >= FIRST_EXPERT_ROLE;
 }
 
 /* Whether it has gate and up together. */
@@ -44,6 +47,9 @@ static inline bool name_is_second(const struct tensor_name *name)
 {
     return name->packing == FUSED_SECOND || name->packing == WOVEN_SECOND || name->conversion == ODD_ITEMS;
 }
+
+/* Whether a tensor's whole numbers are meant as such. */
+bool name_is_of_table(const char *name);
 
 /* Tensors that text does not need: those that see or hear, and those that draft further tokens. */
 bool name_is_of_tower(const char *name);

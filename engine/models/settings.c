@@ -134,7 +134,7 @@ static uint32_t usable_context(const struct reading *reading, const struct shape
     double length = shape->context_length, window = number_or(reading, window_keys[reading->naming.format], 0);
     if (shape->rope.scaling == ROPE_YARN)
         length = fmax(length, fmin(shape->rope.factor * shape->rope.original_context, CONTEXT_LIMIT));
-    if (shape->local_mixer != MIXER_WINDOW && window >= 1 && number_or(reading, "use_sliding_window", 1) != 0)
+    if (shape->window.span == 0 && window >= 1 && number_or(reading, "use_sliding_window", 1) != 0)
         length = fmin(length, window);
     return (uint32_t)length;
 }

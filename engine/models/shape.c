@@ -2,17 +2,17 @@
 
 #include "engine/models/settings.h"
 
-enum { TOTAL_EXPERT_LIMIT = 1 << 19, LATENT_PART_UNIT = 32, WINDOW_LIMIT = 1 << 16 };
+enum { TOTAL_EXPERT_LIMIT = 1 << 19, LATENT_PART_UNIT = 32, WINDOW_LIMIT = 1 << 16, STREAM_LIMIT = 32 };
 
 #define DEFAULT_TO(field, value) ((field) = (field) ? (field) : (value))
 
-uint32_t local_layers_before(const struct shape *shape, uint32_t layer)
+uint32_t set_count(const struct layer_set *set, uint32_t layer_count)
 {
     uint32_t count = 0;
-    for (uint32_t word = 0; word < layer / 64; word++)
-        count += (uint32_t)__builtin_popcountll(shape->local_layers[word]);
-    if (layer % 64)
-        count += (uint32_t)__builtin_popcountll(shape->local_layers[layer / 64] << (64 - layer % 64));
+    for (uint32_t word = 0; word < layer_count / 64; word++)
+        count += (uint32_t)__builtin_popcountll(set->bits[word]);
+    if (layer_count % 64)
+        count += (uint32_t)__builtin_popcountll(set->bits[layer_count / 64] << (64 - layer_count % 64));
     return count;
 }
 
@@ -47,12 +47,15 @@ void shape_complete(const struct family *family, enum format format, struct shap
     shape->activation = family->activation;
     for (uint32_t layer = 0; shape->global_period && layer < shape->layer_count; layer++)
         layer_set_local(shape, layer, (layer + 1) % shape->global_period != 0);
+    for (uint32_t layer = 0; shape->index.period && layer < shape->layer_count; layer++)
+        set_put(&shape->indexed_layers, layer, left_after(layer + 1, shape->index.lead) % shape->index.period == 0);
     if (family->complete)
         family->complete(format, shape);
 
     DEFAULT_TO(shape->kv_head_count, shape->head_count);
     DEFAULT_TO(shape->head_size, shape->width / MAX(shape->head_count, 1));
     DEFAULT_TO(shape->value_size, shape->head_size);
+    DEFAULT_TO(shape->expert_width, shape->width);
     DEFAULT_TO(shape->rating, RATING_SOFTMAX);
     DEFAULT_TO(shape->group_count, 1);
     DEFAULT_TO(shape->top_groups, shape->group_count);
@@ -62,7 +65,7 @@ void shape_complete(const struct family *family, enum format format, struct shap
     DEFAULT_TO(shape->residual_scale, 1);
     DEFAULT_TO(shape->logit_scale, 1);
     complete_rope(&shape->rope, family->pairings[format], shape->head_size, shape->context_length);
-    if (shape->local_mixer == MIXER_WINDOW) {
+    if (shape->local_mixer == MIXER_WINDOW || shape->global_mixer == MIXER_COMPRESSED) {
         DEFAULT_TO(shape->window.kv_head_count, shape->kv_head_count);
         DEFAULT_TO(shape->window.head_size, shape->head_size);
         complete_rope(&shape->window.rope, family->pairings[format], shape->window.head_size, shape->context_length);
@@ -99,8 +102,6 @@ static void check_heads(const struct shape *shape, enum mixer mixer, struct obje
         check_rope(heads.rope, heads.head_size, objections);
     if (mixer == MIXER_ATTENTION && shape->value_size != shape->head_size)
         OBJECT(objections, "Its heads have keys of %u but values of %u.", shape->head_size, shape->value_size);
-    if (mixer == MIXER_WINDOW && shape->window.span > WINDOW_LIMIT)
-        OBJECT(objections, "Its window is %u tokens; sluice takes up to %d.", shape->window.span, WINDOW_LIMIT);
 }
 
 static void check_latent(const struct shape *shape, struct objections *objections)
@@ -112,6 +113,28 @@ static void check_latent(const struct shape *shape, struct objections *objection
         shape->latent.rank != hadamard_run(key_size))
         OBJECT(objections, "Its latent rank is %u; sluice takes a power of two above RoPE's size.", shape->latent.rank);
     check_rope(&shape->rope, shape->head_size, objections);
+}
+
+static void check_compressed(const struct shape *shape, struct objections *objections)
+{
+    if (shape->kv_head_count != 1)
+        OBJECT(objections, "It has %u KV heads, where this family has one.", shape->kv_head_count);
+    if (shape->head_size != hadamard_run(shape->head_size))
+        OBJECT(objections, "Its head size is %u; sluice takes a power of two.", shape->head_size);
+    if (shape->head_count % shape->heads_down.group_count != 0)
+        OBJECT(objections, "Its %u heads do not make %u equal groups.", shape->head_count,
+               shape->heads_down.group_count);
+}
+
+static void check_index(const struct shape *shape, struct objections *objections)
+{
+    check_size("number of indexer heads", shape->index.head_count, 1, INDEX_HEAD_LIMIT, objections);
+    if (check_size("indexer's head size", shape->index.size, HEAD_SIZE_UNIT, HEAD_SIZE_LIMIT, objections))
+        check_rope(&shape->rope, shape->index.size, objections);
+    if (shape->latent.query_rank == 0)
+        OBJECT(objections, "Its indexer reads the low rank of the queries, which it does not have.");
+    if (shape->global_mixer == MIXER_LATENT && !set_has(&shape->indexed_layers, 0))
+        OBJECT(objections, "Its first layer has no indexer, and no earlier one to share.");
 }
 
 static void check_delta(struct delta_heads heads, struct objections *objections)
@@ -139,12 +162,14 @@ static void check_experts(const struct shape *shape, struct objections *objectio
 {
     if (shape->top_k > shape->expert_count)
         OBJECT(objections, "It picks %u experts for each token, but has only %u.", shape->top_k, shape->expert_count);
-    else if (shape->top_k > TOP_K_LIMIT)
-        OBJECT(objections, "It picks %u experts for each token; sluice takes up to %d.", shape->top_k, TOP_K_LIMIT);
+    else if (shape->top_k + shape->rival_count > TOP_K_LIMIT)
+        OBJECT(objections, "It picks %u experts for each token; sluice takes up to %d.",
+               shape->top_k + shape->rival_count, TOP_K_LIMIT);
     else if (shape->top_groups < shape->group_count)
         check_groups(shape, objections);
-    if (shape->rating > RATING_SIGMOID)
-        OBJECT(objections, "Its router has gating function %u; sluice has softmax (1) and sigmoid (2).", shape->rating);
+    if (shape->rating > RATING_SIGMOID && shape->rating != RATING_ROOT)
+        OBJECT(objections, "Its router has gating function %u; sluice has softmax (1), sigmoid (2) and root (4).",
+               shape->rating);
     if (shape->dense_layer_count >= shape->layer_count)
         OBJECT(objections, "Its first %u layers have no experts, and it has only %u.", shape->dense_layer_count,
                shape->layer_count);
@@ -159,6 +184,16 @@ void shape_check(const struct shape *shape, struct objections *objections)
         check_latent(shape, objections);
     else
         check_heads(shape, MIXER_ATTENTION, objections);
+    if (shape->global_mixer == MIXER_COMPRESSED)
+        check_compressed(shape, objections);
+    if (has_indexers(shape))
+        check_index(shape, objections);
+    if (shape->window.span > WINDOW_LIMIT)
+        OBJECT(objections, "Its window is %u tokens; sluice takes up to %d.", shape->window.span, WINDOW_LIMIT);
+    if (shape->convolves)
+        check_size("width", shape->width, CHANNEL_UNIT, WIDTH_LIMIT, objections);
+    if (shape->streams.count > 0)
+        check_size("number of residual streams", shape->streams.count, 1, STREAM_LIMIT, objections);
     if (shape->local_mixer == MIXER_WINDOW)
         check_heads(shape, MIXER_WINDOW, objections);
     else if (shape->local_mixer == MIXER_DELTA)

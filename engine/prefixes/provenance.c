@@ -6,7 +6,7 @@
 
 #include "engine/identity.h"
 
-static_assert(sizeof(struct shape) == 928, "a new field that keys and values depend on belongs in hash_of_settings()");
+static_assert(sizeof(struct shape) == 2040, "a new field that keys and values depend on belongs in hash_of_settings()");
 
 static uint64_t with_rope(uint64_t hash, const struct rope *rope)
 {
@@ -25,7 +25,13 @@ static uint64_t hash_of_settings(const struct shape *shape)
         shape->norm_epsilon,    shape->latent.norm_epsilon, shape->qk_norm,      shape->window.span,
         shape->rating,          shape->group_count,         shape->top_groups,   shape->renormalize,
         shape->embedding_scale, shape->score_scale,         shape->expert_scale, shape->residual_scale};
-    uint64_t hash = XXH3_64bits(shape->local_layers, sizeof shape->local_layers);
+    uint64_t hash = XXH3_64bits(&shape->local_layers, sizeof shape->local_layers);
+    const double rare_numbers[] = {shape->index.top_k,    shape->relation.gain_floor, shape->relation.gain,
+                                   shape->streams.period, shape->streams.round_count, shape->streams.epsilon};
+    if (shape->index.top_k || shape->relation.reach || shape->streams.count) {
+        hash = XXH3_64bits_withSeed(&shape->indexed_layers, sizeof shape->indexed_layers, hash);
+        hash = XXH3_64bits_withSeed(rare_numbers, sizeof rare_numbers, hash);
+    }
     return with_rope(with_rope(XXH3_64bits_withSeed(numbers, sizeof numbers, hash), &shape->rope), &shape->window.rope);
 }
 

@@ -21,6 +21,19 @@
 
 enum { TIMED_BYTES = 512 * KIB, TIMED_TOKENS = 32 };
 
+/* The multiply-adds that each further position of a long context costs a token in one layer. */
+static double products_for_position(const struct shape *shape, uint32_t layer)
+{
+    double ratio = entry_ratio(shape, layer), head_count = shape->head_count;
+    if (set_has(&shape->indexed_layers, layer))
+        return shape->index.head_count * shape->index.size / ratio;
+    if (layer_is_local(shape, layer) || ratio == 0)
+        return 0;
+    if (shape->global_mixer != MIXER_LATENT)
+        return head_count * 2 * shape->head_size / ratio;
+    return has_indexers(shape) ? 0 : head_count * (latent_key_size(shape) + shape->latent.rank);
+}
+
 /* The position at which a token's attention costs as much as its products with weights. */
 static double doubling_position(const struct blueprint *blueprint)
 {
@@ -33,10 +46,10 @@ static double doubling_position(const struct blueprint *blueprint)
                 weight_count +=
                     (double)matrix->row_count * matrix->width * (role >= FIRST_EXPERT_ROLE ? shape->top_k : 1);
         }
-    double per_head =
-        shape->global_mixer == MIXER_LATENT ? latent_key_size(shape) + shape->latent.rank : 2 * shape->head_size;
-    uint32_t global_count = shape->layer_count - local_layers_before(shape, shape->layer_count);
-    return weight_count / (ATTENTION_COST * per_head * shape->head_count * MAX(global_count, 1));
+    double products = 0;
+    for (uint32_t layer = 0; layer < shape->layer_count; layer++)
+        products += products_for_position(shape, layer);
+    return weight_count / (ATTENTION_COST * fmax(products, 1));
 }
 
 status outlook_predict_costs(sluice_scheduler *scheduler, struct error *error)

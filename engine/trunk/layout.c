@@ -21,7 +21,13 @@ enum grade grade_named(const char *name)
 /* These few rows decide what the others do: a small error in them changes a choice, or grows with every token. */
 static bool steers(enum role role)
 {
-    return role == ROLE_ROUTER || role == ROLE_SHARED_WEIGHT || role == ROLE_DELTA_DECAY || role == ROLE_DELTA_STRENGTH;
+    static const enum role roles[] = {
+        ROLE_ROUTER,        ROLE_SHARED_WEIGHT,      ROLE_DELTA_DECAY_DOWN, ROLE_DELTA_DECAY,      ROLE_DELTA_STRENGTH,
+        ROLE_INDEX_WEIGHTS, ROLE_MIXER_STREAM_RATER, ROLE_FFN_STREAM_RATER, ROLE_LAST_STREAM_RATER};
+    for (size_t i = 0; i < COUNT_OF(roles); i++)
+        if (role == roles[i])
+            return true;
+    return false;
 }
 
 /* The matrix's own type unless another makes it smaller. */

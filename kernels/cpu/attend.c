@@ -52,6 +52,8 @@ static struct query_group empty_group(const struct attention *attention, uint32_
         .kv_type = attention->kv_type,
         .latent_size = attention->latent_size,
         .window = attention->window,
+        .relation_table = attention->relation.table,
+        .reach = attention->relation.reach,
     };
     size_t head_bytes = (group.latent_size ? kv_latent_bytes : kv_head_bytes)(group.kv_type, group.head_size);
     group.head_offset = kv_head * head_bytes;
@@ -111,13 +113,16 @@ static struct query_group form_group(const struct job *job, uint32_t number, str
 
     struct query_group group = empty_group(attention, span.first_row, kv_head);
     group.queries = queries;
+    const float *relations = attention->relation.vectors;
     for (size_t row = span.first_row; row < span.first_row + span.row_count; row++)
         for (uint32_t head = first_head; head < end_head; head++) {
             size_t at = row * attention->head_count + head;
-            queries[group.query_count++] = (struct query){.vector = attention->queries + at * attention->head_size,
-                                                          .output = attention->output + at * job->value_size,
-                                                          .position = attention->places[row].position,
-                                                          .sink = sink_of(attention, head)};
+            queries[group.query_count++] =
+                (struct query){.vector = attention->queries + at * attention->head_size,
+                               .output = attention->output + at * job->value_size,
+                               .position = attention->places[row].position,
+                               .sink = sink_of(attention, head),
+                               .relation = relations ? relations + at * RELATION_SIZE : NULL};
         }
     return group;
 }
@@ -284,8 +289,9 @@ static void attend_in_waves(struct job *job, struct interval all)
 void cpu_attend(struct backend *backend, const struct attention *attention)
 {
     const struct cpu *cpu = cpu_of(backend);
-    cpu_spread(cpu, store_heads, attention, (size_t)attention->row_count * attention->kv_head_count,
-               STORE_COST * attention->head_size);
+    if (attention->keys)
+        cpu_spread(cpu, store_heads, attention, (size_t)attention->row_count * attention->kv_head_count,
+                   STORE_COST * attention->head_size);
 
     struct job job;
     job.cpu = cpu;

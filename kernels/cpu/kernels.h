@@ -23,6 +23,9 @@ struct vector_kernels {
     /* Stores one position of one KV head, whose part of its block is at `head`. A latent head's `value` is NULL. */
     void (*store)(enum kv_type type, void *head, uint32_t slot, const float *key, const float *value,
                   uint32_t head_size);
+    void (*store_entry)(enum kv_type type, struct entry entry, const float *vector, uint32_t size);
+    /* Scores, for one row, all entries in the blocks from `first` up to `end`. */
+    void (*score_entries)(const struct choosing *choosing, uint32_t row, uint32_t first, uint32_t end, void *scratch);
     void (*attend)(const struct query_group *group, void *scratch);
     /* The next two are attend() in steps, with the same bits. This one writes a partial for each block from `first` up
      * to `end` that a query sees; the place for `first` is the start of its `partials`. */
@@ -31,7 +34,12 @@ struct vector_kernels {
     void (*join)(enum kv_type type, struct partial *joined, struct partial *partials, uint32_t count,
                  uint32_t value_size, float *output);
 
-    /* Fills delta_convolved() of one head: the convolution, SiLU and, but for values, L2. */
+    /* These two take the channels from `first` up to `end`, which are multiples of CHANNEL_UNIT, through all rows. */
+    void (*convolve_channels)(const struct convolution *convolution, size_t first, size_t end);
+    void (*pool_channels)(const struct pooling *pooling, size_t first, size_t end);
+
+    /* Fills delta_convolved() of one head: the convolution, SiLU and, but for values, L2. For keys that decay by
+     * channel it also fills delta_retentions() and delta_faded_keys(). */
     void (*convolve)(const struct recurrence *recurrence, uint32_t head);
     /* Takes the strips from `first` up to `end` through all rows, once all heads are convolved. */
     void (*recur)(const struct recurrence *recurrence, uint32_t first, uint32_t end, void *scratch);

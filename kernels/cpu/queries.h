@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "io/base.h"
-#include "kernels/kv_types.h"
+#include "kernels/ops.h"
 
 /* What a query gets from one block, or from several that were joined: the peak score, and the total of the weights and
  * the weighted sums of values under that peak. */
@@ -40,6 +40,7 @@ struct query {
     uint32_t position;
     struct partial *partials; /* for attend_apart(), in place of `output` */
     const float *sink;        /* or NULL */
+    const float *relation;    /* its vector, or NULL */
 };
 
 enum { QUERY_LIMIT = 64 };
@@ -56,6 +57,8 @@ struct query_group {
     uint32_t latent_size, window; /* as in `struct attention` */
     uint8_t *ring;
     size_t ring_block_bytes;
+    const float *relation_table;
+    uint32_t reach;
 };
 
 static inline uint32_t value_size_of(uint32_t head_size, uint32_t latent_size)

@@ -1,13 +1,16 @@
 /* The operations that treat each row by itself. */
 #include <string.h>
 
+#include "kernels/channels.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/streams.h"
 
 enum {
     /* Some microseconds of work: less is done sooner than another core could fetch it. */
     PIECE_FLOATS_LEAST = 32 * 1024,
     RANGES_PER_THREAD = 4,
     EXPONENTIAL_COST = 4, /* in values that are only added */
+    SCALAR_COST = 16,     /* likewise */
 };
 
 struct spread {
@@ -52,6 +55,33 @@ void cpu_norm(struct backend *backend, float *output, const float *input, const 
 {
     struct norm_job job = {output, input, weights, width, epsilon};
     cpu_spread(cpu_of(backend), norm_rows, &job, row_count, width);
+}
+
+static void standardize_rows(const struct cpu *cpu, const void *job, size_t first, size_t end)
+{
+    (void)cpu;
+    for (size_t row = first; row < end; row++)
+        standardize_row(job, row);
+}
+
+void cpu_standardize(struct backend *backend, const struct standardizing *standardizing)
+{
+    cpu_spread(cpu_of(backend), standardize_rows, standardizing, standardizing->row_count,
+               (size_t)SCALAR_COST * standardizing->width);
+}
+
+static void weigh_rows(const struct cpu *cpu, const void *job, size_t first, size_t end)
+{
+    (void)cpu;
+    for (size_t row = first; row < end; row++)
+        weigh_row_of_streams(job, (uint32_t)row);
+}
+
+void cpu_weigh_streams(struct backend *backend, const struct stream_weighing *weighing)
+{
+    size_t count = weighing->stream_count;
+    cpu_spread(cpu_of(backend), weigh_rows, weighing, weighing->row_count,
+               SCALAR_COST * count * (1 + count * weighing->round_count));
 }
 
 static void quantize_row(const struct cpu *cpu, const struct input *input, size_t row)

@@ -22,11 +22,24 @@ static inline float *delta_convolved(const struct recurrence *recurrence, uint32
     return recurrence->scratch + (size_t)head * recurrence->row_count * recurrence->heads.size;
 }
 
-/* Each pointer but `queries` and `keys` is to the strip's first column. */
+/* The same for what goes with a key head whose channels decay by themselves. */
+static inline float *delta_retentions(const struct recurrence *recurrence, uint32_t key_head)
+{
+    return delta_convolved(recurrence, 3 * recurrence->heads.key_count + key_head);
+}
+
+static inline float *delta_faded_keys(const struct recurrence *recurrence, uint32_t key_head)
+{
+    return delta_convolved(recurrence, 4 * recurrence->heads.key_count + key_head);
+}
+
+/* Values and all that follows them point to the strip's first column. */
 struct strip {
     uint32_t value_head;
-    const float *queries, *keys, *values; /* [row][head size] */
-    const float *from;                    /* NULL at the start of a sequence */
+    const float *queries, *keys; /* [row][head size], as are the next three */
+    const float *retentions;     /* NULL where a head has but one */
+    const float *recalling_keys, *values;
+    const float *from; /* NULL at the start of a sequence */
     float *to, *output;
 };
 
@@ -40,6 +53,9 @@ static inline struct strip strip_numbered(const struct recurrence *recurrence, u
         .value_head = head,
         .queries = delta_convolved(recurrence, key_head),
         .keys = delta_convolved(recurrence, heads.key_count + key_head),
+        .retentions = heads.decay_floor != 0 ? delta_retentions(recurrence, key_head) : NULL,
+        .recalling_keys = heads.decay_floor != 0 ? delta_faded_keys(recurrence, key_head)
+                                                 : delta_convolved(recurrence, heads.key_count + key_head),
         .values = delta_convolved(recurrence, 2 * heads.key_count + head) + column,
         .from = recurrence->from ? (const float *)recurrence->from + at : NULL,
         .to = (float *)recurrence->to + at,

@@ -114,6 +114,11 @@ void ref_store(enum kv_type type, void *head, uint32_t slot, const float *key, c
     write_vector(stored_value(type, head, slot, head_size), value);
 }
 
+void ref_store_entry(enum kv_type type, struct entry entry, const float *vector, uint32_t size)
+{
+    write_vector((struct stored){type, size, entry.vector, 1, entry.scale}, vector);
+}
+
 static float score_of(const struct query_group *group, const float *query, struct stored key)
 {
     float score = 0;
@@ -122,18 +127,29 @@ static float score_of(const struct query_group *group, const float *query, struc
     return (key.scale ? score * *key.scale : score) * group->score_scale;
 }
 
-/* `query` has been turned, and sees some of the block. */
-static void attend_block(const struct query_group *group, const float *query, uint32_t position, uint32_t block,
-                         struct partial *partial)
+static float related(const struct query_group *group, const float *vector, uint32_t distance)
+{
+    float sum = 0;
+    for (size_t j = 0; j < RELATION_SIZE; j++)
+        sum = fmaf(vector[j], group->relation_table[(j + 1) * group->reach - 1 - distance], sum);
+    return sum;
+}
+
+/* The query sees some of the block. */
+static void attend_block(const struct query_group *group, const struct query *query, const float *turned,
+                         uint32_t block, struct partial *partial)
 {
     uint8_t *head = head_in_block(group, block);
     uint32_t head_size = group->head_size, value_size = value_size_of(head_size, group->latent_size);
-    struct interval seen = slots_seen(position, group->window, block);
+    struct interval seen = slots_seen(query->position, group->window, block);
     float scores[KV_BLOCK_POSITIONS], lanes[SUM_LANES] = {0};
     partial_start(partial, value_size, NULL);
     for (uint32_t p = seen.first; p < seen.end; p++) {
         struct stored key = (group->latent_size ? stored_latent : stored_key)(group->kv_type, head, p, head_size);
-        scores[p] = score_of(group, query, key);
+        scores[p] = score_of(group, turned, key);
+        uint32_t distance = query->position - (block * KV_BLOCK_POSITIONS + p);
+        if (query->relation && distance < group->reach)
+            scores[p] += related(group, query->relation, distance);
         partial->peak = scores[p] > partial->peak ? scores[p] : partial->peak;
     }
     for (uint32_t p = seen.first; p < seen.end; p++) {
@@ -175,7 +191,7 @@ void ref_attend(const struct query_group *group, void *scratch)
         partial_start(joined, value_size, query->sink);
         struct interval seen = blocks_seen(query->position, group->window);
         for (uint32_t block = seen.first; block < seen.end; block++) {
-            attend_block(group, turned, query->position, block, next);
+            attend_block(group, query, turned, block, next);
             join_next(joined, next, value_size);
         }
         conclude(group->kv_type, joined, value_size, query->output);
@@ -191,7 +207,7 @@ void ref_attend_apart(const struct query_group *group, uint32_t first, uint32_t 
         turn(group->kv_type, turned, query->vector, group->head_size);
         struct interval seen = blocks_seen(query->position, group->window);
         for (uint32_t block = MAX(first, seen.first); block < MIN(end, seen.end); block++)
-            attend_block(group, turned, query->position, block, partial_at(query->partials, value_size, block - first));
+            attend_block(group, query, turned, block, partial_at(query->partials, value_size, block - first));
     }
 }
 

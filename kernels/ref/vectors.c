@@ -1,7 +1,8 @@
-/* The operations on single rows, and the transposed product, one value at a time. This file defines their bits. */
+/* The operations on rows and channels, and the transposed product, one value at a time. This file defines their bits.
+ */
 #include "kernels/ref/vectors.h"
 
-#include "kernels/formulas.h"
+#include "kernels/channels.h"
 #include "kernels/unpack.h"
 
 float ref_square_sum(const float *values, uint32_t count)
@@ -67,6 +68,36 @@ static void multiply_transposed(const struct matrix *weights, const float *const
     }
 }
 
+static void score_entries(const struct choosing *choosing, uint32_t row, uint32_t first, uint32_t end, void *scratch)
+{
+    (void)scratch;
+    size_t size = choosing->entries.size, slot_count = entry_slot_count(choosing->entries.ratio);
+    for (uint32_t number = first * slot_count; number < end * slot_count; number++) {
+        struct entry entry = entry_numbered(&choosing->entries, choosing->places[row].first_block, number);
+        const uint16_t *key = (const uint16_t *)(void *)entry.part + entry.slot;
+        float score = 0;
+        for (size_t head = (size_t)row * choosing->head_count; head < (row + 1ul) * choosing->head_count; head++) {
+            float product = 0;
+            for (size_t d = 0; d < size; d++)
+                product = fmaf(choosing->queries[head * size + d], half_to_float(key[d * slot_count]), product);
+            score = fmaf(choosing->weights[head], product < 0 ? 0 : product, score);
+        }
+        choosing->scores[(size_t)row * choosing->score_stride + number] = score;
+    }
+}
+
+static void convolve_channels(const struct convolution *convolution, size_t first, size_t end)
+{
+    for (size_t channel = first; channel < end; channel++)
+        convolve_channel(convolution, channel);
+}
+
+static void pool_channels(const struct pooling *pooling, size_t first, size_t end)
+{
+    for (size_t channel = first; channel < end; channel++)
+        pool_channel(pooling, channel);
+}
+
 const struct vector_kernels ref_vectors = {
     .norm = norm,
     .activate = activate,
@@ -76,9 +107,13 @@ const struct vector_kernels ref_vectors = {
     .rotate = rotate,
     .multiply_transposed = multiply_transposed,
     .store = ref_store,
+    .store_entry = ref_store_entry,
+    .score_entries = score_entries,
     .attend = ref_attend,
     .attend_apart = ref_attend_apart,
     .join = ref_join,
+    .convolve_channels = convolve_channels,
+    .pool_channels = pool_channels,
     .convolve = ref_convolve,
     .recur = ref_recur,
 };

@@ -180,10 +180,10 @@ void check_backend_routing(struct backend *backend)
 {
     static const float some[1];
     static const struct router cases[] = {
-        {.expert_count = 1, 1, 1, .is_softmax = true, .scale = 1},
-        {.expert_count = 8, 8, 9, .is_softmax = true, .renormalize = true, .scale = 1},
-        {.shared_logits = some, .expert_count = 60, 4, 5, .is_softmax = true, .scale = 1},
-        {.scales = some, .expert_count = 128, 8, 8, .is_softmax = true, .renormalize = true, .scale = 1},
+        {.expert_count = 1, 1, 1, .rating = RATE_BY_SOFTMAX, .scale = 1},
+        {.expert_count = 8, 8, 9, .rating = RATE_BY_SOFTMAX, .renormalize = true, .scale = 1},
+        {.shared_logits = some, .expert_count = 60, 4, 5, .rating = RATE_BY_SOFTMAX, .scale = 1},
+        {.scales = some, .expert_count = 128, 8, 8, .rating = RATE_BY_SOFTMAX, .renormalize = true, .scale = 1},
         {.expert_count = 33, 3, 4, 1, 1, .scale = 1.8f},
         {.biases = some, .expert_count = 256, 8, 9, 8, 4, .renormalize = true, .scale = 2.5f},
         {.expert_count = 128, 6, 6, ROUTER_LIST_LIMIT, 3, .renormalize = true, .scale = 1},

@@ -102,11 +102,11 @@ static status note_plain_module(struct layout *layout, const char *name, struct 
 static status declare(struct layout *layout, enum role role, uint32_t layer, uint32_t expert, struct error *error)
 {
     const struct assembly *assembly = layout->assembly;
-    const struct tensor_name *name = role_name(&layout->naming, role, 0);
+    const struct tensor_name *name = usual_name(&layout->naming, role, layer_is_local(&assembly->shape, layer));
     if (role == ROLE_OUTPUT && assembly->tied)
         return note_plain_module(layout, "lm_head", error);
     if (!name || !is_stored(&assembly->shape, role, layer) || name_is_second(name) ||
-        (expert > 0 && packing_is_stacked(name->packing)))
+        (expert > 0 && name_is_stacked(name)))
         return OK;
     struct dimensions whole = named_dimensions(&assembly->shape, name, layer);
     enum weight_type type = assembly->type_of(assembly->context, role, layer);
@@ -115,6 +115,14 @@ static status declare(struct layout *layout, enum role role, uint32_t layer, uin
     struct rows matrix = {
         role, layer, expert, type, dimensions_width(whole), .count = row_count, .conversion = name->conversion};
     struct part part = {matrix, name, name->packing, type_bytes(type, matrix.width)};
+    if (role_infos[role].use == USE_TABLE) {
+        bool is_wide = layout->naming.format == FORMAT_SAFETENSORS;
+        part.matrix.width <<= is_wide;
+        part.row_bytes = part.matrix.width * sizeof(uint32_t);
+        writer_part(layout->writer, spelled.text, is_wide ? "I64" : "I32", whole.sizes, whole.rank);
+        add_part(layout, part, whole);
+        return OK;
+    }
     if (type_has_scales_apart(type)) {
         for (enum component component = 0; component < COMPONENT_COUNT; component++)
             declare_component(layout, spelled.text, part, whole, component);
@@ -194,8 +202,8 @@ static status write_layout(struct layout *layout, const struct destination *dest
     settings_write(layout->writer, &layout->naming, &assembly->shape, assembly->tied);
     TRY(assembly->declare_extras(assembly->context, layout->writer, error));
     uint32_t last = assembly->shape.layer_count - 1;
-    bool is_delta = layer_mixer(&assembly->shape, 0) == MIXER_DELTA;
-    layout->types.trunk = assembly->type_of(assembly->context, is_delta ? ROLE_DELTA_INPUTS : ROLE_QUERY, 0);
+    bool is_joined = role_dimensions(&assembly->shape, ROLE_DELTA_INPUTS, 0).rank > 0;
+    layout->types.trunk = assembly->type_of(assembly->context, is_joined ? ROLE_DELTA_INPUTS : ROLE_QUERY, 0);
     layout->types.experts =
         assembly->type_of(assembly->context, assembly->shape.expert_count ? ROLE_EXPERT_UP : ROLE_UP, last);
     layout->types.in_blocks = role_name(&layout->naming, ROLE_EXPERT_UP, 0)->in_blocks;

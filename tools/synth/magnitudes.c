@@ -59,7 +59,49 @@ static const enum role seed_order[] = {ROLE_EMBEDDING,
                                        ROLE_EXPERTS_DOWN_BIAS,
                                        ROLE_EXPERTS_OUTPUT_NORM,
                                        ROLE_FFN_OUTPUT_NORM,
-                                       ROLE_LAYER_SCALE};
+                                       ROLE_LAYER_SCALE,
+                                       ROLE_EMBEDDING_NORM,
+                                       ROLE_LAST_STREAM_NORM,
+                                       ROLE_LAST_STREAM_PROBE,
+                                       ROLE_LAST_STREAM_RATER,
+                                       ROLE_LAST_STREAM_BIASES,
+                                       ROLE_LAST_STREAM_SCALES,
+                                       ROLE_MIXER_STREAM_NORM,
+                                       ROLE_MIXER_STREAM_PROBE,
+                                       ROLE_MIXER_STREAM_RATER,
+                                       ROLE_MIXER_STREAM_BIASES,
+                                       ROLE_MIXER_STREAM_SCALES,
+                                       ROLE_HEAD_GATE,
+                                       ROLE_POOL_VALUE,
+                                       ROLE_POOL_GATE,
+                                       ROLE_POOL_BIASES,
+                                       ROLE_POOL_NORM,
+                                       ROLE_INDEX_KEY,
+                                       ROLE_INDEX_POOL_GATE,
+                                       ROLE_INDEX_POOL_BIASES,
+                                       ROLE_INDEX_KEY_NORM,
+                                       ROLE_INDEX_KEY_BIAS,
+                                       ROLE_INDEX_WEIGHTS,
+                                       ROLE_QUERY_TAPS,
+                                       ROLE_KEY_TAPS,
+                                       ROLE_VALUE_TAPS,
+                                       ROLE_RELATION,
+                                       ROLE_RELATION_TABLE,
+                                       ROLE_INDEX_QUERY,
+                                       ROLE_HEADS_DOWN,
+                                       ROLE_DELTA_DECAY_DOWN,
+                                       ROLE_MIXER_TAPS,
+                                       ROLE_FFN_STREAM_NORM,
+                                       ROLE_FFN_STREAM_PROBE,
+                                       ROLE_FFN_STREAM_RATER,
+                                       ROLE_FFN_STREAM_BIASES,
+                                       ROLE_FFN_STREAM_SCALES,
+                                       ROLE_FFN_SCALE,
+                                       ROLE_EXPERTS_INPUT,
+                                       ROLE_CHOICE_TABLE,
+                                       ROLE_ROUTER_SCALE,
+                                       ROLE_EXPERTS_OUTPUT,
+                                       ROLE_FFN_TAPS};
 
 _Static_assert(COUNT_OF(seed_order) == ROLE_COUNT, "every role has a seed");
 
@@ -76,6 +118,13 @@ static float embedding_rms(const struct character *model)
 {
     float in_stream = model->local_routing ? 16 * sqrtf((float)model->shape->layer_count) : 1;
     return in_stream / model->shape->embedding_scale;
+}
+
+static float reach_of(enum activation activation)
+{
+    return activation == ACTIVATION_CLAMPED || activation == ACTIVATION_SITU ? 3
+           : activation == ACTIVATION_BOUNDED                                ? 4
+                                                                             : 1;
 }
 
 /* Matrices keep the size of their input, and make up for the family's constants. Attention scores, router scores and
@@ -106,9 +155,21 @@ static float rms_of(const struct character *model, enum role role, uint32_t laye
         return keeping / shape->residual_scale / (role == ROLE_EXPERT_DOWN ? shape->expert_scale : 1);
     case ROLE_EXPERT_GATE:
     case ROLE_EXPERT_UP: /* some reach the clamp */
-        return shape->activation == ACTIVATION_CLAMPED && !model->local_routing ? 3 * keeping : keeping;
+        return model->local_routing ? keeping : reach_of(shape->activation) * keeping;
     case ROLE_DELTA_TAPS:
+    case ROLE_QUERY_TAPS:
+    case ROLE_KEY_TAPS:
+    case ROLE_VALUE_TAPS:
+    case ROLE_MIXER_TAPS:
+    case ROLE_FFN_TAPS:
+    case ROLE_MIXER_STREAM_PROBE:
+    case ROLE_FFN_STREAM_PROBE:
+    case ROLE_LAST_STREAM_PROBE:
         return keeping;
+    case ROLE_RELATION_TABLE:
+        return 1 / sqrtf(RELATION_SIZE);
+    case ROLE_SHARED_DOWN:
+        return keeping / (shape->rival_count ? shape->expert_scale : 1);
     default:
         return role_is_multiplied(role) ? keeping : 1;
     }
@@ -133,9 +194,15 @@ struct magnitude magnitude_of(const struct character *model, enum role role, uin
         return (struct magnitude){1, 3};
     case ROLE_EXPERT_SCALES:
     case ROLE_LAYER_SCALE:
+    case ROLE_FFN_SCALE:
+    case ROLE_ROUTER_SCALE:
         return (struct magnitude){0.25f * sway, 1};
     case ROLE_DELTA_RATES: /* a head remembers for some tens of tokens */
-        return (struct magnitude){0.01f, -0.05f};
+        return model->shape->delta.decay_floor != 0 ? (struct magnitude){0.1f, -1} : (struct magnitude){0.01f, -0.05f};
+    case ROLE_DELTA_DECAY_BIAS:
+        return (struct magnitude){1, model->shape->delta.decay_floor};
+    case ROLE_EMBEDDING_NORM:
+        return (struct magnitude){0.25f * sway * embedding_rms(model), embedding_rms(model)};
     default:
         return (struct magnitude){rms_of(model, role, layer), 0};
     }

@@ -6,6 +6,7 @@
 
 #include "engine/models/names.h"
 #include "engine/models/settings.h"
+#include "io/little_endian.h"
 #include "kernels/formulas.h"
 #include "kernels/unpack.h"
 #include "tools/synth/assemble.h"
@@ -31,7 +32,8 @@ struct random_model {
 
 static bool is_router(enum role role)
 {
-    return role == ROLE_ROUTER || role == ROLE_SHARED_WEIGHT;
+    return role == ROLE_ROUTER || role == ROLE_SHARED_WEIGHT || role == ROLE_INDEX_WEIGHTS ||
+           role == ROLE_MIXER_STREAM_RATER || role == ROLE_FFN_STREAM_RATER || role == ROLE_LAST_STREAM_RATER;
 }
 
 /* As in published folders, the embedding, output, routers and vectors are not. */
@@ -43,7 +45,7 @@ static bool is_quantized_in_folders(enum role role)
 static enum weight_type wanted_type(const struct random_model *model, enum role role, uint32_t layer)
 {
     bool is_gguf = model->format == FORMAT_GGUF, is_vector = role_infos[role].use == USE_VECTOR;
-    if (role == ROLE_ROPE_DIVISORS)
+    if (role == ROLE_ROPE_DIVISORS || role == ROLE_CHOICE_TABLE)
         return TYPE_F32;
     struct type_choice choice = role >= FIRST_EXPERT_ROLE ? model->experts : model->trunk;
     if (choice.mixed_count)
@@ -201,7 +203,8 @@ static void shape_router(struct random_model *model, const struct rows *rows, st
         noise_row(TYPE_F32, width, noise_rms, row_key(model, ROLE_ROUTER, rows->layer, 0, expert),
                   (uint8_t *)space.row);
         float lacking =
-            popularity(model->shape, space.ranks[expert]) / NOISE_KINSHIP - dot(space.row, space.shared, width);
+            (expert < model->shape->expert_count ? popularity(model->shape, space.ranks[expert]) : 0) / NOISE_KINSHIP -
+            dot(space.row, space.shared, width);
         for (uint32_t i = 0; i < width; i++)
             space.row[i] += space.shared[i] * lacking / shared_square;
         store_floats(rows->type, space.row, width, bytes + (expert - rows->first) * type_bytes(rows->type, width));
@@ -238,11 +241,27 @@ static void fill_scales(const struct random_model *model, const struct rows *row
     }
 }
 
+/* Each token takes experts a random step apart, within one round of them. */
+static void fill_choices(const struct random_model *model, const struct rows *rows, uint8_t *bytes)
+{
+    uint32_t top_k = model->shape->top_k, count = model->shape->expert_count;
+    size_t item_bytes = rows->width * sizeof(uint32_t) / top_k;
+    for (uint32_t row = rows->first; row < rows->first + rows->count; row++) {
+        uint64_t key = row_key(model, rows->role, rows->layer, 0, row), step = 1 + scramble(key) % (count / top_k);
+        for (uint32_t rank = 0; rank < top_k; rank++, bytes += item_bytes)
+            little_store(bytes, item_bytes, (key % count + rank * step) % count);
+    }
+}
+
 static status fill(void *context, const struct rows *rows, uint8_t *bytes, struct error *error)
 {
     struct random_model *model = context;
     if (rows->role == ROLE_ROPE_DIVISORS) {
         fill_divisors(&model->shape->rope, bytes);
+        return OK;
+    }
+    if (rows->role == ROLE_CHOICE_TABLE) {
+        fill_choices(model, rows, bytes);
         return OK;
     }
     if (rows->component != COMPONENT_CODES) {

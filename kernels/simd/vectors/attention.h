@@ -57,13 +57,35 @@ static uint32_t form_bands(const struct query_group *group, uint32_t block, stru
     return band_count;
 }
 
+/* What a relation adds to the scores of LANES positions, the first of them at that distance. */
+static floats related(const struct query_group *group, const float *vector, int64_t distance)
+{
+    int64_t reach = group->reach, first = reach - 1 - distance;
+    floats sum = splat(0);
+    if (first >= 0 && first + LANES <= reach) {
+        for (int j = 0; j < RELATION_SIZE; j++)
+            sum = fused(splat(vector[j]), load(group->relation_table + j * reach + first), sum);
+        return sum;
+    }
+    int64_t start = MAX(first, 0), end = MIN(first + LANES, reach);
+    for (int j = 0; start < end && j < RELATION_SIZE; j++) {
+        float some[LANES] = {0};
+        memcpy(some + (start - first), group->relation_table + j * reach + start,
+               (size_t)(end - start) * sizeof(float));
+        sum = fused(splat(vector[j]), load(some), sum);
+    }
+    return sum;
+}
+
 /* Turns one query's scores into weights, and notes their peak and their total. The weights then take in any scales of
  * the values. */
-static void weigh(struct attention_state *state, uint32_t q, struct interval slots, float score_scale)
+static void weigh(const struct query_group *group, struct attention_state *state, uint32_t q, uint32_t block,
+                  struct interval slots)
 {
     static const float lane_numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const float *key_scales = state->view.key_scales, *value_scales = state->view.value_scales;
-    float *row = weights_of(state, q);
+    const struct query *query = &group->queries[q];
+    float *row = weights_of(state, q), score_scale = group->score_scale;
     floats scores[BLOCK_VECTORS], peaks = splat(-INFINITY), totals[SUM_VECTORS] = {0};
     UNROLLED
     for (int v = 0; v < BLOCK_VECTORS; v++) {
@@ -71,6 +93,9 @@ static void weigh(struct attention_state *state, uint32_t q, struct interval slo
         if (key_scales)
             scores[v] *= load(key_scales + v * LANES);
         scores[v] *= score_scale;
+        if (query->relation)
+            scores[v] +=
+                related(group, query->relation, (int64_t)query->position - block * KV_BLOCK_POSITIONS - v * LANES);
         if (slots.end - slots.first < KV_BLOCK_POSITIONS) {
             floats numbers = load(lane_numbers) + (float)(v * LANES);
             scores[v] = if_less(numbers, splat((float)slots.end), scores[v], splat(-INFINITY));
@@ -155,7 +180,7 @@ static void weigh_block(const struct query_group *group, struct attention_state 
     for (const struct band *band = state->bands; band < state->bands + state->band_count; band++) {
         multiply_kv(view->type, band->count, state->queries[band->first], &view->keys, weights_of(state, band->first));
         for (uint32_t q = band->first; q < band->first + band->count; q++)
-            weigh(state, q, band->slots, group->score_scale);
+            weigh(group, state, q, block, band->slots);
     }
     view_values(group, head, &state->buffers, view);
 }

@@ -8,6 +8,23 @@
 
 enum { STRIP_VECTORS = DELTA_HEAD_UNIT / LANES, ROWS_AHEAD = 4 };
 
+/* channel_retention() */
+static void fade_keys(const struct recurrence *recurrence, uint32_t key_head)
+{
+    struct delta_heads heads = recurrence->heads;
+    size_t size = heads.size;
+    const float *keys = delta_convolved(recurrence, heads.key_count + key_head);
+    const float *decays = recurrence->decays + key_head * size, *biases = recurrence->decay_biases + key_head * size;
+    float *retentions = delta_retentions(recurrence, key_head), *faded = delta_faded_keys(recurrence, key_head);
+    for (size_t at = 0; at < recurrence->row_count * size; at += size, decays += delta_decay_count(heads))
+        for (size_t d = 0; d < size; d += LANES) {
+            floats steps = -recurrence->rates[key_head] * (load(decays + d) + load(biases + d));
+            floats kept = exponentials(times_sigmoids(splat(heads.decay_floor), steps));
+            save(retentions + at + d, kept);
+            save(faded + at + d, load(keys + at + d) * kept);
+        }
+}
+
 static void convolve(const struct recurrence *recurrence, uint32_t head)
 {
     struct delta_heads heads = recurrence->heads;
@@ -31,9 +48,11 @@ static void convolve(const struct recurrence *recurrence, uint32_t head)
         if (head < 2 * heads.key_count)
             scale_values(output, l2_factor(square_sum(output, size), head < heads.key_count, size), size);
     }
+    if (heads.decay_floor != 0 && head / heads.key_count == 1)
+        fade_keys(recurrence, head - heads.key_count);
 }
 
-/* For LANES rows of one value head. */
+/* For LANES rows of one value head. Where channels decay by themselves, the retentions mean nothing. */
 struct delta_gates {
     float retentions[LANES], strengths[LANES];
 };
@@ -62,7 +81,7 @@ struct passage {
 static void take_strip(struct passage *passage)
 {
     static const float blank[DELTA_HEAD_UNIT];
-    const float *from = passage->strip.from ? passage->strip.from : blank, *key = passage->strip.keys;
+    const float *from = passage->strip.from ? passage->strip.from : blank, *key = passage->strip.recalling_keys;
     size_t size = passage->size, stride = passage->strip.from ? size : 0;
     const uint8_t *ahead = passage->ahead;
     float *entries = passage->entries;
@@ -84,11 +103,14 @@ static void take_strip(struct passage *passage)
 }
 
 /* delta_change() and delta_updated() */
-SPECIALISED void pass_row(bool is_last, struct passage *passage, size_t row, float retention, float strength)
+SPECIALISED void pass_row(bool by_channel, bool is_last, struct passage *passage, size_t row, float retention,
+                          float strength)
 {
     size_t size = passage->size;
     const float *key = passage->strip.keys + row * size, *query = passage->strip.queries + row * size;
     const float *value = passage->strip.values + row * size;
+    const float *next_key = by_channel ? passage->strip.recalling_keys + (row + 1) * size : key + size;
+    const float *retentions = by_channel ? passage->strip.retentions + row * size : NULL;
     const uint8_t *ahead = passage->ahead;
     float *entries = passage->entries, *to = passage->strip.to;
     floats changes[STRIP_VECTORS], outputs[STRIP_VECTORS] = {0}, recalled[STRIP_VECTORS] = {0};
@@ -100,10 +122,10 @@ SPECIALISED void pass_row(bool is_last, struct passage *passage, size_t row, flo
         floats updated[STRIP_VECTORS], k = splat(key[i]);
         UNROLLED
         for (int v = 0; v < STRIP_VECTORS; v++) {
-            updated[v] = fused(k, changes[v], load(entries + v * LANES) * retention);
+            updated[v] = fused(k, changes[v], load(entries + v * LANES) * (by_channel ? retentions[i] : retention));
             outputs[v] = fused(splat(query[i]), updated[v], outputs[v]);
             if (!is_last)
-                recalled[v] = fused(splat(key[size + i]), updated[v], recalled[v]);
+                recalled[v] = fused(splat(next_key[i]), updated[v], recalled[v]);
         }
         UNROLLED
         for (int v = 0; v < STRIP_VECTORS; v++)
@@ -118,7 +140,7 @@ SPECIALISED void pass_row(bool is_last, struct passage *passage, size_t row, flo
     }
 }
 
-static void recur_strip(const struct recurrence *recurrence, struct passage *passage)
+SPECIALISED void recur_strip(bool by_channel, const struct recurrence *recurrence, struct passage *passage)
 {
     struct delta_gates gates;
     take_strip(passage);
@@ -130,10 +152,11 @@ static void recur_strip(const struct recurrence *recurrence, struct passage *pas
             fetch_lines(passage->strip.values + (row + ROWS_AHEAD) * passage->size, sizeof passage->recalled);
             fetch_lines(passage->strip.output + (row + ROWS_AHEAD) * passage->output_stride, sizeof passage->recalled);
         }
+        float retention = by_channel ? 1 : gates.retentions[lane];
         if (row + 1 < recurrence->row_count)
-            pass_row(false, passage, row, gates.retentions[lane], gates.strengths[lane]);
+            pass_row(by_channel, false, passage, row, retention, gates.strengths[lane]);
         else
-            pass_row(true, passage, row, gates.retentions[lane], gates.strengths[lane]);
+            pass_row(by_channel, true, passage, row, retention, gates.strengths[lane]);
     }
 }
 
@@ -154,6 +177,9 @@ static void recur(const struct recurrence *recurrence, uint32_t first, uint32_t 
             .entries = scratch,
             .ahead = state && number + head_strips < end ? state + (number + head_strips) * strip_bytes : scratch,
         };
-        recur_strip(recurrence, &passage);
+        if (passage.strip.retentions)
+            recur_strip(true, recurrence, &passage);
+        else
+            recur_strip(false, recurrence, &passage);
     }
 }

@@ -69,28 +69,33 @@ static inline floats times_sigmoids(floats values, floats x)
     return values / (1.0f + exponentials(-x));
 }
 
+/* capped() */
+static inline floats capped_lanes(floats values, float limit)
+{
+    floats growth = exponentials(values * (2.0f / limit));
+    return if_less(magnitudes(values), splat(INFINITY), (growth - 1.0f) / (growth + 1.0f) * limit, values);
+}
+
 /* activated() */
 SPECIALISED floats activated_lanes(enum activation activation, floats gate, floats up)
 {
-    floats clamp = splat(ACTIVATION_CLAMP);
+    floats clamp = splat(activation == ACTIVATION_BOUNDED ? ACTIVATION_BOUND : ACTIVATION_CLAMP);
     switch (activation) {
     case ACTIVATION_GELU:
         return times_sigmoids(gate, gate * fused(gate * gate, splat(GELU_CUBIC), splat(GELU_LINEAR))) * up;
     case ACTIVATION_CLAMPED:
         gate = smaller(clamp, gate);
         return times_sigmoids(gate, gate * CLAMPED_STEEPNESS) * (larger(-clamp, smaller(clamp, up)) + 1.0f);
+    case ACTIVATION_BOUNDED:
+        gate = smaller(clamp, gate);
+        return times_sigmoids(gate, gate) * larger(-clamp, smaller(clamp, up));
+    case ACTIVATION_SITU:
+        return times_sigmoids(capped_lanes(gate, SITU_GATE_CAP), gate) * capped_lanes(up, SITU_UP_CAP);
     case ACTIVATION_SIGMOID:
         return times_sigmoids(up, gate);
     default:
         return times_sigmoids(gate, gate) * up;
     }
-}
-
-/* capped() */
-static inline floats capped_lanes(floats values, float limit)
-{
-    floats growth = exponentials(values * (2.0f / limit));
-    return if_less(magnitudes(values), splat(INFINITY), (growth - 1.0f) / (growth + 1.0f) * limit, values);
 }
 
 /* softplus() */

@@ -56,26 +56,23 @@ static float encode(enum kv_type type, const float *vector, uint32_t head_size, 
     return scale.scale;
 }
 
-static void store_latent(enum kv_type type, uint8_t *head, uint32_t slot, const float *key, uint32_t head_size)
+static void store_entry(enum kv_type type, struct entry entry, const float *vector, uint32_t size)
 {
-    size_t byte_count = head_size * kv_type_infos[type].bits / 8;
-    void *row = head + slot * byte_count;
-    if (!kv_is_coded(type)) {
-        for (size_t d = 0; d < head_size; d += LANES)
-            store_halves((uint16_t *)row + d, load(key + d));
+    if (!entry.scale) {
+        for (size_t d = 0; d < size; d += LANES)
+            store_halves((uint16_t *)(void *)entry.vector + d, load(vector + d));
         return;
     }
     uint8_t codes[HEAD_SIZE_LIMIT] = {0};
-    float *scales = (void *)(head + kv_values_offset(type, head_size));
-    scales[slot] = encode(type, key, head_size, codes);
-    memcpy(row, codes, byte_count);
+    *entry.scale = encode(type, vector, size, codes);
+    memcpy(entry.vector, codes, entry_bytes(type, size));
 }
 
 static void store(enum kv_type type, void *head, uint32_t slot, const float *key, const float *value,
                   uint32_t head_size)
 {
     if (!value) {
-        store_latent(type, head, slot, key, head_size);
+        store_entry(type, entry_in_part(head, slot, KV_BLOCK_POSITIONS, type, head_size), key, head_size);
         return;
     }
     if (!kv_is_coded(type)) {
