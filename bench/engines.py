@@ -38,6 +38,7 @@ class Shape:
     full_vocabulary: int
     trunk_type: str = "Q4_K"
     expert_type: str | None = "Q4_K"
+    expert_count: int | None = None  # in place of the preset's
 
 
 QWEN3 = Shape("qwen3moe", "qwen3-30b-a3b", 48, 151936)
@@ -57,6 +58,7 @@ class Model:
     def __str__(self) -> str:
         size = self.path.stat().st_size / 1e9
         experts = f" with {self.shape.expert_type} experts" if self.shape.expert_type else ""
+        experts += f", {self.shape.expert_count} in a layer" if self.shape.expert_count else ""
         sizes = f"{self.layers} layers, {self.vocabulary} tokens, {size:.1f} GB"
         return f"synthetic {self.shape.preset} in {self.shape.trunk_type}{experts}, {sizes}"
 
@@ -83,6 +85,7 @@ class Sluice:
             path = Path(scratch) / "model.gguf"
             flags = ["--preset", shape.preset, "--layers", layers, "--vocab", vocabulary, "--type", shape.trunk_type]
             flags += ["--expert-type", shape.expert_type] if shape.expert_type else []
+            flags += ["--experts", shape.expert_count] if shape.expert_count else []
             output_of([self.program, "synth", shape.family, *flags, "--shards", shard_count, "--out", path])
             yield Model(min(path.parent.glob("*.gguf")), shape, layers, vocabulary)
 

@@ -23,12 +23,12 @@ SHAPES = {
 PARTS = ["ram", "tenth", "overlap"]
 
 
-def at_a_tenth(rig: pager.Rig) -> None:
+def at_a_share(rig: pager.Rig, size: str) -> None:
     steps, recording = 40, rig.model.path.with_name("recorded.trace")
-    [reports] = rig.alternate(steps, ["--cache", "10%"])
-    rig.decode(steps, "--cache", "10%", "--record", recording)
-    replayed = traces.replayed_hit_rate(rig.setup.sluice, recording, steps, "10%")
-    print(f"Decode at a 10% cache: {pager.shares(reports)}; {traffic(reports)}; replay's {100 * replayed:.1f}%")
+    [reports] = rig.alternate(steps, ["--cache", size])
+    rig.decode(steps, "--cache", size, "--record", recording)
+    replayed = traces.replayed_hit_rate(rig.setup.sluice, recording, steps, size)
+    print(f"Decode at a {size} cache: {pager.shares(reports)}; {traffic(reports)}; replay's {100 * replayed:.1f}%")
 
 
 def by_family(setup: Setup, folder: Path, presets: Sequence[str], parts: Sequence[str]) -> None:
@@ -38,6 +38,6 @@ def by_family(setup: Setup, folder: Path, presets: Sequence[str], parts: Sequenc
             if "ram" in parts:
                 in_ram(setup, model)
             if "tenth" in parts and shape.expert_type:
-                at_a_tenth(pager.Rig(setup, model, None))
+                at_a_share(pager.Rig(setup, model, None), "10%")
             if "overlap" in parts and layers > 2 and shape.expert_type:  # a prompt skips the last layer's experts
                 pager.prefill(pager.Rig(setup, model, None))

@@ -1,9 +1,10 @@
-/* Prints the tables of docs/models.md: the families, and the plan for each published shape on several machines. Its
- * argument is an empty folder, where it writes one sparse model at a time. */
+/* Prints the tables of docs/models.md: the families, the plan for each published shape on several machines, and the
+ * largest ones' speed on a desktop. Its argument is an empty folder, where it writes one sparse model at a time. */
 #include <stdio.h>
 #include <string.h>
 
 #include "engine/model.h"
+#include "engine/prediction.h"
 #include "engine/rates.h"
 #include "io/host.h"
 #include "policy/predict.h"
@@ -23,10 +24,29 @@ static const struct {
 static const struct typing {
     const char *preset, *trunk, *experts;
 } typings[] = {
-    {"gpt-oss-20b", "Q8_0", "MXFP4"},
-    {"gpt-oss-120b", "Q8_0", "MXFP4"},
-    {"kimi-k2", "Q4_K", "Q2_K"},
+    {"gpt-oss-20b", "Q8_0", "MXFP4"}, {"gpt-oss-120b", "Q8_0", "MXFP4"},      {"kimi-k2", "Q4_K", "Q2_K"},
+    {"kimi-k3", "Q4_K", "MXFP4"},     {"deepseek-v4-flash", "Q8_0", "MXFP4"},
 };
+
+static const struct specimen {
+    const struct family *family;
+    struct typing typing;
+    const char *grade; /* of --trunk */
+} giants[] = {
+    {&kimi_k3_family, {"kimi-k3", "BF16", "MXFP4"}, "exact"},
+    {&kimi_k3_family, {"kimi-k3", "BF16", "MXFP4"}, "q8"},
+    {&kimi_k3_family, {"kimi-k3", "BF16", "MXFP4"}, "q6"},
+    {&kimi_k3_family, {"kimi-k3", "BF16", "MXFP4"}, "q4"},
+    {&glm_dsa_family, {"glm-5.2", "Q4_K", "Q4_K"}, "exact"},
+    {&deepseek4_family, {"deepseek-v4-flash", "Q8_0", "MXFP4"}, "exact"},
+    {&inkling_family, {"inkling", "Q4_K", "Q4_K"}, "exact"},
+};
+
+/* The desktop. Its processor is bound by its memory. */
+#define DESKTOP_FREE_BYTES (60 * GIB)
+#define DESKTOP_MEMORY_BYTES_PER_S 60e9
+#define DESKTOP_DRIVE_BYTES_PER_S 7e9
+#define DESKTOP_OPENING_S 1.0
 
 static const unsigned ram_gib[] = {16, 32, 64, 128}, card_gib[] = {0, 4, 8, 32};
 
@@ -58,22 +78,31 @@ static void print_family(const struct family *family)
     print_spellings(family->architectures[FORMAT_SAFETENSORS]);
     for (size_t i = 0; i < COUNT_OF(trained); i++)
         model = trained[i].family == family ? trained[i].model : model;
-    printf(" `%s`; llama.cpp | %s |\n", family->class_name, model);
+    if (family == &kimi_k3_family)
+        fputs(" mlx-lm", stdout);
+    else
+        printf(" `%s`", family == &inkling_family ? family->wrapper.class_name : family->class_name);
+    printf("; llama.cpp | %s |\n", model);
 }
 
-/* As model_place() plans it. False if there is no plan. */
-static bool print_plan(const sluice_model *model, unsigned ram, unsigned card, bool is_first, const char *heading)
+/* As model_place() plans it. False if there is no plan; free it either way. */
+static bool plan_for(const sluice_model *model, uint64_t free_bytes, unsigned card, struct budget *budget)
 {
-    const struct shape *shape = &model->blueprint.shape;
-    struct means means = {.available_bytes = ram * GIB,
+    struct means means = {.available_bytes = free_bytes,
                           .resident_bytes = process_resident_bytes(),
                           .backend_host_bytes = model->backend->host_bytes,
                           .cards = {{card * GIB - DRIVER_BYTES, DRIVER_BYTES}},
                           .card_count = card > 0,
                           .trunk_is_on_card = card > 0};
-    struct budget budget;
     struct error error;
-    bool fits = budget_make(&model->weights, KV_F16, &(sluice_options){0}, &means, &budget, &error) == OK;
+    return budget_make(&model->weights, KV_F16, &(sluice_options){0}, &means, budget, &error) == OK;
+}
+
+static bool print_plan(const sluice_model *model, unsigned ram, unsigned card, bool is_first, const char *heading)
+{
+    const struct shape *shape = &model->blueprint.shape;
+    struct budget budget;
+    bool fits = plan_for(model, ram * GIB, card, &budget);
     if (fits) {
         double share = budget_cached_share(&budget);
         double hit_rate = predict_hit_rate(model->keeping.policy, share, shape->expert_count, shape->top_k);
@@ -94,13 +123,13 @@ static bool print_plan(const sluice_model *model, unsigned ram, unsigned card, b
     return fits;
 }
 
-static void print_model(const sluice_model *model, const struct recipe *recipe)
+static void print_plans(const sluice_model *model, struct typing typing)
 {
     uint64_t bytes = model->checkpoint->files[0].bytes;
     for (size_t c = 0; c < COUNT_OF(card_gib) && bytes >= LISTED_BYTES; c++) {
         char heading[256];
         if (c == 0)
-            snprintf(heading, sizeof heading, "| %s, %s, %.0f GB | none |", recipe->preset.name, recipe->expert_type,
+            snprintf(heading, sizeof heading, "| %s, %s, %.0f GB | none |", typing.preset, typing.experts,
                      (double)bytes * 1e-9);
         else
             snprintf(heading, sizeof heading, "| | %u GB |", card_gib[c]);
@@ -112,24 +141,76 @@ static void print_model(const sluice_model *model, const struct recipe *recipe)
     }
 }
 
-static status plan_preset(const struct family *family, const struct preset *preset, const char *path,
-                          struct error *error)
+/* Each speed goes from that of routing without any locality to that of Qwen3-30B-A3B's. */
+static void print_desktop(const sluice_model *model, struct typing typing)
 {
-    struct recipe recipe = {family, *preset, "Q4_K", "Q4_K", 1};
-    for (const struct typing *typing = typings; typing < typings + COUNT_OF(typings); typing++)
-        if (strcmp(typing->preset, preset->name) == 0) {
-            recipe.type = typing->trunk;
-            recipe.expert_type = typing->experts;
+    struct budget budget;
+    if (plan_for(model, DESKTOP_FREE_BYTES, 0, &budget)) {
+        struct fetch_times times = {1 / DESKTOP_MEMORY_BYTES_PER_S, 0};
+        struct prediction local = predict_token(model->keeping.policy, &model->weights, &budget, times), even = local;
+        even.missed_bytes = used_expert_bytes(&model->weights) * (1 - budget_cached_share(&budget));
+        printf("| %s, %s and %s | %s | %.0f, %.0f | %.1f%% | %.1f-%.1f |", typing.preset, typing.trunk, typing.experts,
+               sluice_get_layout(model).trunk, (double)trunk_bytes(&model->weights) * 1e-9, local.streamed_bytes * 1e-9,
+               100 * budget_cached_share(&budget), local.missed_bytes * 1e-9, even.missed_bytes * 1e-9);
+        for (int drive_count = 1; drive_count <= 4; drive_count *= 2) {
+            double rate = drive_count * DESKTOP_DRIVE_BYTES_PER_S;
+            printf(" %.2f-%.2f; %.0f s |", predicted_tok_s(&even, rate, rate), predicted_tok_s(&local, rate, rate),
+                   DESKTOP_OPENING_S + (double)budget.ram.pinned_bytes / rate);
         }
+        putchar('\n');
+    }
+    budget_free(&budget);
+}
+
+typedef void printer(const sluice_model *model, struct typing typing);
+
+static status print_sparse(const struct specimen *what, printer *print, const char *folder, struct error *error)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/model.gguf", folder);
+    struct typing typing = what->typing;
+    struct recipe recipe = {what->family, *family_preset(what->family, typing.preset), typing.trunk, typing.experts,
+                            .seed = 1};
     TRY(synth_random(&recipe, &(struct destination){.path = path, .sparse = true}, error));
     sluice_model *model;
-    sluice_options options = {.gpu = "off", .thread_count = 8, .context_tokens = 64, .census = SLUICE_CENSUS_IGNORE};
+    sluice_options options = {
+        .gpu = "off", .thread_count = 8, .context_tokens = 64, .trunk = what->grade, .census = SLUICE_CENSUS_IGNORE};
     status result = (status)sluice_open(path, &options, &model, (sluice_error *)(void *)error);
     if (result == OK)
-        print_model(model, &recipe);
+        print(model, typing);
     sluice_close(model);
     remove(path);
     return result;
+}
+
+static struct typing typing_of(const struct preset *preset)
+{
+    for (const struct typing *typing = typings; typing < typings + COUNT_OF(typings); typing++)
+        if (strcmp(typing->preset, preset->name) == 0)
+            return *typing;
+    return (struct typing){preset->name, "Q4_K", "Q4_K"};
+}
+
+static status print_tables(const char *folder, struct error *error)
+{
+    puts(
+        "| Family | Published shapes | GGUF architecture | safetensors `model_type` | Oracles | Trained weights run |\n"
+        "|---|---|---|---|---|---|");
+    for (size_t f = 0; families[f]; f++)
+        print_family(families[f]);
+
+    puts("\n| Model, experts' type, size | Card | 16 GB of RAM | 32 GB | 64 GB | 128 GB |\n|---|---|---|---|---|---|");
+    for (size_t f = 0; families[f]; f++)
+        for (const struct preset *preset = families[f]->presets; preset->name; preset++)
+            if (preset->published)
+                TRY(print_sparse(&(struct specimen){families[f], typing_of(preset), "exact"}, print_plans, folder,
+                                 error));
+
+    puts("\n| Model, its trunk and experts | `--trunk` | GB of trunk, and paged | Experts cached | "
+         "GB of experts for a token | One drive: tok/s; start | Two | Four |\n|---|---|---|---|---|---|---|---|");
+    for (size_t g = 0; g < COUNT_OF(giants); g++)
+        TRY(print_sparse(&giants[g], print_desktop, folder, error));
+    return OK;
 }
 
 int main(int count, char **words)
@@ -138,21 +219,9 @@ int main(int count, char **words)
         fprintf(stderr, "Usage: %s FOLDER\n", words[0]);
         return 2;
     }
-    puts(
-        "| Family | Published shapes | GGUF architecture | safetensors `model_type` | Oracles | Trained weights run |\n"
-        "|---|---|---|---|---|---|");
-    for (size_t f = 0; families[f]; f++)
-        print_family(families[f]);
-
-    puts("\n| Model, experts' type, size | Card | 16 GB of RAM | 32 GB | 64 GB | 128 GB |\n|---|---|---|---|---|---|");
     struct error error;
-    char path[4096];
-    snprintf(path, sizeof path, "%s/model.gguf", words[1]);
-    for (size_t f = 0; families[f]; f++)
-        for (const struct preset *preset = families[f]->presets; preset->name; preset++)
-            if (preset->published && plan_preset(families[f], preset, path, &error) != OK) {
-                fprintf(stderr, "%s\n", error.message);
-                return 1;
-            }
-    return 0;
+    if (print_tables(words[1], &error) == OK)
+        return 0;
+    fprintf(stderr, "%s\n", error.message);
+    return 1;
 }

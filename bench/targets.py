@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cards
 import families
+import giants
 import pager
 from comparisons import EXPERT_TYPE_LAYER_BYTES, PARTS, by_expert_type, compare_decode, in_ram
 from engines import LAYER_BYTES, Model, Peer, Setup, Sluice, column, fio, ratios, spread, traffic
@@ -36,12 +37,14 @@ def first_token(setup: Setup, model: Model) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["standard", "streaming", "pager", "types", "families", "gpu"])
+    parser.add_argument("suite", choices=["standard", "streaming", "pager", "types", "families", "giants", "gpu"])
     parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager suite")
     parser.add_argument("--only", choices=pager.SUITES, action="append", help="a part of the pager suite")
     parser.add_argument("--type", choices=EXPERT_TYPE_LAYER_BYTES, action="append", help="for the types suite")
-    parser.add_argument("--part", choices=PARTS + families.PARTS + cards.PARTS, action="append", help="of some suites")
+    parts = dict.fromkeys(PARTS + families.PARTS + giants.PARTS + cards.PARTS)
+    parser.add_argument("--part", choices=parts, action="append", help="of some suites")
     parser.add_argument("--preset", choices=families.SHAPES, action="append", help="for the families suite")
+    parser.add_argument("--giant", choices=giants.GIANTS, action="append", help="for the giants suite")
     parser.add_argument("--layers", type=int, help="for types, by default as many as fit 6 GB; for gpu, all")
     parser.add_argument("--isa", default="auto", help="sluice's instruction set; build the peers for the same")
     parser.add_argument("--sluice", type=Path, required=True)
@@ -70,6 +73,9 @@ def main() -> None:
     if options.suite == "families":
         presets = options.preset or list(families.SHAPES)
         families.by_family(setup, options.folder, presets, options.part or families.PARTS)
+        return
+    if options.suite == "giants":
+        giants.by_giant(setup, options.folder, options.giant or list(giants.GIANTS), options.part or giants.PARTS)
         return
     if options.suite == "gpu":
         cards.on_a_card(setup, options.folder, options.part or cards.PARTS, options.layers)

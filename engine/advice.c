@@ -73,12 +73,9 @@ static status read_json(const json_t *root, uint32_t vocabulary_size, struct adv
     return OK;
 }
 
-status advice_read(const struct checkpoint *checkpoint, const struct shape *shape, struct advice *advice,
+status advice_read(const struct checkpoint *checkpoint, uint32_t vocabulary_size, struct advice *advice,
                    struct error *error)
 {
-    uint32_t vocabulary_size = shape->vocabulary_size;
-    for (uint32_t token = shape->true_vocabulary_size; token > 0 && token < vocabulary_size; token++)
-        TRY(ban(advice, token, vocabulary_size, error));
     if (checkpoint->format == FORMAT_GGUF)
         return read_gguf(checkpoint, vocabulary_size, advice, error);
     json_t *root;

@@ -1,8 +1,6 @@
 /* How a model's makers want it sampled: generation_config.json, or what a GGUF file keeps of that. */
 #pragma once
 
-#include "engine/format/checkpoint.h"
-#include "engine/models/shape.h"
 #include "engine/sluice.h"
 #include "engine/text/buffer.h"
 
@@ -24,5 +22,5 @@ struct advice {
 };
 
 /* A value that cannot be followed is skipped, with a line in the log. */
-status advice_read(const struct checkpoint *checkpoint, const struct shape *shape, struct advice *advice,
+status advice_read(const struct checkpoint *checkpoint, uint32_t vocabulary_size, struct advice *advice,
                    struct error *error);

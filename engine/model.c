@@ -103,7 +103,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     log_omissions(&model->blueprint);
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
-    TRY(advice_read(model->checkpoint, &model->blueprint.shape, &model->advice, error));
+    TRY(advice_read(model->checkpoint, sluice_vocabulary_size(model), &model->advice, error));
     TRY(model_identity(model->checkpoint, &model->blueprint, &model->identity, error));
     TRY(trunk_open(model, options, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));

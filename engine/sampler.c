@@ -11,8 +11,8 @@ struct candidate {
 
 struct sluice_sampler {
     sluice_sampling settings;
-    uint32_t vocabulary_size;
-    uint32_t *repeats; /* for each token; all 0 between calls */
+    uint32_t choice_count; /* the vocabulary without its padding */
+    uint32_t *repeats;     /* for each token; all 0 between calls */
     struct candidate candidates[];
 };
 
@@ -21,7 +21,7 @@ static bool is_within(float value, float low, float high)
     return value >= low && value <= high;
 }
 
-static status create(uint32_t vocabulary_size, const sluice_sampling *settings, sluice_sampler **result,
+static status create(const struct shape *shape, const sluice_sampling *settings, sluice_sampler **result,
                      struct error *error)
 {
     *result = NULL;
@@ -30,12 +30,13 @@ static status create(uint32_t vocabulary_size, const sluice_sampling *settings, 
         !is_within(settings->presence_penalty, -1e6f, 1e6f) || !is_within(settings->frequency_penalty, -1e6f, 1e6f))
         return MISUSE(error, "A sampling setting is out of range: top-p and min-p go from 0 to 1, the temperature and "
                              "the repeat penalty from 0 to a million, the other penalties as far on either side of 0.");
+    uint32_t vocabulary_size = shape->vocabulary_size;
     sluice_sampler *sampler =
         calloc(1, sizeof *sampler + vocabulary_size * (sizeof(struct candidate) + sizeof(uint32_t)));
     if (!sampler)
         return FAIL_NO_MEMORY(error);
     sampler->settings = *settings;
-    sampler->vocabulary_size = vocabulary_size;
+    sampler->choice_count = unpadded_vocabulary_size(shape);
     sampler->repeats = (uint32_t *)(void *)(sampler->candidates + vocabulary_size);
     *result = sampler;
     return OK;
@@ -44,7 +45,7 @@ static status create(uint32_t vocabulary_size, const sluice_sampling *settings, 
 sluice_status sluice_sampler_create(const sluice_model *model, const sluice_sampling *sampling,
                                     sluice_sampler **sampler, sluice_error *error)
 {
-    return (sluice_status)create(sluice_vocabulary_size(model), sampling, sampler, inner_error(error));
+    return (sluice_status)create(&model->blueprint.shape, sampling, sampler, inner_error(error));
 }
 
 void sluice_sampler_free(sluice_sampler *sampler)
@@ -146,7 +147,7 @@ int32_t sluice_sample(sluice_sampler *sampler, const sluice_sequence *sequence, 
 {
     const sluice_sampling *settings = &sampler->settings;
     struct candidate *candidates = sampler->candidates;
-    uint32_t count = sampler->vocabulary_size, position = sequence->table.length;
+    uint32_t count = sampler->choice_count, position = sequence->table.length;
     for (uint32_t token = 0; token < count; token++)
         candidates[token] = (struct candidate){logits[token], (int32_t)token};
     penalize(sampler, sequence->tokens, position);

@@ -3,7 +3,7 @@
 BENCH_FOLDER ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/bench
 measure = python3 -u bench/targets.py $1 --sluice $(BUILD)/sluice --folder '$(BENCH_FOLDER)' $(BENCH_FLAGS)
 
-.PHONY: bench bench-streaming bench-types bench-families bench-pager bench-serving
+.PHONY: bench bench-streaming bench-types bench-families bench-giants bench-pager bench-serving
 
 bench: $(BUILD)/sluice ## Measure speed against the bounds and any peers; writes 6 GB in BENCH_FOLDER for the while
 	@$(call measure,standard)
@@ -16,6 +16,9 @@ bench-types: $(BUILD)/sluice ## The same all in RAM, for four types of experts, 
 
 bench-families: $(BUILD)/sluice ## The same for each family, all in RAM and at a 10% cache
 	@$(call measure,families)
+
+bench-giants: $(BUILD)/sluice ## Measure the four largest families at a 2% cache, and their start; writes up to 33 GB
+	@$(call measure,giants)
 
 bench-pager: $(BUILD)/sluice ## Measure the pager on real routing; BENCH_FLAGS='--trace FILE' names it
 	@$(call measure,pager)

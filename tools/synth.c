@@ -43,6 +43,12 @@ static status override(const char *flag, int64_t value, uint32_t limit, uint32_t
     return OK;
 }
 
+/* So that a few layers of a published shape have its mix of kinds. */
+static void cut_in_proportion(uint32_t *first_count, uint32_t layer_count, uint32_t whole_count)
+{
+    *first_count = (uint32_t)MIN(*first_count, divide_up((uint64_t)*first_count * layer_count, whole_count));
+}
+
 static status write_random(const struct arguments *arguments, const struct family *family,
                            const struct destination *destination, struct error *error)
 {
@@ -56,7 +62,10 @@ static status write_random(const struct arguments *arguments, const struct famil
                       "%s has no experts. Leave out --experts and --expert-type, or choose a family such as mixtral.",
                       family->name);
     TRY(find_preset(family, arguments->preset, &recipe.preset, error));
+    uint32_t whole_count = shape->layer_count;
     TRY(override("--layers", arguments->layers, LAYER_LIMIT, &shape->layer_count, error));
+    cut_in_proportion(&shape->dense_layer_count, shape->layer_count, whole_count);
+    cut_in_proportion(&shape->hashed_layer_count, shape->layer_count, whole_count);
     TRY(override("--vocab", arguments->vocabulary, VOCABULARY_LIMIT, &shape->vocabulary_size, error));
     TRY(override("--ctx", arguments->context, CONTEXT_LIMIT, &shape->context_length, error));
     TRY(override("--experts", arguments->experts, EXPERT_LIMIT, &shape->expert_count, error));

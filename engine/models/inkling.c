@@ -166,9 +166,11 @@ static status run_layer(struct pass *pass, uint32_t layer, struct error *error)
           .dense_width = 24576, .ffn_width = 3072, .expert_count = 256, .top_k = 6
 
 static const struct preset presets[] = {
-    {"tiny", .shape = {TINY_SHAPE, BOTH, .global_period = 2, .head_count = 4, .kv_head_count = 1, .head_size = 64,
-                       .window = {24, 2, 64}, .relation.reach = 40, .relation.gain_floor = 8, .dense_layer_count = 1,
-                       .dense_width = 512, .ffn_width = 256, .expert_count = 32, .top_k = 4}},
+    {"tiny",
+     .shape = {TINY_SHAPE, BOTH, .global_period = 2, .head_count = 4, .kv_head_count = 1, .head_size = 64,
+               .window = {24, 2, 64}, .relation.reach = 40, .relation.gain_floor = 8, .dense_layer_count = 1,
+               .dense_width = 512, .ffn_width = 256, .expert_count = 32, .top_k = 4},
+     .wrapped = true},
     {"inkling",
      {INKLING, .context_length = 1 << 20, .true_vocabulary_size = 200058, .relation.gain_floor = 128000,
       .dense_layer_count = 2},

@@ -139,8 +139,10 @@ static void complete(enum format format, struct shape *shape)
                     .norm_epsilon = 1e-5f, .head_count = 96, .dense_width = 33792, .top_k = 16
 
 static const struct preset presets[] = {
-    {"tiny", .shape = {TINY_LATENT, .global_period = 2, .delta.size = 64, .streams.period = 3, .expert_width = 512,
-                       .shared_count = 2, .top_k = 4}},
+    {"tiny",
+     .shape = {TINY_LATENT, .global_period = 2, .delta.size = 64, .streams.period = 3, .expert_width = 512,
+               .shared_count = 2, .top_k = 4},
+     .wrapped = true},
     {"kimi-k3",
      {DEFAULTS, .global_period = 4, .latent = {1536, 512, .plain_size = 128}, .rope.dimensions = 64, .value_size = 128,
       .delta.size = 128, .streams.period = 12, .dense_layer_count = 1, .ffn_width = 3072, .expert_width = 3584,

@@ -125,6 +125,12 @@ struct shape {
     float logit_cap; /* 0 if there is none */
 };
 
+static inline uint32_t unpadded_vocabulary_size(const struct shape *shape)
+{
+    return shape->true_vocabulary_size ? MIN(shape->true_vocabulary_size, shape->vocabulary_size)
+                                       : shape->vocabulary_size;
+}
+
 static inline bool layer_is_local(const struct shape *shape, uint32_t layer)
 {
     return set_has(&shape->local_layers, layer);

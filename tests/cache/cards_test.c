@@ -91,7 +91,7 @@ Test(cards, a_large_batch_sends_the_next_layer_once_its_own_is_done)
     rig_start((struct rig_setup){AMPLE, HALF_EXPERTS, {.share = 1}, .has_guests = true});
     rig_settle();
     pager_begin_pass(rig.pager, LARGE_BATCH);
-    struct guess guess = {1, LARGE_BATCH, 1};
+    struct guess guess = {1, LARGE_BATCH, 1, false};
     rig.bus_is_stalled = true;
     rig_request(0, rig_choices(0, LARGE_BATCH), LARGE_BATCH);
     cr_assert(pager_wants_guess(rig.pager, guess, 1));

@@ -26,7 +26,7 @@ Test(foresight, an_idle_cache_fills_with_the_hottest)
 Test(foresight, a_right_guess_is_read_once_and_a_wrong_one_is_waste)
 {
     rig_start((struct rig_setup){AMPLE, NONE, {.share = 0}, .has_guests = true});
-    pager_guess(rig.pager, (struct guess){1, 1, 1}, rig_choices(0, 1));
+    pager_guess(rig.pager, (struct guess){1, 1, 1, false}, rig_choices(0, 1));
     ASSERT_DONE(rig_fetch_experts(1, 1, 1));
     for (uint32_t expert = 0; expert <= TOP_K; expert++)
         cr_assert_eq(rig.read_counts[expert_page(&rig.table, 1, expert)], 1);
@@ -37,11 +37,11 @@ Test(foresight, a_right_guess_is_read_once_and_a_wrong_one_is_waste)
 Test(foresight, an_early_guess_outlasts_the_layer_between_and_yields_to_a_later_one)
 {
     rig_start((struct rig_setup){AMPLE, NONE, {.share = 0}, .has_guests = true});
-    pager_guess(rig.pager, (struct guess){1, 1, 2}, rig_choices(0, 1));
+    pager_guess(rig.pager, (struct guess){1, 1, 2, false}, rig_choices(0, 1));
     rig_settle();
     ASSERT_DONE(rig_fetch_experts(0, 0, 1));
     cr_assert_eq(pager_stats(rig.pager).wasted_bytes, 0);
-    pager_guess(rig.pager, (struct guess){1, 1, 1}, rig_choices(1, 1));
+    pager_guess(rig.pager, (struct guess){1, 1, 1, false}, rig_choices(1, 1));
     cr_assert_gt(pager_stats(rig.pager).wasted_bytes, 0);
     ASSERT_DONE(rig_fetch_experts(1, 1, 1));
     for (uint32_t expert = 0; expert <= TOP_K; expert++)
@@ -59,7 +59,7 @@ static void check_large_batch(enum room vram)
     for (uint32_t layer = 0; layer < LAYER_COUNT; layer++) {
         rig_request(layer, rig_choices(0, LARGE_BATCH), LARGE_BATCH);
         if (layer + 1 < LAYER_COUNT)
-            pager_guess(rig.pager, (struct guess){layer + 1, LARGE_BATCH, 1}, rig_choices(0, LARGE_BATCH));
+            pager_guess(rig.pager, (struct guess){layer + 1, LARGE_BATCH, 1, false}, rig_choices(0, LARGE_BATCH));
         ASSERT_DONE(rig_drain());
     }
     cr_assert_gt(pager_stats(rig.pager).guessed_count, 0);
@@ -79,7 +79,7 @@ Test(foresight, a_large_batch_reads_its_own_layer_before_the_next)
     rig_start((struct rig_setup){AMPLE, NONE, {.share = 0.25}, .has_guests = true, .stays_cold = true});
     pager_begin_pass(rig.pager, LARGE_BATCH);
     rig_request(0, rig_choices(0, LARGE_BATCH), LARGE_BATCH);
-    pager_guess(rig.pager, (struct guess){1, LARGE_BATCH, 1}, rig_choices(0, LARGE_BATCH));
+    pager_guess(rig.pager, (struct guess){1, LARGE_BATCH, 1, false}, rig_choices(0, LARGE_BATCH));
     ASSERT_DONE(rig_drain());
     unsigned last_own = 0, ahead_count = 0;
     for (uint32_t expert = 0; expert < EXPERT_COUNT; expert++)
@@ -104,7 +104,7 @@ Test(foresight, a_guess_brings_forward_what_waits_to_be_stocked)
 {
     rig_start((struct rig_setup){AMPLE, NONE, {.share = 1}, .has_guests = true, .stays_cold = true});
     pager_begin_pass(rig.pager, 1);
-    pager_guess(rig.pager, (struct guess){1, 1, 1}, rig_choices(0, 1));
+    pager_guess(rig.pager, (struct guess){1, 1, 1, false}, rig_choices(0, 1));
     cr_assert_eq(rig.read_counts[expert_page(&rig.table, 1, 0)], 1);
     cr_assert_eq(rig.read_counts[expert_page(&rig.table, 0, 0)], 0);
 }
@@ -114,7 +114,7 @@ Test(foresight, no_guess_starts_while_demand_fills_the_queue)
     rig_start((struct rig_setup){AMPLE, NONE, {.share = 0}, .has_guests = true, .caps = {2e7}});
     rig.drives[0]->is_stalled = true;
     rig_request(0, rig_choices(0, 6), 6);
-    pager_guess(rig.pager, (struct guess){1, 1, 1}, rig_choices(0, 1));
+    pager_guess(rig.pager, (struct guess){1, 1, 1, false}, rig_choices(0, 1));
     unsigned read_count = rig.read_counts[expert_page(&rig.table, 1, 0)];
     rig.drives[0]->is_stalled = false;
     ASSERT_DONE(rig_drain());

@@ -191,4 +191,6 @@ Test(local_states, a_feigned_sequence_is_finite_and_can_be_returned_to)
         check_feigning(*family, "f16");
     check_feigning("gemma4", "q4");
     check_feigning("deepseek2", "q8");
+    for (const char *const *family = giant_families; *family; family++)
+        check_feigning(*family, "q8");
 }

@@ -1,11 +1,13 @@
 """Records llama.cpp's logits for a seeded model of each family, and in each weight type.
 
 LLAMA_CPP is the prefix under which build 9222 is installed, such as a conda environment with llama.cpp=9222.
+LLAMA_CPP_GIANTS is that of a build which has the four families that came later.
 """
 
 import ctypes
 import os
 from ctypes import POINTER, c_char_p, c_float, c_int32, c_uint64, c_void_p
+from functools import partial
 from pathlib import Path
 
 import seeded
@@ -17,7 +19,7 @@ class Parameters(ctypes.Structure):
     _fields_ = [("words", c_int32 * 16), ("rest", c_uint64 * 64)]
 
 
-FLASH_ATTENTION_WORD = 11  # of the context's parameters
+FLASH_ATTENTION_WORDS = {"LLAMA_CPP": 11, "LLAMA_CPP_GIANTS": 12}  # of the context's parameters
 
 
 class Batch(ctypes.Structure):
@@ -60,9 +62,9 @@ def open_library(prefix):
     return library
 
 
-def logits_of(library, path):
+def logits_of(library, flash_attention_word, path, tokens):
     parameters = library.llama_context_default_params()
-    parameters.words[FLASH_ATTENTION_WORD] = 0  # it adds up values in half precision
+    parameters.words[flash_attention_word] = 0  # it adds up values in half precision
     model = library.llama_model_load_from_file(bytes(path), library.llama_model_default_params())
     context = model and library.llama_init_from_model(model, parameters)
     if not context:
@@ -70,7 +72,7 @@ def logits_of(library, path):
     library.llama_set_n_threads(context, 1, 1)
     size = library.llama_vocab_n_tokens(library.llama_model_get_vocab(model))
     rows = []
-    for token in map(c_int32, seeded.TOKENS):
+    for token in map(c_int32, tokens):
         if library.llama_decode(context, library.llama_batch_get_one(token, 1)) != 0:
             raise SystemExit(f"llama.cpp cannot run {path}")
         rows.append(library.llama_get_logits_ith(context, -1)[:size])
@@ -79,14 +81,24 @@ def logits_of(library, path):
     return rows
 
 
-if __name__ == "__main__":
-    if not os.environ.get("LLAMA_CPP"):
-        print("skipped: llama.cpp's fixture stays as it is. Give LLAMA_CPP=PREFIX to make it afresh.")
+def record(variable, name, oracle, cases, trial):
+    """In a process of its own, as two builds of the library cannot share one."""
+    if not os.environ.get(variable):
+        print(f"skipped: {name} stays as it is. Give {variable}=PREFIX to make it afresh.")
+    elif os.fork() == 0:
+        run = partial(logits_of, open_library(os.environ[variable]), FLASH_ATTENTION_WORDS[variable])
+        seeded.record(name, oracle, "model.gguf", cases, run, trial)
         raise SystemExit
-    llama = open_library(os.environ["LLAMA_CPP"])
+    elif os.wait()[1] != 0:
+        raise SystemExit(1)
+
+
+if __name__ == "__main__":
     cases = [(*shape, "F32") for shape in seeded.SHAPES]
     cases += [("qwen3moe", "tiny", "F16"), ("mixtral", "tiny", "BF16"), ("granitemoe", "tiny", "Q8_0")]
     cases += [("llama", "tiny", "Q4_0"), ("olmoe", "tiny", "Q5_0"), ("qwen3moe", "tiny", "Q4_K")]
     cases += [("olmoe", "tiny", "Q5_K"), ("llama", "tiny", "Q6_K"), ("gpt-oss", "tiny", "MXFP4")]
     cases += [("qwen35moe", "tiny", "Q4_K"), ("gemma4", "tiny", "Q8_0"), ("deepseek2", "tiny", "Q4_K")]
-    seeded.record("llama_cpp.json", "llama.cpp b9222", "model.gguf", cases, lambda path: logits_of(llama, path))
+    record("LLAMA_CPP", "llama_cpp.json", "llama.cpp b9222", cases, seeded.SHORT)
+    cases = [(family, "tiny", "F32") for family in seeded.GIANTS]
+    record("LLAMA_CPP_GIANTS", "llama_cpp_long.json", "unslothai/llama.cpp 13f76e69f", cases, seeded.LONG)

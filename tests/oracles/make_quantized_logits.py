@@ -24,7 +24,7 @@ def widened(parts, config):
     return unpacked(parts, QuantizationConfig.model_validate(config).config_groups["group_0"])
 
 
-def logits_of_widened(path):
+def logits_of_widened(path, tokens):
     config = json.loads((path / "config.json").read_text())
     quantization = config.pop("quantization_config")
     modules, floats = {}, {}
@@ -38,7 +38,7 @@ def logits_of_widened(path):
         floats[f"{module}.weight"] = widened(parts, quantization) if len(parts) > 1 else parts["weight"]
     safetensors.torch.save_file(floats, path / "model.safetensors", {"format": "pt"})
     (path / "config.json").write_text(json.dumps(config))
-    return logits_of(path)
+    return logits_of(path, tokens)
 
 
 if __name__ == "__main__":

@@ -5,13 +5,27 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
-LAYERS, EXPERTS = 2, 8
-TOKENS = [(37 * i * i + 101 * i + 7) % 509 for i in range(70)]
-POSITIONS = [0, 1, 20, 41, 62, 63, 64, 69]  # on both sides of the edge of a KV block
+EXPERTS = 8
 STRIDE = 32  # of the logits that are kept
+
+
+class Trial(NamedTuple):
+    layers: int
+    tokens: list[int]
+    positions: list[int]
+
+
+def tokens(count):
+    return [(37 * i * i + 101 * i + 7) % 509 for i in range(count)]
+
+
+SHORT = Trial(2, tokens(70), [0, 1, 20, 41, 62, 63, 64, 69])  # on both sides of the edge of a KV block
+# Every kind of layer, far past the indexers' choices, and on both sides of the first coarsely compressed entries.
+LONG = Trial(4, tokens(300), [0, 2, 3, 4, 23, 24, 40, 63, 64, 126, 127, 128, 200, 255, 256, 299])
 
 DENSE = {"llama", "qwen35"}
 SHAPES = [
@@ -31,6 +45,7 @@ SHAPES = [
     ("granitemoe", "tiny"),
     ("olmoe", "tiny"),
 ]
+GIANTS = ["glm-dsa", "kimi-k3", "deepseek4", "inkling"]
 
 
 def write_fixture(name, header, cases):
@@ -39,17 +54,17 @@ def write_fixture(name, header, cases):
     (FIXTURES / name).write_text(f'{json.dumps(header)[:-1]}, "cases": [\n{lines}\n]}}\n')
 
 
-def record(name, oracle, model_name, cases, logits_of):
-    """Runs logits_of(path), which yields a row for each of TOKENS, on each (family, preset, type)."""
+def record(name, oracle, model_name, cases, logits_of, trial=SHORT):
+    """Runs logits_of(path, tokens), which yields a row for each token, on each (family, preset, type)."""
     results = []
     for family, preset, weight_type in cases:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / model_name
             command = [os.environ.get("SLUICE", "build/sluice"), "synth", family, "--preset", preset, "--out", path]
-            command += ["--type", weight_type, "--layers", str(LAYERS)]
+            command += ["--type", weight_type, "--layers", str(trial.layers)]
             subprocess.run(command + ([] if family in DENSE else ["--experts", str(EXPERTS)]), check=True)
-            rows = logits_of(path)
-        logits = [round(float(value), 4) for position in POSITIONS for value in rows[position][::STRIDE]]
+            rows = logits_of(path, trial.tokens)
+        logits = [round(float(value), 4) for position in trial.positions for value in rows[position][::STRIDE]]
         results.append({"family": family, "preset": preset, "type": weight_type, "logits": logits})
-    header = {"oracle": oracle, "model": model_name, "layers": LAYERS, "experts": EXPERTS, "tokens": TOKENS}
-    write_fixture(name, header | {"positions": POSITIONS, "stride": STRIDE}, results)
+    header = {"oracle": oracle, "model": model_name, "layers": trial.layers, "experts": EXPERTS}
+    write_fixture(name, header | {"tokens": trial.tokens, "positions": trial.positions, "stride": STRIDE}, results)

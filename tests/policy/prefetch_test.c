@@ -12,7 +12,7 @@ static void run(struct prefetcher *prefetcher, const uint32_t *experts, float co
     for (uint32_t layer = 0; layer < LAYER_COUNT; layer++) {
         prefetcher_score(prefetcher, layer, chosen, 1);
         for (uint32_t reach = 1; reach <= REACH_LIMIT; reach++) {
-            struct guess guess = {layer + reach, 1, reach};
+            struct guess guess = {layer + reach, 1, reach, false};
             uint32_t count = 0;
             if (prefetcher_is_due(prefetcher, guess, cost))
                 prefetcher_pick(prefetcher, guess, &experts[reach - 1], at_hand, &count);

@@ -56,11 +56,11 @@ static void play_recurrence(struct trial *trial, const void *parameters)
 void check_backend_recurrence(struct backend *backend)
 {
     static const struct delta_case cases[] = {
-        {{1, 1, DELTA_HEAD_UNIT, false}, .row_counts = {1, 1, 2}},
-        {{2, 6, 32, false}, .row_counts = {35, 2, 3}, .faults = true},
-        {{2, 4, 96, true}, .row_counts = {2, 9, 1}},
-        {{1, 3, 128, false}, .row_counts = {3, 1}},
-        {{1, 1, DELTA_HEAD_LIMIT, true}, .row_counts = {1, 2}},
+        {{1, 1, DELTA_HEAD_UNIT, false, 0}, .row_counts = {1, 1, 2}},
+        {{2, 6, 32, false, 0}, .row_counts = {35, 2, 3}, .faults = true},
+        {{2, 4, 96, true, 0}, .row_counts = {2, 9, 1}},
+        {{1, 3, 128, false, 0}, .row_counts = {3, 1}},
+        {{1, 1, DELTA_HEAD_LIMIT, true, 0}, .row_counts = {1, 2}},
     };
     for (const struct delta_case *shape = cases; shape < cases + COUNT_OF(cases); shape++)
         trial_compare(backend, play_recurrence, shape, "the delta rule, %u heads on %u of size %u",

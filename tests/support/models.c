@@ -8,6 +8,7 @@
 #include "tools/synth/assemble.h"
 
 const char *const local_families[] = {"qwen35moe", "gpt-oss", "gemma4", NULL};
+const char *const giant_families[] = {"glm-dsa", "kimi-k3", "deepseek4", "inkling", NULL};
 
 struct recipe recipe_of(const char *family, const char *preset, const char *type)
 {
@@ -40,7 +41,7 @@ sluice_model *load_on_cpu(const char *model, uint64_t ram_bytes)
 {
     sluice_error error;
     sluice_model *opened = NULL;
-    sluice_options options = {.ram_bytes = ram_bytes, .context_tokens = 256, .thread_count = 1, .gpu = "off"};
+    sluice_options options = {.ram_bytes = ram_bytes, .context_tokens = 320, .thread_count = 1, .gpu = "off"};
     cr_assert(sluice_open(model, &options, &opened, &error) == SLUICE_OK, "%s", error.message);
     cr_assert(sluice_load(opened, NULL, &error) == SLUICE_OK, "%s", error.message);
     return opened;

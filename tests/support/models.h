@@ -14,6 +14,9 @@ struct path synth_model(const char *family, const char *type, const char *name, 
 /* A mixture with recurrent layers and two with windows, and then NULL. */
 extern const char *const local_families[];
 
+/* Those with indexers, pools, several streams or convolutions, and then NULL. */
+extern const char *const giant_families[];
+
 struct recipe;
 
 /* The same for a recipe of tools/synth/synth.h. */

@@ -88,7 +88,7 @@ static void guess(uint64_t seed, uint32_t layer, uint32_t token_count, enum gues
 {
     static const uint32_t shifts[] = {[RIGHT_GUESSES] = 0, [MIXED_GUESSES] = 1, [WRONG_GUESSES] = TOP_K};
     for (uint32_t reach = 1; reach <= REACH_LIMIT && guessing != NO_GUESSES && layer < LAYER_COUNT; reach++, layer++) {
-        struct guess guess = {layer, token_count, reach};
+        struct guess guess = {layer, token_count, reach, false};
         uint32_t first = rig_first_choice(seed, layer) + shifts[guessing] + reach - 1;
         if (pager_wants_guess(rig.pager, guess, 1))
             pager_guess(rig.pager, guess, rig_choices(first, token_count));

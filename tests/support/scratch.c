@@ -24,6 +24,11 @@ __attribute__((destructor)) static void remove_folder(void)
         nftw(folder.text, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
+void scratch_remove(const char *name)
+{
+    nftw(scratch_path("%s", name).text, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
 static struct path joined(const char *base, const char *name)
 {
     struct path path;

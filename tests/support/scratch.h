@@ -15,6 +15,9 @@ struct path scratch_path(const char *format, ...) PRINTF_LIKE(1);
 /* Writes a file there, and the folders above it. */
 struct path scratch_file(const char *name, const void *bytes, size_t size);
 
+/* A file or a whole folder there, if it exists. */
+void scratch_remove(const char *name);
+
 /* A path under the top of the source tree, or of the build folder. */
 struct path source_path(const char *name);
 struct path build_path(const char *name);

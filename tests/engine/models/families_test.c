@@ -40,11 +40,19 @@ Test(families, whole_shapes_sum_to_the_published_counts)
         double weight_count, unit; /* to which it is rounded */
         size_t tensor_count;       /* 0 if none is published */
     } cases[] = {
-        {"qwen35moe", "qwen3.6-35b-a3b", 34660610688, 1, 0}, {"qwen35", "qwen3.5-9b", 8953803264, 1, 427},
-        {"qwen35", "qwen3.8-27b", 26895998464, 1, 851},      {"gpt-oss", "gpt-oss-20b", 21e9, 1e9, 459},
-        {"gpt-oss", "gpt-oss-120b", 117e9, 1e9, 0},          {"gemma4", "gemma-4-26b-a4b", 25.2e9, 1e8, 658},
-        {"deepseek2", "kimi-k2", 1026.4e9, 1e8, 1096},       {"deepseek2", "deepseek-v3", 671.0e9, 1e8, 0},
+        {"qwen35moe", "qwen3.6-35b-a3b", 34660610688, 1, 0},
+        {"qwen35", "qwen3.5-9b", 8953803264, 1, 427},
+        {"qwen35", "qwen3.8-27b", 26895998464, 1, 851},
+        {"gpt-oss", "gpt-oss-20b", 21e9, 1e9, 459},
+        {"gpt-oss", "gpt-oss-120b", 117e9, 1e9, 0},
+        {"gemma4", "gemma-4-26b-a4b", 25.2e9, 1e8, 658},
+        {"deepseek2", "kimi-k2", 1026.4e9, 1e8, 1096},
+        {"deepseek2", "deepseek-v3", 671.0e9, 1e8, 0},
         {"glm4moelite", "glm-4.7-flash", 29.94e9, 1e7, 844},
+        {"glm-dsa", "glm-5.2", 743.2e9 + 21 * 9371904.0, 1e8, 0}, /* the second term is its indexers */
+        {"kimi-k3", "kimi-k3", 2722.7e9 + 56.7e9, 2e8, 2573},
+        {"deepseek4", "deepseek-v4-flash", 284.3e9, 1e8, 0},
+        {"inkling", "inkling", 947e9, 1e9, 0},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct count count = count_whole(cases[i].family, cases[i].preset);
@@ -221,6 +229,8 @@ static void expect_refusals(const char *family, const char *const (*cases)[2], s
     struct recipe recipe = recipe_of(family, "tiny", NULL);
     struct error error;
     struct shape shape;
+    recipe.preset.wrapped = false;
+    scratch_remove("model");
     ASSERT_OK(synth_random(&recipe, &(struct destination){.path = scratch_path("model").text, .sparse = true}, &error));
     for (size_t i = 0; i < count; i++) {
         cr_assert_eq(read_edited(cases[i][0], &shape, &error), FAILED, "%s", cases[i][0]);
@@ -266,4 +276,19 @@ Test(families, other_maths_for_deepseek_is_refused)
                     {"{\"num_experts_per_tok\": 17}", "only 2 groups of 8"},
                     {"{\"kv_lora_rank\": 160}", "latent rank is 160"},
                     {"{\"first_k_dense_replace\": 4}", "first 4 layers have no experts"});
+}
+
+Test(families, other_maths_for_the_giants_is_refused)
+{
+    EXPECT_REFUSALS("glm-dsa", {"{\"indexer_rope_interleave\": false}", "RoPE by halves in the indexer"},
+                    {"{\"indexer_types\": [\"shared\", \"full\", \"full\", \"full\"]}", "no earlier one to share"},
+                    {"{\"index_n_heads\": 65}", "number of indexer heads is 65"});
+    EXPECT_REFUSALS("deepseek4", {"{\"compress_ratios\": [0, 4, 8, 4]}", "has 8; this family has 0, 4 and 128"},
+                    {"{\"compress_ratios\": null}", "compress_ratios is missing"},
+                    {"{\"swiglu_limit\": 7}", "bounded by other than 10"}, {"{\"o_groups\": 3}", "3 equal groups"},
+                    {"{\"num_hash_layers\": 2}", "missing: layers.1.ffn.gate.tid2eid"});
+    EXPECT_REFUSALS("kimi-k3", {"{\"activation_situ_beta\": null}", "is missing, which means what sluice lacks"},
+                    {"{\"mla_use_nope\": false}", "lacks in this family: RoPE"});
+    EXPECT_REFUSALS("inkling", {"{\"d_rel\": 8}", "other than 16 values"},
+                    {"{\"use_sconv\": false}", "no convolutions"});
 }

@@ -22,7 +22,7 @@ static const double exact_tolerance = 0.002;
  * some position, so this holds for the median. */
 static const double rounded_tolerance = 0.04;
 
-enum { TOKEN_LIMIT = 128, VOCABULARY_SIZE = 512 };
+enum { TOKEN_LIMIT = 512, VOCABULARY_SIZE = 512 };
 
 static const char *text_of(const json_t *object, const char *key)
 {
@@ -96,9 +96,11 @@ static void expect_agreement(const char *fixture_name, bool oracle_rounds)
         enum weight_type type = type_named(recipe.type);
         bool rounded = oracle_rounds ? type > TYPE_F16 : type < TYPE_COUNT && type_infos[type].form != FORM_F32;
         rounded |= !oracle_rounds && recipe.family == &gpt_oss_family; /* its folders always have MXFP4 experts */
+        /* llama.cpp rounds an indexer's queries too, which tips some of its choices among single positions. */
+        bool tips = rounded || (oracle_rounds && recipe.family == &glm_dsa_family);
         cr_log_info("%s: median %.5f, worst %.5f", name, found.median, found.worst);
-        cr_expect(rounded ? found.median < rounded_tolerance : found.worst < exact_tolerance, "%s is off by up to %.5f",
-                  name, found.worst);
+        cr_expect((tips ? found.median : found.worst) < (rounded ? rounded_tolerance : exact_tolerance),
+                  "%s is off by up to %.5f", name, found.worst);
     }
     json_decref(fixture);
 }
@@ -116,6 +118,17 @@ Test(oracles, quantized_folders_agree_with_transformers)
 Test(oracles, every_family_and_type_agrees_with_llama_cpp)
 {
     expect_agreement("llama_cpp.json", true);
+}
+
+Test(oracles, the_giants_agree_with_transformers_and_mlx)
+{
+    expect_agreement("transformers_long.json", false);
+    expect_agreement("mlx_long.json", false);
+}
+
+Test(oracles, the_giants_agree_with_llama_cpp)
+{
+    expect_agreement("llama_cpp_long.json", true);
 }
 
 /* ---- The comparison can fail: each mistake changes a setting, and leaves the weights as they were. ---- */
@@ -214,6 +227,41 @@ Test(oracles, mistakes_in_mixers_and_routers_exceed_the_tolerance)
     expect_beyond(exact_tolerance, "transformers.json", "deepseek2", "tiny", "ungrouped", ignore_groups);
     /* The same weights in the other format give each value head another key head. */
     expect_beyond(exact_tolerance, "llama_cpp.json", "qwen35", "tiny", "heads", NULL);
+}
+
+static void choose_one_entry_more(struct shape *shape)
+{
+    shape->index.top_k++;
+}
+
+static void share_no_indexer(struct shape *shape)
+{
+    shape->index.period = 1;
+}
+
+static void open_streams_sooner(struct shape *shape)
+{
+    shape->streams.period--;
+}
+
+static void balance_streams_once(struct shape *shape)
+{
+    shape->streams.round_count = 1;
+}
+
+static void drop_score_gain(struct shape *shape)
+{
+    shape->relation.gain_floor = 0;
+}
+
+Test(oracles, mistakes_in_the_giants_exceed_the_tolerance)
+{
+    expect_beyond(exact_tolerance, "llama_cpp_long.json", "glm-dsa", "tiny", "more.gguf", choose_one_entry_more);
+    expect_beyond(exact_tolerance, "transformers_long.json", "glm-dsa", "tiny", "unshared", share_no_indexer);
+    expect_beyond(exact_tolerance, "mlx_long.json", "kimi-k3", "tiny", "sooner", open_streams_sooner);
+    expect_beyond(exact_tolerance, "transformers_long.json", "deepseek4", "tiny", "more", choose_one_entry_more);
+    expect_beyond(exact_tolerance, "transformers_long.json", "deepseek4", "tiny", "once", balance_streams_once);
+    expect_beyond(exact_tolerance, "transformers_long.json", "inkling", "tiny", "flat", drop_score_gain);
 }
 
 static unsigned hex_byte(const char *hex)

@@ -52,7 +52,7 @@ static void restart(uint64_t ram_bytes, uint64_t disk_bytes)
         .context_tokens = 4352, .thread_count = 1, .chat_template_file = file.text, .gpu = "off", .batch_rows = 100};
     witness = loaded_model(path.text, options);
     model = loaded_model(path.text, options);
-    model->kv.locals.limit = model->budget.state_count = 4;
+    model->kv.locals.limit = model->budget.state_count = MIN(model->budget.state_count, 4);
     sluice_scheduling scheduling = {
         .prefix_ram_bytes = ram_bytes, .prefix_disk_bytes = disk_bytes, .prefix_folder = folder.text};
     cr_assert_eq(sluice_scheduler_start(model, &scheduling, &scheduler, &error), SLUICE_OK, "%s", error.message);
@@ -96,6 +96,8 @@ static void assert_follows(sluice_progress later, sluice_progress earlier)
 /* Field case 13. */
 static void check_conversation(const char *family)
 {
+    stop();
+    scratch_remove("model.gguf");
     path = synth_model(family, NULL, "model.gguf", 1);
     restart(0, GIB);
     sluice_progress first = ASK(TURN_1), second = ASK(TURN_2);
@@ -115,6 +117,12 @@ Test(snapshots, each_turn_computes_only_its_tail_with_a_recurrent_state)
 Test(snapshots, each_turn_computes_only_its_tail_with_windows)
 {
     check_conversation("gemma4");
+}
+
+Test(snapshots, each_turn_computes_only_its_tail_in_the_giants)
+{
+    for (const char *const *family = giant_families; *family; family++)
+        check_conversation(*family);
 }
 
 Test(snapshots, a_long_conversation_leaves_the_system_prompt_in_ram)
