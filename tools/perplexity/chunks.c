@@ -5,6 +5,7 @@
 #include <utf8proc.h>
 #include <xxhash.h>
 
+#include "engine/model.h"
 #include "tools/load.h"
 
 /* Another encoding would give a figure that is plausible and wrong. A last character that `head -c` has cut in two may
@@ -54,7 +55,7 @@ status chunks_read(const sluice_model *model, const char *path, uint32_t length,
                    struct chunks *chunks, struct error *error)
 {
     *chunks = (struct chunks){.name = strcmp(path, "-") == 0 ? "standard input" : path,
-                              .vocabulary_size = sluice_vocabulary_size(model),
+                              .vocabulary_size = unpadded_vocabulary_size(&model->blueprint.shape),
                               .length = length};
     size_t token_count;
     TRY(tokenize(model, path, chunks, &token_count, error));
