@@ -60,14 +60,20 @@ static const uint8_t *take_weights(struct bench *bench, size_t bytes)
 static const struct scales grids[TYPE_COUNT] = {
     [TYPE_MXFP4_PACKED] = {.type = SCALE_E8M0, .column_shift = 5},
     [TYPE_INT4_PACKED] = {.type = SCALE_BF16, .column_shift = 5},
+    [TYPE_INT8_PACKED] = {.type = SCALE_F32, .column_shift = SHIFT_WHOLE},
     [TYPE_FP8] = {.type = SCALE_F32, .row_shift = 7, .column_shift = 7},
     [TYPE_NVFP4_PACKED] = {.type = SCALE_E4M3, .column_shift = 4},
 };
 
+static size_t grid_row_bytes(const struct bench *bench, enum weight_type type)
+{
+    return scale_offset(&grids[type], bench->width - 1) + scale_bytes(grids[type].type);
+}
+
 static size_t grid_bytes(const struct bench *bench, enum weight_type type)
 {
     size_t row_count = ((bench->row_count - 1) >> grids[type].row_shift) + 1;
-    return type_has_scales_apart(type) ? row_count * scale_offset(&grids[type], bench->width) : 0;
+    return type_has_scales_apart(type) ? row_count * grid_row_bytes(bench, type) : 0;
 }
 
 static size_t matrix_bytes(const struct bench *bench, enum weight_type type)
@@ -81,7 +87,7 @@ static void multiply_matrix(struct bench *bench, const struct isa *set, enum wei
     struct matrix matrix = {data + grid_bytes(bench, type), type,       bench->row_count, bench->width,
                             type_bytes(type, bench->width), grids[type]};
     matrix.scales.data = matrix.scales.factor = data;
-    matrix.scales.row_bytes = scale_offset(&matrix.scales, bench->width);
+    matrix.scales.row_bytes = grid_row_bytes(bench, type);
     for (uint32_t first = 0; first < bench->row_count; first += bench->slice_rows) {
         struct matrix slice = matrix_rows(matrix, first, MIN(bench->slice_rows, bench->row_count - first));
         set->products->multiply(&slice, bench->inputs, token_count, bench->output + first, bench->row_count,

@@ -3,11 +3,13 @@
 
 #include "kernels/types.h"
 
-/* MXFP4_PACKED has E8M0 and NVFP4_PACKED has E4M3. INT4_PACKED takes any of the first three, and FP8 those or E8M0. */
+/* MXFP4_PACKED has E8M0 and NVFP4_PACKED has E4M3. The integers take any of the first three, and FP8 those or E8M0. */
 enum scale_type { SCALE_F32, SCALE_F16, SCALE_BF16, SCALE_E8M0, SCALE_E4M3 };
 
+enum { SHIFT_WHOLE = 31 };
+
 /* The scales of a type that keeps them apart: a grid, with one for each 2^row_shift rows and 2^column_shift columns.
- * Those columns are at least a block. Cells at the edges may be partial, so a shift of 31 spans any matrix. */
+ * Those columns are at least a block. Cells at the edges may be partial, so SHIFT_WHOLE spans any matrix. */
 struct scales {
     const void *data; /* at any address */
     const void

@@ -41,7 +41,8 @@ enum input_form { FORM_F32, FORM_Q32, FORM_Q256, FORM_COUNT };
 /* Those of safetensors. Their blocks are codes alone, and the scales lie apart: see `struct scales`. */
 #define PACKED_TYPES(X)                  \
     X(MXFP4_PACKED, 0, 32, 16, FORM_Q32) \
-    X(INT4_PACKED, 0, 32, 16, FORM_Q32)
+    X(INT4_PACKED, 0, 32, 16, FORM_Q32)  \
+    X(INT8_PACKED, 0, 32, 32, FORM_Q32)
 #define SCALED_FLOAT_TYPES(X)   \
     X(FP8, 0, 16, 16, FORM_F32) \
     X(NVFP4_PACKED, 0, 16, 8, FORM_F32)

@@ -109,6 +109,8 @@ static int code_of(enum weight_type type, const uint8_t *block, unsigned w)
         return e2m1_levels[field(block, 4, w)];
     case TYPE_INT4_PACKED:
         return (int)field(block, 4, w) - 8;
+    case TYPE_INT8_PACKED:
+        return (block[w] ^ 0x80) - 0x80;
     default:
         return codebook_code(type, block, w);
     }
@@ -244,7 +246,7 @@ void unpack_block(const struct matrix *matrix, uint32_t row, uint32_t b, struct 
         block->d = half_of_e8m0(bytes[MXFP4_EXPONENT]);
     else if (type == TYPE_MXFP4_PACKED)
         block->d = half_of_e8m0(*stored_scale(matrix, row, b * info->block_weights));
-    else if (type == TYPE_INT4_PACKED)
+    else if (type_has_scales_apart(type))
         block->d = scale_value(&matrix->scales, stored_scale(matrix, row, b * info->block_weights));
     else
         block->d = halves.d_unit * half_to_float(stored_d(type, bytes));

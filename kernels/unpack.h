@@ -17,7 +17,7 @@ struct unpacked_block {
 /* Block `b` of a row, for a type whose products take quantized input. */
 void unpack_block(const struct matrix *matrix, uint32_t row, uint32_t b, struct unpacked_block *block);
 
-/* What one stored scale of FP8 or NVFP4_PACKED multiplies its weights by. */
+/* What one stored scale multiplies its weights by. */
 float scale_value(const struct scales *scales, const uint8_t *stored);
 
 /* Writes the values of `count` columns of a row, from `first`. Both are multiples of the type's block. */

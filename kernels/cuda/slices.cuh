@@ -150,6 +150,14 @@ UNPACK(INT4_PACKED)(const uint8_t *block, unsigned)
     });
 }
 
+UNPACK(INT8_PACKED)(const uint8_t *block, unsigned)
+{
+    slice slice;
+    for (unsigned g = 0; g < SLICE_GROUPS; g++)
+        slice.codes[g] = read_aligned(block + g * GROUP_WEIGHTS);
+    return slice;
+}
+
 /* ---- Blocks of 256 ---- */
 
 /* Where a slice's pairs of bits lie. Four groups share 16 bytes, so two slices do. */

@@ -92,7 +92,7 @@ template <weight_type TYPE, unsigned BLOCK_WEIGHTS, unsigned BLOCK_BYTES> struct
             group += block * BLOCK_SLICES * SLICE_GROUPS;
         if (TYPE == TYPE_MXFP4_PACKED)
             slice.d = half_of_e8m0(row.scales[index * SLICE_WEIGHTS >> matrix.scales.column_shift]);
-        if (TYPE == TYPE_INT4_PACKED)
+        if (TYPE == TYPE_INT4_PACKED || TYPE == TYPE_INT8_PACKED)
             slice.d = scale_at(matrix.scales, row, index * SLICE_WEIGHTS);
         return slice;
     }

@@ -59,6 +59,7 @@ static struct scales random_grid(uint64_t bits, enum weight_type type)
     case TYPE_NVFP4_PACKED:
         return (struct scales){.type = SCALE_E4M3, .column_shift = 4, .factor_divides = bits % 2};
     case TYPE_INT4_PACKED:
+    case TYPE_INT8_PACKED:
         return (struct scales){.type = bits % 3, .column_shift = column_shifts[bits / 3 % 3]};
     default:
         return (struct scales){.type = bits % 4,

@@ -188,7 +188,7 @@ HEADER(MXFP4)
     return (struct header){.d = halves_of_e8m0(bytes_at(block, MXFP4_EXPONENT))};
 }
 
-/* The packed types have neighbouring weights in a byte, and no header: see scales.h. */
+/* The packed types have no header: see scales.h. Those of four bits have neighbouring weights in a byte. */
 INLINE words packed_octet(struct block block, unsigned w)
 {
     return swap_bits(pick_bytes(bytes_at(block, w / 8 * 4), 0, 2, 1, 3), 0x00f0 * EACH_SHORT, 4);
@@ -206,4 +206,11 @@ static const struct format INT4_PACKED_format = {.code_limit = 15, .bias = 8};
 CODES(INT4_PACKED)
 {
     return fields(packed_octet(block, w), 4, w / 4 % 2, 0);
+}
+
+static const struct format INT8_PACKED_format = {.code_limit = SIGNED_BYTES};
+
+CODES(INT8_PACKED)
+{
+    return bytes_at(block, w) ^ format.bias * EACH_BYTE;
 }

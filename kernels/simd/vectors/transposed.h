@@ -29,15 +29,45 @@ static inline void widen_e4m3(const uint8_t *codes, size_t count, float scale, f
     }
 }
 
-static void widen_fp8(const struct matrix *weights, uint32_t row, struct interval columns, float *values)
+static inline void widen_int8(const uint8_t *codes, size_t count, float scale, float *values)
+{
+    for (size_t i = 0; i < count; i += LANES)
+        save(values + i, load_codes(codes + i) * scale);
+}
+
+static inline void widen_int4(const uint8_t *nibbles, size_t count, float scale, float *values)
+{
+    typedef uint8_t bytes __attribute__((vector_size(16)));
+    for (size_t first = 0; first < count; first += 2 * sizeof(bytes), nibbles += sizeof(bytes)) {
+        bytes pairs;
+        memcpy(&pairs, nibbles, sizeof pairs);
+        bytes even = (pairs & 15) - 8, odd = (pairs >> 4) - 8;
+        bytes codes[] = {
+            __builtin_shufflevector(even, odd, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
+            __builtin_shufflevector(even, odd, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)};
+        UNROLLED
+        for (size_t i = 0; i < sizeof codes; i += LANES)
+            save(values + first + i, load_codes((const uint8_t *)codes + i) * scale);
+    }
+}
+
+/* For FP8 and the integers, a cell of the grid at a time. */
+static void widen_cells(const struct matrix *weights, uint32_t row, struct interval columns, float *values)
 {
     const struct scales *scales = &weights->scales;
-    const uint8_t *stored = scale_row(scales, row) + scale_offset(scales, columns.first);
+    const uint8_t *codes = matrix_row(weights, row),
+                  *stored = scale_row(scales, row) + scale_offset(scales, columns.first);
     size_t last_in_cell = ((size_t)1 << scales->column_shift) - 1;
     for (size_t first = columns.first, end; first < columns.end; first = end, stored += scale_bytes(scales->type)) {
         end = MIN((first | last_in_cell) + 1, columns.end);
-        widen_e4m3(matrix_row(weights, row) + first, end - first, scale_value(scales, stored),
-                   values + (first - columns.first));
+        float scale = scales->type == SCALE_F32 ? float_weight(TYPE_F32, stored, 0) : scale_value(scales, stored);
+        float *cell = values + (first - columns.first);
+        if (weights->type == TYPE_FP8)
+            widen_e4m3(codes + first, end - first, scale, cell);
+        else if (weights->type == TYPE_INT8_PACKED)
+            widen_int8(codes + first, end - first, scale, cell);
+        else
+            widen_int4(codes + first / 2, end - first, scale, cell);
     }
 }
 
@@ -70,7 +100,9 @@ static void widen_columns(const struct matrix *weights, uint32_t row, struct int
             save(values + i, load_bfloats(stored + i * sizeof(uint16_t)));
         break;
     case TYPE_FP8:
-        widen_fp8(weights, row, columns, values);
+    case TYPE_INT4_PACKED:
+    case TYPE_INT8_PACKED:
+        widen_cells(weights, row, columns, values);
         break;
     case TYPE_Q8_0:
         widen_q8_0(stored, count, values);
