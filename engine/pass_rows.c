@@ -75,8 +75,10 @@ static void take_row(void *context, uint32_t index, const void *bytes)
     uint32_t number = index / pass->row_count;
     const struct stored_matrix *table = table_numbered(pass, number);
     if (number == 0) {
+        static const float one = 1; /* in place of any scales that lie apart, which are read next */
+        struct matrix codes = {bytes, table->type, .scales = {&one, .type = SCALE_F32, .column_shift = SHIFT_WHOLE}};
         float *values = pass->work->host.residual + row * shape->width;
-        type_widen(table->type, bytes, shape->width, values);
+        matrix_widen(&codes, 0, 0, shape->width, values);
         for (uint32_t i = 0; i < shape->width; i++)
             values[i] *= shape->embedding_scale;
         return;
@@ -90,18 +92,38 @@ static void take_row(void *context, uint32_t index, const void *bytes)
     }
 }
 
-static status look_up_tokens(struct pass *pass, struct error *error)
+static void take_scales(void *context, uint32_t row, const void *bytes)
 {
+    const struct pass *pass = ((const struct lookup *)context)->pass;
+    const struct stored_scales *stored = &table_numbered(pass, 0)->scales;
+    struct scales scales = {.type = stored->type, .column_shift = stored->column_shift};
+    float *values = pass->work->host.residual + (size_t)row * pass->shape->width;
+    for (uint32_t i = 0; i < pass->shape->width; i++)
+        values[i] *= scale_value(&scales, (const uint8_t *)bytes + scale_offset(&scales, i));
+}
+
+/* Reads each token's extent in the first tables. */
+static status visit_tokens(struct lookup *lookup, uint32_t table_count,
+                           struct extent (*extent_of)(const struct stored_matrix *, uint32_t, uint32_t),
+                           void (*take)(void *, uint32_t, const void *), struct error *error)
+{
+    const struct pass *pass = lookup->pass;
     struct extent *extents = pass->work->host.token_extents;
     uint32_t count = 0;
-    for (uint32_t number = 0; number <= pass->shape->hashed_layer_count; number++)
+    for (uint32_t number = 0; number < table_count; number++)
         for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++)
             for (uint32_t t = 0; t < segment->token_count; t++)
-                extents[count++] = rows_extent(table_numbered(pass, number), (uint32_t)segment->tokens[t], 1);
+                extents[count++] = extent_of(table_numbered(pass, number), (uint32_t)segment->tokens[t], 1);
+    return pager_visit(pass->pager, extents, count, take, lookup, error);
+}
 
+static status look_up_tokens(struct pass *pass, struct error *error)
+{
     struct lookup lookup = {pass, NULL};
     uint64_t start_ns = clock_ns();
-    TRY(pager_visit(pass->pager, extents, count, take_row, &lookup, error));
+    TRY(visit_tokens(&lookup, 1 + pass->shape->hashed_layer_count, rows_extent, take_row, error));
+    if (type_has_scales_apart(table_numbered(pass, 0)->type))
+        TRY(visit_tokens(&lookup, 1, scales_extent, take_scales, error));
     pass->wait_ns += clock_ns() - start_ns;
     if (lookup.faulty)
         return FAIL(error,

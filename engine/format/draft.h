@@ -32,6 +32,9 @@ struct writer {
     struct tensor *tensors;
     struct draft_file *extras, *files; /* the paths of extras are bare names */
     size_t setting_count, tensor_count, extra_count, file_count;
+    bool is_colibri;
+    uint32_t first_number;
+    size_t sharded_count; /* the tensors after these have a file of their own */
 };
 
 /* Prints the head of `file` to memory. Errors of the stream are left to the caller. */

@@ -7,8 +7,17 @@
 #include "engine/format/draft.h"
 #include "engine/format/paths.h"
 #include "engine/format/safetensors.h"
+#include "engine/format/series.h"
 
 /* jansson takes a NULL wherever it takes a value, and reports it then: so trees are built first and checked once. */
+
+static struct tensor as_listed(const struct writer *writer, struct tensor tensor)
+{
+    if (writer->is_colibri && (strcmp(tensor.type_name, "U8") == 0 || has_suffix(tensor.name, COLIBRI_SCALES)))
+        for (; tensor.rank > 1; tensor.rank--)
+            tensor.shape[0] *= tensor.shape[tensor.rank - 1];
+    return tensor;
+}
 
 static status print_header(FILE *stream, const struct draft_file *file, const void *context, struct error *error)
 {
@@ -17,14 +26,14 @@ static status print_header(FILE *stream, const struct draft_file *file, const vo
     json_int_t offset = 0;
     int failed = 0;
     for (size_t i = file->first_tensor; i < file->end_tensor; i++) {
-        const struct tensor *tensor = &writer->tensors[i];
+        struct tensor tensor = as_listed(writer, writer->tensors[i]);
         json_t *shape = json_array();
-        for (uint32_t axis = 0; axis < tensor->rank; axis++)
-            failed |= json_array_append_new(shape, json_integer((json_int_t)tensor->shape[axis]));
-        json_int_t end = offset + (json_int_t)tensor->bytes;
+        for (uint32_t axis = 0; axis < tensor.rank; axis++)
+            failed |= json_array_append_new(shape, json_integer((json_int_t)tensor.shape[axis]));
+        json_int_t end = offset + (json_int_t)tensor.bytes;
         failed |= json_object_set_new(
-            table, tensor->name,
-            json_pack("{sssos[II]}", "dtype", tensor->type_name, "shape", shape, "data_offsets", offset, end));
+            table, tensor.name,
+            json_pack("{sssos[II]}", "dtype", tensor.type_name, "shape", shape, "data_offsets", offset, end));
         offset = end;
     }
     char *text = failed ? NULL : json_dumps(table, JSON_COMPACT);
@@ -163,16 +172,32 @@ static status add_text_file(struct writer *writer, const char *folder, const cha
     return draft_add_file(writer, (struct draft_file){.path = path.text}, print, context, error);
 }
 
+static status add_weight_file(struct writer *writer, const char *folder, const char *name, size_t first_tensor,
+                              size_t end_tensor, struct error *error)
+{
+    struct file_path path = path_join(folder, name);
+    return draft_add_file(writer, (struct draft_file){path.text, {0}, first_tensor, end_tensor, 1}, print_header,
+                          writer, error);
+}
+
+static struct file_path shard_file_name(const struct writer *writer, uint32_t index, uint32_t count)
+{
+    if (writer->is_colibri)
+        return series_name(SERIES_MAIN, writer->first_number + index);
+    return count > 1 ? path_format("model-%05u-of-%05u" SAFETENSORS_EXTENSION, index + 1, count)
+                     : path_format(SAFETENSORS_SINGLE_NAME);
+}
+
 status draft_safetensors(struct writer *writer, const char *folder, const size_t *bounds, uint32_t shard_count,
                          struct error *error)
 {
-    for (uint32_t i = 0; i < shard_count; i++) {
-        struct file_path numbered = path_format("model-%05u-of-%05u" SAFETENSORS_EXTENSION, i + 1, shard_count);
-        struct file_path path = path_join(folder, shard_count > 1 ? numbered.text : SAFETENSORS_SINGLE_NAME);
-        struct draft_file file = {path.text, {0}, bounds[i], bounds[i + 1], 1};
-        TRY(draft_add_file(writer, file, print_header, writer, error));
-    }
-    if (shard_count > 1)
+    for (uint32_t i = 0; i < shard_count; i++)
+        TRY(add_weight_file(writer, folder, shard_file_name(writer, i, shard_count).text, bounds[i], bounds[i + 1],
+                            error));
+    if (writer->sharded_count < writer->tensor_count)
+        TRY(add_weight_file(writer, folder, series_name(SERIES_INDEXER, 0).text, writer->sharded_count,
+                            writer->tensor_count, error));
+    if (shard_count > 1 && !writer->is_colibri)
         TRY(add_text_file(writer, folder, SAFETENSORS_INDEX_NAME, print_index, writer, error));
     for (size_t i = 0; i < writer->extra_count; i++)
         TRY(add_text_file(writer, folder, writer->extras[i].path, print_extra, &writer->extras[i].head, error));

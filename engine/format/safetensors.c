@@ -6,6 +6,7 @@
 #include "engine/format/debris.h"
 #include "engine/format/json.h"
 #include "engine/format/paths.h"
+#include "engine/format/series.h"
 
 /* The weight files that make up the model, whether they are there or not. */
 struct roster {
@@ -79,6 +80,7 @@ static void enrol_folder(struct roster *roster, const char *folder)
         for (size_t i = 0; i < listing.count; i++) {
             struct file_path name = finished_name(listing.entries[i]->d_name);
             if (has_suffix(name.text, SAFETENSORS_EXTENSION) && !has_prefix(name.text, "adapter_") &&
+                !series_file_is_idle(path_join(folder, name.text).text) &&
                 (with_consolidated || !has_prefix(name.text, "consolidated")))
                 enrol_set(roster, folder, name.text);
         }
@@ -92,7 +94,7 @@ static void enrol_model(struct roster *roster, const char *folder, const char *f
     struct file_path index = path_join(folder, is_index ? file : SAFETENSORS_INDEX_NAME);
     if (is_index || path_exists(index.text))
         enrol_index(roster, index.text, faults);
-    if (is_index)
+    if (is_index || series_of(file, &(uint32_t){0}) != SERIES_COUNT)
         file = "";
     else if (!file[0] && path_exists(path_join(folder, SAFETENSORS_SINGLE_NAME).text))
         file = SAFETENSORS_SINGLE_NAME;
@@ -106,6 +108,22 @@ static void enrol_model(struct roster *roster, const char *folder, const char *f
         enrol_folder(roster, folder);
     if (json_object_size(roster->names) == 0)
         enrol(roster, SAFETENSORS_SINGLE_NAME);
+}
+
+/* Nothing lists colibri's files, so those on other drives have to be looked for. */
+static void enrol_spread(struct roster *roster, const char *const *folders)
+{
+    const char *first = json_object_iter_key(json_object_iter(roster->names));
+    uint32_t number;
+    for (; first && series_of(first, &number) != SERIES_COUNT && folders && *folders; folders++) {
+        struct listing listing = listing_read(*folders);
+        for (size_t i = 0; i < listing.count; i++) {
+            const char *name = listing.entries[i]->d_name;
+            if (series_of(name, &number) != SERIES_COUNT && !series_file_is_idle(path_join(*folders, name).text))
+                enrol(roster, name);
+        }
+        listing_release(&listing);
+    }
 }
 
 static int by_name(const void *left, const void *right)
@@ -163,6 +181,7 @@ void safetensors_read(struct catalog *catalog, const char *folder, const char *f
 
     struct roster roster = {.names = json_object()};
     enrol_model(&roster, folder, file, faults);
+    enrol_spread(&roster, catalog->other_folders);
     if (roster.out_of_memory || read_weights(catalog, folder, &roster, faults) != OK) {
         (void)FAULT_NO_MEMORY(&fault);
         faults_add(faults, folder, &fault);

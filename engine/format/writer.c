@@ -124,6 +124,7 @@ static void declare_tensor(struct writer *writer, const char *name, struct store
     if (all) {
         writer->tensors = all;
         all[writer->tensor_count++] = tensor;
+        writer->sharded_count += !writer->is_colibri;
     }
 }
 
@@ -138,6 +139,12 @@ void writer_part(struct writer *writer, const char *name, const char *dtype, con
     const struct stored_type *type =
         writer->format == FORMAT_SAFETENSORS || strcmp(dtype, "I32") == 0 ? safetensors_dtype(dtype) : NULL;
     declare_tensor(writer, name, type ? *type : (struct stored_type){0}, shape, rank);
+}
+
+void writer_as_colibri(struct writer *writer, uint32_t first_number)
+{
+    writer->is_colibri = true;
+    writer->first_number = first_number;
 }
 
 void writer_file(struct writer *writer, const char *name, const void *bytes, size_t size)
@@ -193,17 +200,17 @@ static void check_names(struct writer *writer)
 static void divide(const struct writer *writer, uint32_t shard_count, size_t *bounds)
 {
     uint64_t total_bytes = 0, placed_bytes = 0;
-    for (size_t i = 0; i < writer->tensor_count; i++)
+    for (size_t i = 0; i < writer->sharded_count; i++)
         total_bytes += writer->tensors[i].bytes;
     size_t next = bounds[0] = 0;
     for (uint32_t shard = 1; shard < shard_count; shard++) {
         do
             placed_bytes += writer->tensors[next++].bytes;
-        while (writer->tensor_count - next > shard_count - shard &&
+        while (writer->sharded_count - next > shard_count - shard &&
                placed_bytes + writer->tensors[next].bytes / 2 < total_bytes / shard_count * shard);
         bounds[shard] = next;
     }
-    bounds[shard_count] = writer->tensor_count;
+    bounds[shard_count] = writer->sharded_count;
 }
 
 status writer_finish(struct writer *writer, const char *path, uint32_t shard_count, tensor_source *source,
@@ -214,7 +221,7 @@ status writer_finish(struct writer *writer, const char *path, uint32_t shard_cou
         *error = writer->error;
         return writer->failure;
     }
-    size_t shard_limit = MIN(MAX(1, writer->tensor_count), SHARD_LIMIT);
+    size_t shard_limit = MIN(MAX(1, writer->sharded_count), SHARD_LIMIT);
     if (shard_count == 0 || shard_count > shard_limit)
         return MISUSE(error, "This model cannot be cut into %u shards. Ask for 1 to %zu.", shard_count, shard_limit);
     size_t *bounds = pool_take(&writer->pool, (shard_count + 1) * sizeof *bounds);

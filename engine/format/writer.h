@@ -29,6 +29,10 @@ void writer_tensor(struct writer *writer, const char *name, enum weight_type typ
  * only "I32". */
 void writer_part(struct writer *writer, const char *name, const char *dtype, const uint64_t *shape, uint32_t rank);
 
+/* Makes the folder one of colibri's, whose files count from `first_number`; see series.h. Its bytes and their scales
+ * are listed with one dimension. Any tensors that are declared from now on go into a file of the indexer's series. */
+void writer_as_colibri(struct writer *writer, uint32_t first_number);
+
 /* A further file for a safetensors folder, such as tokenizer.json. */
 void writer_file(struct writer *writer, const char *name, const void *bytes, size_t size);
 

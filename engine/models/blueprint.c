@@ -3,9 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/format/origin.h"
 #include "engine/format/pool.h"
 #include "engine/models/claims.h"
+#include "engine/models/foreign_types.h"
 #include "engine/models/settings.h"
+#include "engine/models/unfinished.h"
 
 enum {
     LAYER_ROLE_COUNT = FIRST_EXPERT_ROLE - FIRST_LAYER_ROLE,
@@ -83,6 +86,9 @@ struct survey {
     const struct reading *reading;
     struct blueprint *blueprint;
     struct claims *claims;
+    struct absences absences;
+    bool is_unfinished;
+    size_t cured_count;                             /* of the objections to tensors, those that name their own cure */
     const struct tensor_name *names[2][ROLE_COUNT]; /* by which each role was last found, in global and local layers */
 };
 
@@ -151,6 +157,7 @@ static status place_role(struct survey *survey, enum role role, uint32_t layer, 
         if (expert == 0 || !name_is_stacked(name)) {
             wanted.name = spell_name(&survey->reading->naming, name, layer, expert);
             usable = claims_take(survey->claims, &wanted, &holding);
+            absences_note(&survey->absences, role, layer, !holding.codes);
         }
         if (!usable)
             continue;
@@ -168,6 +175,8 @@ static void skip_unneeded(struct survey *survey)
     const struct checkpoint *checkpoint = survey->reading->checkpoint;
     for (const struct tensor *tensor = checkpoint->tensors; tensor < checkpoint->tensors + checkpoint->tensor_count;
          tensor++) {
+        if (claims_hold(survey->claims, tensor))
+            continue;
         bool of_tower = name_is_of_tower(tensor->name);
         survey->blueprint->tower_bytes += of_tower ? tensor->bytes : 0;
         if (of_tower || name_is_of_draft(&survey->reading->naming, &survey->blueprint->shape, tensor->name))
@@ -188,18 +197,20 @@ static status survey_tensors(struct survey *survey)
         for (enum role role = FIRST_LAYER_ROLE; role < ROLE_COUNT; role++)
             TRY(place_role(survey, role, layer, objections->error));
     skip_unneeded(survey);
-    claims_report(survey->claims, objections);
+    survey->is_unfinished = object_if_unfinished(survey->reading->checkpoint, survey->reading->naming.family,
+                                                 &survey->absences, objections);
+    survey->cured_count = claims_report(survey->claims, !survey->is_unfinished, objections);
     return OK;
 }
 
-static status place_tensors(const struct reading *reading, const struct quantization *quantization,
-                            struct blueprint *blueprint)
+static status place_tensors(struct survey *survey, const struct quantization *quantization)
 {
+    struct blueprint *blueprint = survey->blueprint;
     blueprint->matrices = calloc(matrix_count(&blueprint->shape), sizeof *blueprint->matrices);
-    struct survey survey = {reading, blueprint, .claims = claims_create(reading->checkpoint, quantization)};
-    status result =
-        blueprint->matrices && survey.claims ? survey_tensors(&survey) : FAIL_NO_MEMORY(reading->objections->error);
-    free(survey.claims);
+    survey->claims = claims_create(survey->reading->checkpoint, quantization);
+    status result = blueprint->matrices && survey->claims ? survey_tensors(survey)
+                                                          : FAIL_NO_MEMORY(survey->reading->objections->error);
+    free(survey->claims);
     if (result != OK)
         blueprint_free(blueprint);
     return result;
@@ -236,11 +247,14 @@ status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blu
     blueprint->family = family->name;
     blueprint->run_layer = family->run_layer;
     const struct reading reading = {checkpoint, naming_of(checkpoint, family), &objections};
+    struct survey survey = {.reading = &reading, .blueprint = blueprint};
     if (settings_read(&reading, &blueprint->shape) && can_unpack)
-        TRY(place_tensors(&reading, &quantization, blueprint));
+        TRY(place_tensors(&survey, &quantization));
     if (objections.count == 0)
         return OK;
-    if (objections.count > uncured_from)
+    if (survey.is_unfinished)
+        origin_append_cure(checkpoint->folder, NULL, error);
+    else if (objections.count > uncured_from + survey.cured_count)
         error_append(error,
                      "\nIf its files are incomplete, edited or from different downloads, fetch them again. "
                      "Otherwise it is a variant of %s that sluice does not run: choose another.",

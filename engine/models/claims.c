@@ -1,53 +1,19 @@
 #include "engine/models/claims.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "engine/format/paths.h"
-
-enum { KIND_LIMIT = 64, TYPE_GROUP_LIMIT = 32 };
-
-enum flaw {
-    MISSING,
-    MISSHAPEN,
-    UNDECLARED,
-    ILL_SCALED,
-    ILL_FITTING,
-    NOT_MULTIPLIED,
-    NOT_WHOLE,
-    TURNED,
-    UNCLAIMED,
-    FLAW_COUNT
-};
-
-static const char *const flaw_texts[FLAW_COUNT] = {
-    [MISSING] = "missing",
-    [MISSHAPEN] = "not of the shape that the settings give",
-    [UNDECLARED] = "quantized in a way that the settings do not declare",
-    [ILL_SCALED] = "not of the type and shape that such scales have",
-    [ILL_FITTING] = "of a size that sluice cannot take in that type",
-    [NOT_MULTIPLIED] = "quantized, where sluice needs floats",
-    [NOT_WHOLE] = "not I32 or I64, as a table of experts must be",
-    [TURNED] = "transposed, as in copies of gpt-oss that were widened from MXFP4",
-    [UNCLAIMED] = "of no known use, and skipping weights would give wrong text",
-};
-
-/* Tensors with the same flaw. Those whose names differ only in numbers are of one kind, and the first stands for all.
- */
-struct offenders {
-    size_t count, kind_count;
-    uint64_t kinds[KIND_LIMIT];
-    struct error examples;
-};
+#include "engine/models/colibri.h"
+#include "engine/models/flaws.h"
+#include "engine/models/foreign_types.h"
 
 struct claims {
     const struct checkpoint *checkpoint;
     const struct quantization *quantization;
-    struct offenders offenders[FLAW_COUNT];
-    bool muted;     /* a fused tensor is met twice, and counts once */
-    bool claimed[]; /* for each tensor of the checkpoint */
+    struct flaws flaws;
+    size_t code_guess, scale_guess; /* the suffixes that were last found */
+    bool claimed[];                 /* for each tensor of the checkpoint */
 };
 
 /* How quantized weights are published. Suffixes follow the weight's name. */
@@ -59,6 +25,7 @@ static const struct spelling {
     bool factor_divides;
 } spellings[] = {
     {TYPE_FP8, "", "F8_E4M3", 1, NULL, false},
+    {TYPE_MXFP4_PACKED, "", "I8", 2, NULL, false},
     {TYPE_NVFP4_PACKED, "", "U8", 2, "_scale_2", false},
     {TYPE_INT4_PACKED, "_packed", "I32", 8, NULL, false},
     {TYPE_MXFP4_PACKED, "_packed", "U8", 2, NULL, false},
@@ -68,7 +35,7 @@ static const struct spelling {
 
 static const char *const code_suffixes[] = {"", "_packed", "_blocks"};
 /* The first multiplies, in spite of its name. */
-static const char *const scale_suffixes[] = {"_scale_inv", "_scale", "_scales"};
+static const char *const scale_suffixes[] = {"_scale_inv", "_scale", "_scales", COLIBRI_SCALES, SCALE_IN_PLACE};
 
 struct claims *claims_create(const struct checkpoint *checkpoint, const struct quantization *quantization)
 {
@@ -80,64 +47,15 @@ struct claims *claims_create(const struct checkpoint *checkpoint, const struct q
     return claims;
 }
 
-/* ---- Flaws ---- */
-
-static uint64_t kind_of(const char *name)
-{
-    uint64_t hash = 0;
-    for (; *name; name++)
-        hash = *name >= '0' && *name <= '9' ? hash : scramble(hash + (uint8_t)*name);
-    return hash;
-}
-
-/* Returns the text to go on with if it was taken as an example, or else NULL. */
-static struct error *blame(struct claims *claims, enum flaw flaw, const char *name)
-{
-    struct offenders *offenders = &claims->offenders[flaw];
-    if (claims->muted)
-        return NULL;
-    offenders->count++;
-    uint64_t kind = kind_of(name);
-    for (size_t k = 0; k < offenders->kind_count; k++)
-        if (offenders->kinds[k] == kind)
-            return NULL;
-    if (offenders->kind_count == KIND_LIMIT)
-        return NULL;
-    offenders->kinds[offenders->kind_count++] = kind;
-    error_append(&offenders->examples, "%s%.200s", offenders->kind_count > 1 ? ", " : "", name);
-    return &offenders->examples;
-}
-
-static void append_sizes(struct error *text, const char *before, const uint64_t *sizes, uint32_t rank)
-{
-    error_append(text, "%s[", before);
-    for (uint32_t i = 0; i < rank; i++)
-        error_append(text, "%s%" PRIu64, i ? ", " : "", sizes[i]);
-    error_append(text, "]");
-}
-
-static void blame_shape(struct claims *claims, enum flaw flaw, const struct tensor *tensor, struct dimensions wanted)
-{
-    struct error *text = blame(claims, flaw, tensor->name);
-    if (text) {
-        append_sizes(text, " is ", tensor->shape, tensor->rank);
-        append_sizes(text, " instead of ", wanted.sizes, wanted.rank);
-    }
-}
-
-static void blame_type(struct claims *claims, enum flaw flaw, const struct tensor *tensor)
-{
-    struct error *text = blame(claims, flaw, tensor->name);
-    if (text)
-        error_append(text, " is %.40s", tensor->type_name);
-}
-
 /* ---- Tensors ---- */
 
-static struct spelled_name suffixed(const char *name, const char *suffix)
+struct spelled_name suffixed(const char *name, const char *suffix)
 {
     struct spelled_name spelled;
-    snprintf(spelled.text, sizeof spelled.text, "%.104s%.23s", name, suffix);
+    size_t suffix_size = strlen(suffix) + 1, size = strnlen(name, sizeof spelled.text - suffix_size);
+    if (strcmp(suffix, SCALE_IN_PLACE) == 0 && has_suffix(name, ".weight"))
+        size -= strlen(".weight");
+    memcpy(mempcpy(spelled.text, name, size), suffix, suffix_size);
     return spelled;
 }
 
@@ -162,6 +80,21 @@ static const struct tensor *take(struct claims *claims, const char *name, const 
     return tensor;
 }
 
+/* A model may have a quarter of a million matrices, nearly all spelled as the one before. */
+static const struct tensor *take_any(struct claims *claims, const char *name, const char *const *suffixes, size_t count,
+                                     size_t *guess)
+{
+    const struct tensor *tensor = take(claims, name, suffixes[*guess]);
+    for (size_t i = 0; !tensor && i < count; i++)
+        tensor = take(claims, name, suffixes[ *guess = i]);
+    return tensor;
+}
+
+bool claims_hold(const struct claims *claims, const struct tensor *tensor)
+{
+    return claims->claimed[tensor - claims->checkpoint->tensors];
+}
+
 void claims_skip_weight(struct claims *claims, const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(code_suffixes); i++)
@@ -173,25 +106,6 @@ void claims_skip_weight(struct claims *claims, const char *name)
 static bool has_dtype(const struct tensor *tensor, const char *dtype)
 {
     return strcmp(tensor->type_name, dtype) == 0;
-}
-
-/* Those that have a use in a quantized folder, beside the floats. */
-static bool is_part_dtype(const struct tensor *tensor)
-{
-    return has_dtype(tensor, "F8_E4M3") || has_dtype(tensor, "U8") || has_dtype(tensor, "I32") ||
-           has_dtype(tensor, "I64") || has_dtype(tensor, "F8_E8M0");
-}
-
-/* sluice rounds activations, keys and values by rules of its own. */
-static bool is_activation_scale(const struct tensor *tensor)
-{
-    static const char *const endings[] = {"input_scale",   "input_global_scale", "input_zero_point", "activation_scale",
-                                          ".output_scale", ".q_scale",           ".k_scale",         ".v_scale",
-                                          ".kv_scale",     ".prob_scale",        ".k_zero_point",    ".v_zero_point"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (has_suffix(tensor->name, endings[i]))
-            return true;
-    return false;
 }
 
 /* Leading dimensions of 1 mean nothing, and GGUF writers drop them. */
@@ -258,9 +172,9 @@ static bool find_scheme(struct claims *claims, const struct wanted_weight *wante
             return true;
     }
     if (nearest)
-        blame_shape(claims, ILL_SCALED, holding->scales, grid_of(wanted, *nearest));
+        blame_shape(&claims->flaws, ILL_SCALED, holding->scales, grid_of(wanted, *nearest));
     else
-        blame_type(claims, UNDECLARED, holding->codes);
+        blame_type(&claims->flaws, UNDECLARED, holding->codes);
     return false;
 }
 
@@ -295,25 +209,27 @@ static bool check_width(struct claims *claims, const struct wanted_weight *wante
     bool too_wide = type->form == FORM_F32 && width > SCALED_FLOAT_WIDTH_LIMIT;
     if (!too_wide && width % type->block_weights == 0)
         return true;
-    struct error *text = blame(claims, ILL_FITTING, holding->codes->name);
+    struct error *text = blame(&claims->flaws, ILL_FITTING, holding->codes->name);
     if (text)
         error_append(text, " has %u columns (%s takes %s %u)", width, type->name, too_wide ? "up to" : "multiples of",
                      too_wide ? SCALED_FLOAT_WIDTH_LIMIT : type->block_weights);
     return false;
 }
 
-/* Where gate ends within a block, nothing tells whether up starts a new one. */
-static bool check_halves(struct claims *claims, const struct wanted_weight *wanted, const struct holding *holding)
+/* Where one matrix of a tensor ends within a block, nothing tells whether the next starts a new one. */
+static bool check_seams(struct claims *claims, const struct wanted_weight *wanted, const struct holding *holding)
 {
     uint32_t shift = holding->scheme.row_shift;
     enum packing packing = wanted->row->packing;
-    bool is_parted =
-        packing >= WOVEN_FIRST ? shift == 0 : shift == SHIFT_WHOLE || rows_of_one(wanted) % (1u << shift) == 0;
-    if (!packing_is_paired(packing) || is_parted)
+    bool is_paired = packing_is_paired(packing),
+         is_piled = wanted->dimensions.rank > 2 && !name_is_stacked(wanted->row);
+    uint64_t row_count = is_paired ? rows_of_one(wanted) : is_piled ? wanted->dimensions.sizes[1] : 0;
+    if (packing >= WOVEN_FIRST ? shift == 0 : shift == SHIFT_WHOLE || row_count % (1u << shift) == 0)
         return true;
-    struct error *text = blame(claims, ILL_FITTING, holding->codes->name);
+    struct error *text = blame(&claims->flaws, ILL_FITTING, holding->codes->name);
     if (text)
-        error_append(text, " has gate and up meet within a block of %u rows", 1u << shift);
+        error_append(text, " has %s meet within a block of %u rows", is_paired ? "gate and up" : "its matrices",
+                     1u << shift);
     return false;
 }
 
@@ -321,11 +237,11 @@ static bool check_factor(struct claims *claims, const struct wanted_weight *want
                          const char *suffix)
 {
     if (!holding->factor)
-        blame(claims, MISSING, suffixed(wanted->name.text, suffix).text);
+        blame(&claims->flaws, MISSING, suffixed(wanted->name.text, suffix).text);
     else if (holding->factor->type != TYPE_F32)
-        blame_type(claims, ILL_SCALED, holding->factor);
+        blame_type(&claims->flaws, ILL_SCALED, holding->factor);
     else if (!is_lone_number(holding->factor, wanted))
-        blame_shape(claims, ILL_SCALED, holding->factor, (struct dimensions){1, {1}});
+        blame_shape(&claims->flaws, ILL_SCALED, holding->factor, (struct dimensions){1, {1}});
     else
         return true;
     return false;
@@ -346,19 +262,16 @@ static struct dimensions code_dimensions(const struct wanted_weight *wanted, con
 
 static bool join(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
 {
-    for (size_t i = 0; !holding->scales && i < COUNT_OF(scale_suffixes); i++)
-        holding->scales = take(claims, wanted->name.text, scale_suffixes[i]);
-    take(claims, wanted->name.text, "_shape"); /* which repeats what the settings say */
     const struct spelling *spelling = spelling_of(holding);
     if (!spelling) {
         if (holding->codes->type != TYPE_COUNT || is_part_dtype(holding->codes))
-            blame_type(claims, UNDECLARED, holding->codes);
+            blame_type(&claims->flaws, UNDECLARED, holding->codes);
         return false;
     }
     holding->factor = spelling->factor_suffix ? take(claims, wanted->name.text, spelling->factor_suffix) : NULL;
     holding->factor_divides = spelling->factor_divides;
     if (!role_is_multiplied(wanted->row->role)) {
-        blame(claims, NOT_MULTIPLIED, holding->codes->name);
+        blame(&claims->flaws, NOT_MULTIPLIED, holding->codes->name);
         return false;
     }
     if (!check_width(claims, wanted, holding, &type_infos[spelling->type]))
@@ -366,27 +279,58 @@ static bool join(struct claims *claims, const struct wanted_weight *wanted, stru
 
     struct dimensions stored = code_dimensions(wanted, spelling);
     if (!has_dimensions(holding->codes, stored))
-        blame_shape(claims, MISSHAPEN, holding->codes, stored);
+        blame_shape(&claims->flaws, MISSHAPEN, holding->codes, stored);
     else if (!holding->scales)
-        blame(claims, MISSING,
-              suffixed(wanted->name.text, wanted->row->in_blocks       ? "_scales"
-                                          : spelling->type == TYPE_FP8 ? "_scale(_inv)"
-                                                                       : "_scale")
+        blame(&claims->flaws, MISSING,
+              suffixed(wanted->name.text, wanted->row->in_blocks            ? "_scales"
+                                          : has_dtype(holding->codes, "I8") ? SCALE_IN_PLACE
+                                          : spelling->type == TYPE_FP8      ? "_scale(_inv)"
+                                                                            : "_scale")
                   .text);
     else if (!find_scale_type(spelling->type, holding->scales, &holding->scale_type))
-        blame_type(claims, ILL_SCALED, holding->scales);
+        blame_type(&claims->flaws, ILL_SCALED, holding->scales);
     else
-        return find_scheme(claims, wanted, spelling->type, holding) && check_halves(claims, wanted, holding) &&
+        return find_scheme(claims, wanted, spelling->type, holding) && check_seams(claims, wanted, holding) &&
                (!spelling->factor_suffix || check_factor(claims, wanted, holding, spelling->factor_suffix));
     return false;
+}
+
+static bool join_flat(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
+{
+    const char *name = holding->codes->name;
+    holding->scale_type = SCALE_F32;
+    if (!holding->scales) {
+        blame(&claims->flaws, MISSING, suffixed(name, COLIBRI_SCALES).text);
+    } else if (holding->scales->type != TYPE_F32) {
+        blame_type(&claims->flaws, ILL_SCALED, holding->scales);
+    } else if (!role_is_multiplied(wanted->row->role) && wanted->row->role != ROLE_EMBEDDING) {
+        blame(&claims->flaws, NOT_MULTIPLIED, name);
+    } else {
+        const char *form =
+            colibri_scheme(wanted->dimensions, holding->codes->bytes, item_count(holding->scales), &holding->scheme);
+        if (!form)
+            return check_width(claims, wanted, holding, &type_infos[holding->scheme.type]);
+        struct error *text = blame(&claims->flaws, FOREIGN, name);
+        if (text)
+            error_append(text, " is %s", form);
+    }
+    return false;
+}
+
+static bool take_quantized(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
+{
+    holding->scales =
+        take_any(claims, wanted->name.text, scale_suffixes, COUNT_OF(scale_suffixes), &claims->scale_guess);
+    bool is_flat = claims->quantization->has_flat && holding->codes->rank == 1 && has_dtype(holding->codes, "U8");
+    return (is_flat ? join_flat : join)(claims, wanted, holding);
 }
 
 static bool check_table(struct claims *claims, const struct wanted_weight *wanted, const struct tensor *table)
 {
     if (!has_dtype(table, "I32") && !has_dtype(table, "I64"))
-        blame_type(claims, NOT_WHOLE, table);
+        blame_type(&claims->flaws, NOT_WHOLE, table);
     else if (!has_dimensions(table, wanted->dimensions))
-        blame_shape(claims, MISSHAPEN, table, wanted->dimensions);
+        blame_shape(&claims->flaws, MISSHAPEN, table, wanted->dimensions);
     else
         return true;
     return false;
@@ -394,12 +338,13 @@ static bool check_table(struct claims *claims, const struct wanted_weight *wante
 
 bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding)
 {
-    claims->muted = name_is_second(wanted->row);
+    claims->flaws.muted = name_is_second(wanted->row);
     *holding = (struct holding){0};
-    for (size_t i = 0; !holding->codes && i < COUNT_OF(code_suffixes); i++)
-        holding->codes = take(claims, wanted->name.text, holding->suffix = code_suffixes[i]);
+    holding->codes = take_any(claims, wanted->name.text, code_suffixes, COUNT_OF(code_suffixes), &claims->code_guess);
+    holding->suffix = code_suffixes[claims->code_guess];
     if (!holding->codes) {
-        blame(claims, MISSING, suffixed(wanted->name.text, wanted->row->in_blocks ? "_blocks" : "").text);
+        claims_skip_weight(claims, wanted->name.text); /* its scales may lie in a file that is there */
+        blame(&claims->flaws, MISSING, suffixed(wanted->name.text, wanted->row->in_blocks ? "_blocks" : "").text);
         return false;
     }
     const struct tensor *plain = *holding->suffix ? NULL : holding->codes;
@@ -408,15 +353,15 @@ bool claims_take(struct claims *claims, const struct wanted_weight *wanted, stru
         return check_table(claims, wanted, holding->codes);
     }
     if (plain && wanted->row->in_blocks) {
-        blame(claims, TURNED, plain->name);
+        blame(&claims->flaws, TURNED, plain->name);
         return false;
     }
     if (!plain || (plain->type == TYPE_COUNT && claims->checkpoint->format == FORMAT_SAFETENSORS))
-        return join(claims, wanted, holding);
+        return take_quantized(claims, wanted, holding);
     holding->scheme.type = plain->type;
     if (has_dimensions(plain, wanted->dimensions))
         return plain->type != TYPE_COUNT;
-    blame_shape(claims, MISSHAPEN, plain, wanted->dimensions);
+    blame_shape(&claims->flaws, MISSHAPEN, plain, wanted->dimensions);
     return false;
 }
 
@@ -459,68 +404,24 @@ struct stored_matrix holding_matrix(const struct holding *holding, const struct 
 
 /* ---- Reports ---- */
 
-void claims_report(struct claims *claims, struct objections *objections)
+/* Old checkpoints hold RoPE's frequencies, which transformers too derives from the config. A packed weight's shape
+ * repeats what the settings say. */
+static bool is_redundant(const struct claims *claims, const struct tensor *tensor)
 {
-    claims->muted = false;
+    return strstr(tensor->name, ".rotary_emb.inv_freq") ||
+           (claims->quantization->declared && (has_suffix(tensor->name, "_shape") || is_activation_scale(tensor)));
+}
+
+size_t claims_report(struct claims *claims, bool with_missing, struct objections *objections)
+{
+    claims->flaws.muted = false;
     for (size_t i = 0; i < claims->checkpoint->tensor_count; i++) {
         const struct tensor *tensor = &claims->checkpoint->tensors[i];
-        /* Old checkpoints hold RoPE's frequencies, which transformers too derives from the config. */
-        if (!claims->claimed[i] && !strstr(tensor->name, ".rotary_emb.inv_freq") &&
-            !(claims->quantization->declared && is_activation_scale(tensor)))
-            blame(claims, UNCLAIMED, tensor->name);
+        if (!claims->claimed[i] && !is_redundant(claims, tensor))
+            blame(&claims->flaws, UNCLAIMED, tensor->name);
     }
-    for (enum flaw flaw = 0; flaw < FLAW_COUNT; flaw++) {
-        const struct offenders *offenders = &claims->offenders[flaw];
-        if (offenders->count == 0)
-            continue;
-        OBJECT(objections, "%zu %s %s: %s", offenders->count, offenders->count == 1 ? "tensor is" : "tensors are",
-               flaw_texts[flaw], offenders->examples.message);
-        if (offenders->count > offenders->kind_count)
-            error_append(objections->error, " and %zu %s", offenders->count - offenders->kind_count,
-                         offenders->kind_count == KIND_LIMIT ? "others" : "more with other numbers in their names");
-        error_append(objections->error, ".");
-    }
-}
-
-static void advise_types(const struct checkpoint *checkpoint, const struct quantization *quantization,
-                         struct error *error)
-{
-    if (checkpoint->format == FORMAT_SAFETENSORS) {
-        error_append(error, "%s. " QUANTIZATION_CURE,
-                     quantization->declared ? "" : ", and config.json has no quantization_config to explain them");
-        return;
-    }
-    for (enum weight_type type = 0; type < GGUF_TYPE_COUNT; type++)
-        error_append(error, "%s%s", type ? ", " : ". Choose a file that has only ", type_infos[type].name);
-    error_append(error, ".");
-}
-
-void refuse_types(const struct checkpoint *checkpoint, const struct quantization *quantization,
-                  struct objections *objections)
-{
-    struct {
-        const struct tensor *example;
-        size_t count;
-    } groups[TYPE_GROUP_LIMIT] = {0};
-    size_t group_count = 0;
-    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
-        const struct tensor *tensor = &checkpoint->tensors[i];
-        if (tensor->type != TYPE_COUNT || name_is_of_tower(tensor->name) || name_is_of_table(tensor->name) ||
-            (quantization->declared && (is_part_dtype(tensor) || is_activation_scale(tensor))))
-            continue;
-        size_t g = 0;
-        while (g < group_count && !has_dtype(groups[g].example, tensor->type_name))
-            g++;
-        if (g == group_count && g < TYPE_GROUP_LIMIT)
-            groups[group_count++].example = tensor;
-        if (g < group_count)
-            groups[g].count++;
-    }
-    if (group_count == 0)
-        return;
-    OBJECT(objections, "It has weight types that are not supported");
-    for (size_t g = 0; g < group_count; g++)
-        error_append(objections->error, "%s %s (%zu %s %.200s)", g ? "," : ":", groups[g].example->type_name,
-                     groups[g].count, groups[g].count == 1 ? "tensor," : "tensors, such as", groups[g].example->name);
-    advise_types(checkpoint, quantization, objections->error);
+    if (!with_missing)
+        claims->flaws.offenders[MISSING].count = 0;
+    flaws_report(&claims->flaws, objections);
+    return claims->flaws.offenders[FOREIGN].count > 0;
 }

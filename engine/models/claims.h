@@ -24,11 +24,19 @@ struct holding {
     bool factor_divides;
 };
 
+/* DeepSeek-V4's suffix for scales, which alone takes the place of a name's ".weight". */
+#define SCALE_IN_PLACE ".scale"
+
+/* The name of one of a weight's tensors. */
+struct spelled_name suffixed(const char *name, const char *suffix);
+
 /* Whether there is a weight of that name, in any spelling. */
 bool weight_exists(const struct checkpoint *checkpoint, const char *name);
 
-/* False if the weight is absent or of no use. */
+/* False if the weight is of no use, or absent, in which case the holding has no codes. */
 bool claims_take(struct claims *claims, const struct wanted_weight *wanted, struct holding *holding);
+
+bool claims_hold(const struct claims *claims, const struct tensor *tensor);
 
 /* Lets a tensor go unused, or any that hold a weight of that name. */
 void claims_skip(struct claims *claims, const struct tensor *tensor);
@@ -38,9 +46,6 @@ void claims_skip_weight(struct claims *claims, const char *name);
 struct stored_matrix holding_matrix(const struct holding *holding, const struct wanted_weight *wanted, uint32_t expert,
                                     struct stored_factor *factor);
 
-/* Objects to all that claims_take() found wrong, and to the tensors that nothing has claimed. */
-void claims_report(struct claims *claims, struct objections *objections);
-
-/* Objects to the tensors whose type can be no part of any weight, with the cure. */
-void refuse_types(const struct checkpoint *checkpoint, const struct quantization *quantization,
-                  struct objections *objections);
+/* Objects to all that claims_take() found wrong, and to the tensors that nothing has claimed. Returns how
+ * many of these objections name a cure. */
+size_t claims_report(struct claims *claims, bool with_missing, struct objections *objections);

@@ -105,7 +105,10 @@ static const struct tensor_name names[] = {
     TAPS(ROLE_FFN_TAPS, "mlp", "mlp", "mlp"),
     {NAME(ROLE_EXPERT_GATE, WOVEN_FIRST, NULL, BLOCK "mlp.experts.w13_weight")},
     {NAME(ROLE_EXPERT_UP, WOVEN_SECOND, NULL, BLOCK "mlp.experts.w13_weight")},
+    {NAME(ROLE_EXPERT_GATE, FUSED_FIRST, NULL, LAYER "mlp.experts.gate_up_proj")},
+    {NAME(ROLE_EXPERT_UP, FUSED_SECOND, NULL, LAYER "mlp.experts.gate_up_proj")},
     {NAME(ROLE_EXPERT_DOWN, STACKED, NULL, BLOCK "mlp.experts.w2_weight")},
+    {NAME(ROLE_EXPERT_DOWN, STACKED, NULL, LAYER "mlp.experts.down_proj")},
     {0},
 };
 

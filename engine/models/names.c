@@ -1,6 +1,5 @@
 #include "engine/models/names.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,19 +88,25 @@ static bool skip_prefix(const char **text, const char *prefix)
     return has_it;
 }
 
+static char *put_number(char *end, uint32_t number)
+{
+    if (number >= 10)
+        end = put_number(end, number / 10);
+    *end = (char)('0' + number % 10);
+    return end + 1;
+}
+
+/* Patterns are far shorter than a name may be. This runs for every expert's matrix, so it does without printf. */
 struct spelled_name spell_name(const struct naming *naming, const struct tensor_name *name, uint32_t layer,
                                uint32_t expert)
 {
     struct spelled_name spelled;
     const char *rest = name->patterns[naming->format];
-    size_t size = (size_t)snprintf(spelled.text, sizeof spelled.text, "%s",
-                                   skip_prefix(&rest, PLAIN_BODY) ? naming->body : naming->head);
-    for (uint32_t number = layer; strchr(rest, '#'); number = expert) {
-        int literal_size = (int)strcspn(rest, "#");
-        size += (size_t)snprintf(spelled.text + size, sizeof spelled.text - size, "%.*s%u", literal_size, rest, number);
-        rest += literal_size + 1;
-    }
-    snprintf(spelled.text + size, sizeof spelled.text - size, "%s", rest);
+    char *end = stpcpy(spelled.text, skip_prefix(&rest, PLAIN_BODY) ? naming->body : naming->head);
+    uint32_t number = layer;
+    for (const char *mark; (mark = strchr(rest, '#')); rest = mark + 1, number = expert)
+        end = put_number(mempcpy(end, rest, (size_t)(mark - rest)), number);
+    stpcpy(end, rest);
     return spelled;
 }
 

@@ -5,6 +5,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "engine/format/paths.h"
+#include "engine/models/colibri.h"
+
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static const struct scheme mxfp4 = {TYPE_MXFP4_PACKED, 0, 5}, nvfp4 = {TYPE_NVFP4_PACKED, 0, 4};
@@ -144,8 +147,10 @@ static void read_weights(const struct section *weights)
         refuse(weights, "group_size", "floats of 4 bits come in groups of 16 (NVFP4) or 32 (MXFP4)");
 }
 
-static void check_format(const struct section *section)
+static void read_format(const struct section *section)
 {
+    if (is_one_of(section, "format", LIST("mxfp4-pack-quantized")))
+        add(section, mxfp4);
     allow_only(section, "format",
                LIST("dense", "float-quantized", "naive-quantized", "pack-quantized", "mxfp4-pack-quantized",
                     "nvfp4-pack-quantized", "mxfp8-quantized", "mixed-precision"),
@@ -159,7 +164,7 @@ static bool has_members(const struct section *section, const char *name)
 
 static void read_compressed_tensors(const struct section *config)
 {
-    check_format(config);
+    read_format(config);
     if (has_members(config, "sparsity_config") && !is_one_of(config, "sparsity_config.format", LIST("dense")))
         refuse(config, "sparsity_config", "sluice lacks sparse storage");
     if (has_members(config, "transform_config"))
@@ -168,7 +173,7 @@ static void read_compressed_tensors(const struct section *config)
     const char *name;
     for (size_t i = 0; (name = checkpoint_member(config->checkpoint, groups.key, i)); i++) {
         struct section group = within(&groups, name), weights = within(&group, "weights");
-        check_format(&group);
+        read_format(&group);
         if (has(&group, "weights"))
             read_weights(&weights);
     }
@@ -183,6 +188,10 @@ static void read_fp8(const struct section *config)
         add_blocks(config, "weight_block_size", TYPE_FP8);
     else
         add(config, fp8_by_tensor);
+    /* DeepSeek-V4's experts. Not all of its configs have expert_dtype, nor all in one place. */
+    if (is_one_of(config, "scale_fmt", LIST("ue8m0")) || has(config, "expert_dtype") ||
+        checkpoint_has(config->checkpoint, "expert_dtype"))
+        add(config, mxfp4);
 }
 
 static void read_modelopt(const struct section *config)
@@ -199,12 +208,11 @@ static void read_modelopt(const struct section *config)
         add(config, nvfp4);
 }
 
-bool quantization_read(const struct checkpoint *checkpoint, struct quantization *quantization,
-                       struct objections *objections)
+static bool read_config(const struct checkpoint *checkpoint, struct quantization *quantization,
+                        struct objections *objections)
 {
     static const char *const keys[] = {"quantization_config", "text_config.quantization_config", "compression_config",
                                        "hf_quant_config.quantization"};
-    *quantization = (struct quantization){0};
     struct section config = {checkpoint, quantization, objections, ""};
     for (size_t i = 0; i < COUNT_OF(keys) && checkpoint->format == FORMAT_SAFETENSORS && !quantization->declared; i++) {
         snprintf(config.key, sizeof config.key, "%s", keys[i]);
@@ -228,4 +236,25 @@ bool quantization_read(const struct checkpoint *checkpoint, struct quantization 
         return true;
     error_append(objections->error, " " QUANTIZATION_CURE);
     return false;
+}
+
+static bool has_flat_matrices(const struct checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->tensor_count && checkpoint->format == FORMAT_SAFETENSORS; i++)
+        if (checkpoint->tensors[i].type == TYPE_F32 && has_suffix(checkpoint->tensors[i].name, COLIBRI_SCALES))
+            return true;
+    return false;
+}
+
+bool quantization_read(const struct checkpoint *checkpoint, struct quantization *quantization,
+                       struct objections *objections)
+{
+    *quantization = (struct quantization){.has_flat = has_flat_matrices(checkpoint)};
+    if (!quantization->has_flat)
+        return read_config(checkpoint, quantization, objections);
+    /* The config is that of the source, of which only some tensors may be left. */
+    struct error unheard;
+    read_config(checkpoint, quantization, &(struct objections){&unheard, "", 0});
+    quantization->declared = true;
+    return true;
 }

@@ -4,8 +4,9 @@
 
 #include "engine/format/checkpoint.h"
 #include "engine/models/objections.h"
+#include "kernels/matrix.h"
 
-enum { SCHEME_LIMIT = 16, SHIFT_WHOLE = 31 };
+enum { SCHEME_LIMIT = 16 };
 
 /* A type, with a scale for each 2^row_shift rows and 2^column_shift columns. */
 struct scheme {
@@ -15,6 +16,7 @@ struct scheme {
 
 struct quantization {
     bool declared;
+    bool has_flat; /* matrices as colibri writes them, which count as declared */
     struct scheme schemes[SCHEME_LIMIT];
     size_t scheme_count;
 };

@@ -143,6 +143,11 @@ static inline bool role_is_multiplied(enum role role)
     return role_infos[role].use >= USE_DENSE;
 }
 
+static inline bool role_is_of_indexer(enum role role)
+{
+    return role == ROLE_INDEX_QUERY || (role >= ROLE_INDEX_KEY && role <= ROLE_INDEX_WEIGHTS);
+}
+
 struct dimensions {
     uint32_t rank;
     uint64_t sizes[4]; /* outermost first */

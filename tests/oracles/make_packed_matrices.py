@@ -1,9 +1,11 @@
 """Records one small matrix in each quantized spelling of safetensors, and the floats that its reference unpacks it to.
 
 compressed-tensors and ModelOpt quantize, pack and unpack their own. DeepSeek's block FP8 is unpacked by PyTorch.
+colibri's forms are packed here, by the table of its formats.
 """
 
 import hashlib
+import math
 from importlib import import_module
 from importlib.metadata import version
 
@@ -66,6 +68,21 @@ def unpacked_blocks(codes, scale, rows, columns):
     return codes.float() * spread[..., : codes.shape[-2], : codes.shape[-1]]
 
 
+def unpacked_mxfp4(codes, exponents):
+    rows, half_width = codes.shape
+    values = unpack_fp4_from_uint8(codes.view(torch.uint8), rows, 2 * half_width, dtype=torch.float32)
+    return unpacked_blocks(values, exponents.view(torch.float8_e8m0fnu).float(), 1, 32)
+
+
+def unpacked_flat(codes, scales, shape):
+    """colibri's int8 and int4, where groups divide the rows."""
+    if len(codes) == math.prod(shape):
+        numbers = codes.view(torch.int8).float()
+    else:
+        numbers = torch.stack([codes & 15, codes >> 4], -1).float() - 8
+    return (numbers.reshape(len(scales), -1) * scales[:, None]).reshape(shape)
+
+
 def compressed_case(name, form, arguments, scale_dtype, width):
     weight, args = random_matrix(width), QuantizationArgs(**arguments)
     scheme = QuantizationScheme(targets=["Linear"], weights=args, format=form)
@@ -90,6 +107,35 @@ def deepseek_case():
     return case("deepseek", {"text_config": {"quantization_config": config}}, tensors, floats)
 
 
+def deepseek4_cases():
+    config = {"quant_method": "fp8", "fmt": "e4m3", "scale_fmt": "ue8m0", "weight_block_size": [4, 32]}
+    weight = random_matrix(96)
+    scale = (largest_in_cells(weight, 4, 32) / 448).log2().ceil().exp2()
+    codes = (weight / unpacked_blocks(torch.ones_like(weight), scale, 4, 32)).to(torch.float8_e4m3fn)
+    tensors = {"weight": codes, "scale": scale.to(torch.float8_e8m0fnu)}
+    yield case("deepseek4-fp8", {"quantization_config": config}, tensors, unpacked_blocks(codes, scale, 4, 32))
+    codes = torch.randint(-128, 128, (ROWS, 48), dtype=torch.int8)
+    scale = torch.randint(118, 130, (ROWS, 3), dtype=torch.uint8).view(torch.float8_e8m0fnu)
+    tensors = {"weight": codes, "scale": scale}
+    yield case("deepseek4-fp4", {"quantization_config": config}, tensors, unpacked_mxfp4(codes, scale))
+
+
+def colibri_case(bits, width, group):
+    """Its config is still the source's."""
+    weight, top = random_matrix(width), 2 ** (bits - 1) - 1
+    scale = largest_in_cells(weight, 1, group) / top
+    numbers = (weight / unpacked_blocks(torch.ones_like(weight), scale, 1, group)).round().to(torch.int8)
+    stored = numbers.view(torch.uint8) if bits == 8 else (numbers + 8).to(torch.uint8)
+    codes = stored if bits == 8 else stored[:, 0::2] | stored[:, 1::2] << 4
+    config = {"quantization_config": {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [128, 128]}}
+    tensors = {"weight": codes.flatten(), "weight.qs": scale.flatten()}
+    return case(f"colibri-int{bits}-{group}", config, tensors, unpacked_blocks(numbers, scale, 1, group))
+
+
+def giants_cases():
+    return [*deepseek4_cases(), colibri_case(8, 96, 96), colibri_case(4, 96, 96), colibri_case(4, 160, 64)]
+
+
 def modelopt_case():
     vars(torch.jit).setdefault("script", lambda function: function)  # ModelOpt's import needs it; new PyTorch lacks it
     quantized_tensors = import_module("modelopt.torch.quantization.qtensor")
@@ -101,6 +147,6 @@ def modelopt_case():
 
 
 if __name__ == "__main__":
-    cases = [compressed_case(*row) for row in COMPRESSED] + [deepseek_case(), modelopt_case()]
+    cases = [compressed_case(*row) for row in COMPRESSED] + [deepseek_case(), modelopt_case()] + giants_cases()
     oracle = ", ".join(f"{name} {version(name)}" for name in ("compressed-tensors", "nvidia-modelopt", "torch"))
     seeded.write_fixture("packed_matrices.json", {"oracle": oracle, "rows": ROWS}, cases)

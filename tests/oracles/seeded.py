@@ -55,16 +55,18 @@ def write_fixture(name, header, cases):
 
 
 def record(name, oracle, model_name, cases, logits_of, trial=SHORT):
-    """Runs logits_of(path, tokens), which yields a row for each token, on each (family, preset, type)."""
+    """Runs logits_of(path, tokens), which yields a row for each token, on each (family, preset, type[, experts' type])."""
     results = []
-    for family, preset, weight_type in cases:
+    for family, preset, weight_type, *expert_type in cases:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / model_name
             command = [os.environ.get("SLUICE", "build/sluice"), "synth", family, "--preset", preset, "--out", path]
             command += ["--type", weight_type, "--layers", str(trial.layers)]
+            command += [f"--expert-type={name}" for name in expert_type]
             subprocess.run(command + ([] if family in DENSE else ["--experts", str(EXPERTS)]), check=True)
             rows = logits_of(path, trial.tokens)
         logits = [round(float(value), 4) for position in trial.positions for value in rows[position][::STRIDE]]
-        results.append({"family": family, "preset": preset, "type": weight_type, "logits": logits})
+        types = dict(zip(("type", "expert_type"), (weight_type, *expert_type), strict=False))
+        results.append({"family": family, "preset": preset} | types | {"logits": logits})
     header = {"oracle": oracle, "model": model_name, "layers": trial.layers, "experts": EXPERTS}
     write_fixture(name, header | {"tokens": trial.tokens, "positions": trial.positions, "stride": STRIDE}, results)

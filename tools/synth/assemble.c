@@ -1,13 +1,13 @@
 #include "tools/synth/assemble.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "engine/format/paths.h"
 #include "engine/format/pool.h"
-#include "engine/models/names.h"
+#include "engine/models/claims.h"
+#include "engine/models/colibri.h"
 #include "engine/models/settings.h"
 #include "io/little_endian.h"
 #include "tools/interrupt.h"
@@ -27,6 +27,7 @@ struct layout {
     struct part *parts;
     size_t part_count;
     struct quantized_types types;
+    enum container container;
     struct span *plain_modules; /* whose matrices are not quantized */
     size_t plain_count;
     struct pool names;
@@ -58,18 +59,19 @@ static void declare_component(struct layout *layout, const char *name, struct pa
                               enum component component)
 {
     struct rows *matrix = &part.matrix;
-    struct component_spelling spelling = component_spelling(layout->types, matrix->type, component);
+    struct quantized_style style = quantized_style(layout->types, matrix->type);
+    struct component_spelling spelling = style.components[component];
     if (!spelling.suffix)
         return;
-    struct scheme scheme = usual_scheme(matrix->type);
     uint64_t *rows = &whole.sizes[whole.rank - 2], *columns = rows + 1;
     matrix->component = component;
+    matrix->scale_type = style.scale_type;
     if (component == COMPONENT_CODES) {
         *columns = part.row_bytes / spelling.item_bytes;
     } else if (component == COMPONENT_SCALES) {
-        matrix->count = (uint32_t)divide_up(matrix->count, 1u << scheme.row_shift);
-        *rows = divide_up(*rows, 1u << scheme.row_shift);
-        *columns = matrix->width = (uint32_t)divide_up(*columns, 1u << scheme.column_shift);
+        matrix->count = (uint32_t)divide_up(matrix->count, 1u << style.row_shift);
+        *rows = divide_up(*rows, 1u << style.row_shift);
+        *columns = matrix->width = (uint32_t)divide_up(*columns, 1u << style.column_shift);
     } else if (component == COMPONENT_SHAPE) {
         whole = (struct dimensions){1, {whole.rank}};
     } else {
@@ -78,14 +80,12 @@ static void declare_component(struct layout *layout, const char *name, struct pa
         part.packing = part.packing == ALONE ? ALONE : STACKED;
     }
     part.row_bytes = (uint64_t)dimensions_width(whole) * spelling.item_bytes;
-    char whole_name[2 * sizeof(struct spelled_name)];
-    snprintf(whole_name, sizeof whole_name, "%s%s", name, spelling.suffix);
     add_part(layout, part, whole);
-    if (layout->types.in_blocks && component == COMPONENT_CODES) {
+    if (layout->container == CONTAINER_GPT_OSS && component == COMPONENT_CODES) {
         *columns /= type_infos[matrix->type].block_bytes;
         whole.sizes[whole.rank++] = type_infos[matrix->type].block_bytes;
     }
-    writer_part(layout->writer, whole_name, spelling.dtype, whole.sizes, whole.rank);
+    writer_part(layout->writer, suffixed(name, spelling.suffix).text, spelling.dtype, whole.sizes, whole.rank);
 }
 
 static status note_plain_module(struct layout *layout, const char *name, struct error *error)
@@ -98,11 +98,26 @@ static status note_plain_module(struct layout *layout, const char *name, struct 
     return OK;
 }
 
+/* Inkling's original is published in BF16 alone. Other forms have transformers' names. */
+static const struct tensor_name *written_name(const struct layout *layout, enum role role, uint32_t layer)
+{
+    const struct tensor_name *name = usual_name(&layout->naming, role, layer_is_local(&layout->assembly->shape, layer));
+    for (size_t i = 1;
+         name && layout->container != CONTAINER_PLAIN && has_prefix(name->patterns[FORMAT_SAFETENSORS], "model.llm.");
+         i++)
+        name = role_name(&layout->naming, role, i);
+    return name;
+}
+
+/* Which tensors a walk through a layer declares. */
+enum { WALK_SCALES = 1, WALK_WEIGHTS = 2, WALK_ALL = WALK_SCALES | WALK_WEIGHTS };
+
 /* Declares the tensors that start with this matrix, if any do. */
-static status declare(struct layout *layout, enum role role, uint32_t layer, uint32_t expert, struct error *error)
+static status declare(struct layout *layout, unsigned walk, enum role role, uint32_t layer, uint32_t expert,
+                      struct error *error)
 {
     const struct assembly *assembly = layout->assembly;
-    const struct tensor_name *name = usual_name(&layout->naming, role, layer_is_local(&assembly->shape, layer));
+    const struct tensor_name *name = written_name(layout, role, layer);
     if (role == ROLE_OUTPUT && assembly->tied)
         return note_plain_module(layout, "lm_head", error);
     if (!name || !is_stored(&assembly->shape, role, layer) || name_is_second(name) ||
@@ -110,6 +125,8 @@ static status declare(struct layout *layout, enum role role, uint32_t layer, uin
         return OK;
     struct dimensions whole = named_dimensions(&assembly->shape, name, layer);
     enum weight_type type = assembly->type_of(assembly->context, role, layer);
+    if (!(walk & WALK_WEIGHTS) && !type_has_scales_apart(type))
+        return OK;
     struct spelled_name spelled = spell_name(&layout->naming, name, layer, expert);
     uint32_t row_count = (uint32_t)dimensions_row_count(role_dimensions(&assembly->shape, role, layer));
     struct rows matrix = {
@@ -125,7 +142,8 @@ static status declare(struct layout *layout, enum role role, uint32_t layer, uin
     }
     if (type_has_scales_apart(type)) {
         for (enum component component = 0; component < COMPONENT_COUNT; component++)
-            declare_component(layout, spelled.text, part, whole, component);
+            if (walk & (component == COMPONENT_SCALES ? WALK_SCALES : WALK_WEIGHTS))
+                declare_component(layout, spelled.text, part, whole, component);
         return OK;
     }
     writer_tensor(layout->writer, spelled.text, type, whole.sizes, whole.rank);
@@ -133,18 +151,42 @@ static status declare(struct layout *layout, enum role role, uint32_t layer, uin
     return role_is_multiplied(role) ? note_plain_module(layout, spelled.text, error) : OK;
 }
 
+static bool lies_apart(const struct layout *layout, enum role role)
+{
+    return layout->container == CONTAINER_COLIBRI && role_is_of_indexer(role);
+}
+
+static status declare_layer(struct layout *layout, unsigned walk, uint32_t layer, struct error *error)
+{
+    for (enum role role = FIRST_LAYER_ROLE; role < FIRST_EXPERT_ROLE; role++)
+        if (!lies_apart(layout, role))
+            TRY(declare(layout, walk, role, layer, 0, error));
+    for (uint32_t expert = 0; expert < layout->assembly->shape.expert_count; expert++)
+        for (enum role role = FIRST_EXPERT_ROLE; role < ROLE_COUNT; role++)
+            TRY(declare(layout, walk, role, layer, expert, error));
+    return OK;
+}
+
 static status declare_tensors(struct layout *layout, struct error *error)
 {
-    const struct shape *shape = &layout->assembly->shape;
+    /* Their files are sorted by dtype, so that scales cost reads of their own. */
+    bool parts_scales = layout->container == CONTAINER_COLIBRI || layout->container == CONTAINER_DEEPSEEK4;
+    uint32_t layer_count = layout->assembly->shape.layer_count;
     for (enum role role = 0; role < FIRST_LAYER_ROLE; role++)
-        TRY(declare(layout, role, 0, 0, error));
-    for (uint32_t layer = 0; layer < shape->layer_count; layer++) {
-        for (enum role role = FIRST_LAYER_ROLE; role < FIRST_EXPERT_ROLE; role++)
-            TRY(declare(layout, role, layer, 0, error));
-        for (uint32_t expert = 0; expert < shape->expert_count; expert++)
-            for (enum role role = FIRST_EXPERT_ROLE; role < ROLE_COUNT; role++)
-                TRY(declare(layout, role, layer, expert, error));
+        TRY(declare(layout, WALK_ALL, role, 0, 0, error));
+    for (uint32_t layer = 0; layer < layer_count; layer++) {
+        if (parts_scales)
+            TRY(declare_layer(layout, WALK_SCALES, layer, error));
+        TRY(declare_layer(layout, parts_scales ? WALK_WEIGHTS : WALK_ALL, layer, error));
     }
+    if (layout->container != CONTAINER_COLIBRI)
+        return OK;
+    const struct colibri_habits *habits = colibri_habits(layout->assembly->family);
+    writer_as_colibri(layout->writer, habits ? habits->first_number : 0);
+    for (uint32_t layer = 0; layer < layer_count; layer++)
+        for (enum role role = FIRST_LAYER_ROLE; role < FIRST_EXPERT_ROLE; role++)
+            if (lies_apart(layout, role))
+                TRY(declare(layout, WALK_ALL, role, layer, 0, error));
     return OK;
 }
 
@@ -206,9 +248,10 @@ static status write_layout(struct layout *layout, const struct destination *dest
     layout->types.trunk = assembly->type_of(assembly->context, is_joined ? ROLE_DELTA_INPUTS : ROLE_QUERY, 0);
     layout->types.experts =
         assembly->type_of(assembly->context, assembly->shape.expert_count ? ROLE_EXPERT_UP : ROLE_UP, last);
-    layout->types.in_blocks = role_name(&layout->naming, ROLE_EXPERT_UP, 0)->in_blocks;
+    layout->types.family = assembly->family;
+    layout->container = container_for(layout->types);
     TRY(declare_tensors(layout, error));
-    quantized_declare(layout->writer, layout->types, layout->plain_modules, layout->plain_count);
+    quantized_declare(layout->writer, &layout->naming, layout->types, layout->plain_modules, layout->plain_count);
     return writer_finish(layout->writer, destination->path, MAX(destination->shard_count, 1),
                          destination->sparse ? NULL : produce, layout, error);
 }

@@ -12,6 +12,7 @@ struct rows {
     uint32_t width, first, count;
     enum component component;
     enum conversion conversion; /* that the loader will apply */
+    enum scale_type scale_type;
 };
 
 struct assembly {

@@ -12,7 +12,7 @@ static const float natural_rms[TYPE_COUNT] = {
     [TYPE_Q3_K] = 43.0f,       [TYPE_IQ4_NL] = 68.0f,       [TYPE_IQ4_XS] = 1250.0f,     [TYPE_MXFP4] = 5.9f,
     [TYPE_IQ3_S] = 145.0f,     [TYPE_IQ3_XXS] = 580.0f,     [TYPE_IQ2_S] = 465.0f,       [TYPE_IQ2_XS] = 463.0f,
     [TYPE_IQ2_XXS] = 442.0f,   [TYPE_IQ1_M] = 58.0f,        [TYPE_IQ1_S] = 58.0f,        [TYPE_FP8] = 108.0f,
-    [TYPE_INT4_PACKED] = 4.6f, [TYPE_MXFP4_PACKED] = 2.93f, [TYPE_NVFP4_PACKED] = 2.93f,
+    [TYPE_INT4_PACKED] = 4.6f, [TYPE_MXFP4_PACKED] = 2.93f, [TYPE_NVFP4_PACKED] = 2.93f, [TYPE_INT8_PACKED] = 74.0f,
 };
 
 enum { E4M3_64 = 0x68, HALF_SIGN = 0x8000, HALF_OCTAVE = 1 << 10, Q6_K_SCALE_BYTES = Q6_K_D - Q6_K_SCALES };
@@ -105,19 +105,20 @@ static float jitter(uint64_t bits)
     return 0.7f + (float)(bits >> 56) / 440;
 }
 
-void noise_scales(enum weight_type type, uint32_t count, float rms, uint64_t key, uint8_t *scales)
+void noise_scales(enum weight_type type, enum scale_type stored, uint32_t count, float rms, uint64_t key,
+                  uint8_t *scales)
 {
-    for (uint32_t i = 0; i < count; i++) {
+    bool is_biased = type == TYPE_INT4_PACKED || type == TYPE_INT8_PACKED; /* which a random sign cancels */
+    for (uint32_t i = 0; i < count; i++, scales += scale_bytes(stored)) {
         uint64_t bits = scramble(key + i);
         float scale = rms / natural_rms[type] * jitter(bits);
-        if (type == TYPE_FP8)
-            type_set_scales(TYPE_F32, scales + i * sizeof(float), scale, 0);
-        else if (type == TYPE_INT4_PACKED) /* a random sign cancels the codes' bias */
-            type_set_scales(TYPE_BF16, scales + i * sizeof(uint16_t), bits & 1 ? scale : -scale, 0);
-        else if (type == TYPE_MXFP4_PACKED)
-            scales[i] = (uint8_t)(float_bits(scale * 1.36f) >> 23);
+        if (stored == SCALE_E8M0)
+            *scales = (uint8_t)(float_bits(scale * 1.36f) >> 23);
+        else if (stored == SCALE_E4M3)
+            *scales = (uint8_t)(E4M3_64 + bits % 8);
         else
-            scales[i] = (uint8_t)(E4M3_64 + bits % 8);
+            type_set_scales(stored == SCALE_F32 ? TYPE_F32 : TYPE_BF16, scales,
+                            is_biased && !(bits & 1) ? -scale : scale, 0);
     }
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "io/base.h"
-#include "kernels/types.h"
+#include "kernels/matrix.h"
 
 /* A key for one of the things that `key` stands for. */
 static inline uint64_t subkey(uint64_t key, uint64_t index)
@@ -20,9 +20,10 @@ void noise_row(enum weight_type type, uint32_t width, float rms, uint64_t key, u
 /* Writes the row of `parent_key`, with some of its weights drawn anew by `key`. */
 void noise_relative(enum weight_type type, uint32_t width, float rms, uint64_t parent_key, uint64_t key, uint8_t *row);
 
-/* For types whose scales lie apart: writes `count` scales, stored as `synth` spells that type. NVFP4's leave the root
+/* For types whose scales lie apart: writes `count` scales, which are not F16. NVFP4's leave the root
  * mean square to the factor, by which they are divided. */
-void noise_scales(enum weight_type type, uint32_t count, float rms, uint64_t key, uint8_t *scales);
+void noise_scales(enum weight_type type, enum scale_type stored, uint32_t count, float rms, uint64_t key,
+                  uint8_t *scales);
 float noise_factor(float rms, uint64_t key);
 
 /* Writes the numbers from 0 to `count` - 1 in a random order. */

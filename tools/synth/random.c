@@ -24,6 +24,7 @@ struct random_model {
     const struct shape *shape;
     enum format format;
     struct type_choice trunk, experts;
+    enum container container;
     uint64_t seed;
     struct character character;
 };
@@ -36,10 +37,21 @@ static bool is_router(enum role role)
            role == ROLE_MIXER_STREAM_RATER || role == ROLE_FFN_STREAM_RATER || role == ROLE_LAST_STREAM_RATER;
 }
 
-/* As in published folders, the embedding, output, routers and vectors are not. */
-static bool is_quantized_in_folders(enum role role)
+/* As in published folders, the embedding, output, routers, compressors and vectors are not. */
+static bool is_quantized_in_folders(const struct shape *shape, enum role role, uint32_t layer)
 {
-    return role >= FIRST_LAYER_ROLE && role_is_multiplied(role) && !is_router(role);
+    bool compresses =
+        role >= ROLE_POOL_VALUE && role <= ROLE_INDEX_POOL_GATE && set_has(&shape->compressed_layers, layer);
+    return role >= FIRST_LAYER_ROLE && role_is_multiplied(role) && !is_router(role) && !compresses;
+}
+
+/* Its converter's defaults, and what it advises for the indexer. */
+static enum weight_type type_in_colibri(enum role role, enum weight_type chosen)
+{
+    if (role_infos[role].use == USE_VECTOR || (is_router(role) && !role_is_of_indexer(role)))
+        return TYPE_F32;
+    return type_has_scales_apart(chosen) && (role < FIRST_LAYER_ROLE || role_is_of_indexer(role)) ? TYPE_INT8_PACKED
+                                                                                                  : chosen;
 }
 
 static enum weight_type wanted_type(const struct random_model *model, enum role role, uint32_t layer)
@@ -50,7 +62,9 @@ static enum weight_type wanted_type(const struct random_model *model, enum role 
     struct type_choice choice = role >= FIRST_EXPERT_ROLE ? model->experts : model->trunk;
     if (choice.mixed_count)
         return (model->seed + role_seed(role) + layer) % (is_gguf ? choice.mixed_count : FLOAT_TYPE_COUNT);
-    if (type_has_scales_apart(choice.type) && !is_quantized_in_folders(role))
+    if (model->container == CONTAINER_COLIBRI)
+        return type_in_colibri(role, choice.type);
+    if (type_has_scales_apart(choice.type) && !is_quantized_in_folders(model->shape, role, layer))
         return TYPE_BF16;
     return is_gguf && (is_router(role) || is_vector) ? TYPE_F32 : choice.type;
 }
@@ -87,7 +101,7 @@ static status choose_type(const char *name, enum format format, struct type_choi
         return MISUSE(error, "GGUF cannot hold %s. Give an --out that does not end in .gguf, or another type.", name);
     if (format == FORMAT_SAFETENSORS && !type_is_float(choice->type) && !type_has_scales_apart(choice->type))
         return MISUSE(error,
-                      "Safetensors cannot hold %s. Give F32, F16, BF16, FP8, INT4_PACKED, MXFP4_PACKED or "
+                      "Safetensors cannot hold %s. Give F32, F16, BF16, FP8, INT8_PACKED, INT4_PACKED, MXFP4_PACKED or "
                       "NVFP4_PACKED, or an --out that ends in .gguf.",
                       name);
     return OK;
@@ -103,6 +117,13 @@ static float rms_of(const struct random_model *model, enum role role, uint32_t l
 static uint64_t row_key(const struct random_model *model, enum role role, uint32_t layer, uint32_t expert, uint32_t row)
 {
     return subkey(subkey(subkey(subkey(model->seed, role_seed(role)), layer), expert), row);
+}
+
+static uint64_t scales_key(const struct random_model *model, enum role role, uint32_t layer, uint32_t expert,
+                           uint32_t row)
+{
+    bool related = role == ROLE_EMBEDDING && model->character.local_routing;
+    return scramble(~row_key(model, role, layer, expert, related ? 0 : row));
 }
 
 static void store_floats(enum weight_type type, const float *values, uint32_t count, uint8_t *bytes)
@@ -183,7 +204,10 @@ static void widen_first_row(struct random_model *model, enum role role, uint32_t
 {
     enum weight_type type = type_of(model, role, layer);
     noise_row(type, model->shape->width, rms_of(model, role, layer), row_key(model, role, layer, 0, 0), stored);
-    type_widen(type, stored, model->shape->width, values);
+    uint8_t scale[sizeof(float)]; /* an embedding in INT8_PACKED has one for each row */
+    noise_scales(type, SCALE_F32, 1, rms_of(model, role, layer), scales_key(model, role, layer, 0, 0), scale);
+    struct matrix row = {stored, type, .scales = {scale, .type = SCALE_F32, .column_shift = SHIFT_WHOLE}};
+    matrix_widen(&row, 0, 0, model->shape->width, values);
 }
 
 static void shape_router(struct random_model *model, const struct rows *rows, struct router_space space, uint8_t *bytes)
@@ -231,11 +255,11 @@ static void fill_scales(const struct random_model *model, const struct rows *row
 {
     float rms = rms_of(model, rows->role, rows->layer);
     size_t row_bytes =
-        (size_t)rows->width * component_spelling((struct quantized_types){0}, rows->type, rows->component).item_bytes;
+        rows->component == COMPONENT_SCALES ? (size_t)rows->width * scale_bytes(rows->scale_type) : sizeof(float);
     for (uint32_t row = rows->first; row < rows->first + rows->count; row++, bytes += row_bytes) {
-        uint64_t key = scramble(~row_key(model, rows->role, rows->layer, rows->expert, row));
+        uint64_t key = scales_key(model, rows->role, rows->layer, rows->expert, row);
         if (rows->component == COMPONENT_SCALES)
-            noise_scales(rows->type, rows->width, rms, key, bytes);
+            noise_scales(rows->type, rows->scale_type, rows->width, rms, key, bytes);
         else
             store_floats(TYPE_F32, &(float){noise_factor(rms, ~key)}, 1, bytes);
     }
@@ -290,6 +314,16 @@ static status declare_extras(void *context, struct writer *writer, struct error 
     return vocabulary_declare(writer, model->format, model->shape->vocabulary_size, error);
 }
 
+static enum weight_type sole_type(struct type_choice choice)
+{
+    return choice.mixed_count ? TYPE_F32 : choice.type;
+}
+
+static bool suits_colibri(enum weight_type type)
+{
+    return type_is_float(type) || type == TYPE_INT4_PACKED || type == TYPE_INT8_PACKED;
+}
+
 static status choose_types(const struct recipe *recipe, struct random_model *model, struct error *error)
 {
     const char *expert_type = recipe->expert_type ? recipe->expert_type : recipe->type;
@@ -304,6 +338,11 @@ static status choose_types(const struct recipe *recipe, struct random_model *mod
                       "A folder of %s has MXFP4_PACKED experts, and floats for the rest. Leave out --expert-type, and "
                       "give --type F32, F16 or BF16.",
                       recipe->family->name);
+    struct quantized_types types = {recipe->family, sole_type(model->trunk), sole_type(model->experts)};
+    model->container = container_for(types);
+    if (model->container == CONTAINER_COLIBRI && !(suits_colibri(types.trunk) && suits_colibri(types.experts)))
+        return MISUSE(error,
+                      "INT8_PACKED is written in colibri's container. Give INT4_PACKED or a float type beside it.");
     return OK;
 }
 

@@ -37,6 +37,7 @@ static uint32_t count_of(const json_t *object, const char *key)
 static struct recipe recipe_for(const json_t *fixture, const json_t *example)
 {
     struct recipe recipe = recipe_of(text_of(example, "family"), text_of(example, "preset"), text_of(example, "type"));
+    recipe.expert_type = text_of(example, "expert_type");
     recipe.preset.shape.layer_count = count_of(fixture, "layers");
     if (recipe.family->has_experts)
         recipe.preset.shape.expert_count = count_of(fixture, "experts");
@@ -90,10 +91,10 @@ static void expect_agreement(const char *fixture_name, bool oracle_rounds)
     json_array_foreach (json_object_get(fixture, "cases"), index, example) {
         struct recipe recipe = recipe_for(fixture, example);
         char name[128];
-        snprintf(name, sizeof name, "%s-%s-%s-%s", recipe.family->name, recipe.preset.name, recipe.type,
+        snprintf(name, sizeof name, "%s-%s-%s-%zu-%s", recipe.family->name, recipe.preset.name, recipe.type, index,
                  text_of(fixture, "model"));
         struct distances found = distances_of(synth_recipe(&recipe, name, 1).text, fixture, example);
-        enum weight_type type = type_named(recipe.type);
+        enum weight_type type = type_named(recipe.expert_type ? recipe.expert_type : recipe.type);
         bool rounded = oracle_rounds ? type > TYPE_F16 : type < TYPE_COUNT && type_infos[type].form != FORM_F32;
         rounded |= !oracle_rounds && recipe.family == &gpt_oss_family; /* its folders always have MXFP4 experts */
         /* llama.cpp rounds an indexer's queries too, which tips some of its choices among single positions. */
@@ -124,6 +125,11 @@ Test(oracles, the_giants_agree_with_transformers_and_mlx)
 {
     expect_agreement("transformers_long.json", false);
     expect_agreement("mlx_long.json", false);
+}
+
+Test(oracles, the_giants_published_containers_agree_with_transformers_and_mlx)
+{
+    expect_agreement("containers.json", false);
 }
 
 Test(oracles, the_giants_agree_with_llama_cpp)

@@ -8,6 +8,7 @@
 
 #include "engine/identity.h"
 #include "engine/models/claims.h"
+#include "engine/models/foreign_types.h"
 #include "engine/models/settings.h"
 #include "engine/weights.h"
 #include "io/text_file.h"
@@ -96,7 +97,7 @@ static void check_example(const json_t *example, uint32_t row_count)
     struct wanted_weight wanted = {&(struct tensor_name){.role = ROLE_QUERY}, {"m.weight"}, {2, {row_count, width}}};
     struct holding holding;
     bool usable = claims_take(claims, &wanted, &holding);
-    claims_report(claims, &objections);
+    claims_report(claims, true, &objections);
     free(claims);
     cr_assert(usable && objections.count == 0, "%s", error.message);
 
@@ -121,7 +122,7 @@ Test(quantized, every_spelling_unpacks_to_the_floats_that_its_reference_gives)
     size_t index = 0;
     json_array_foreach (json_object_get(fixture, "cases"), index, example)
         check_example(example, (uint32_t)json_integer_value(json_object_get(fixture, "rows")));
-    cr_assert_geq(index, 11);
+    cr_assert_geq(index, 16);
     json_decref(fixture);
 }
 
@@ -166,19 +167,47 @@ static struct logits logits_of(struct path path)
     return logits;
 }
 
-/* These two types take their activations as floats. */
-static void expect_as_widened(const struct recipe *recipe)
+/* Writes "model", and "widened" with the same weights in F32. */
+static void write_twins(const struct recipe *recipe)
 {
     struct error error;
-    struct path path = synth_recipe(recipe, "model", 1), widened = scratch_path("widened");
+    scratch_remove("model");
+    scratch_remove("widened");
+    synth_recipe(recipe, "model", 1);
     struct opened model = open_folder("model");
     ASSERT_OK(blueprint_read(model.checkpoint, &model.blueprint, &error));
     cr_assert_eq(blueprint_matrix(&model.blueprint, ROLE_QUERY, 0, 0)->type, type_named(recipe->type));
     struct assembly assembly = {recipe->family, model.blueprint.shape, recipe->preset.tied, false, &model,
                                 as_floats,      declare_vocabulary,    fill_widened};
-    ASSERT_OK(assemble(&assembly, &(struct destination){.path = widened.text}, &error));
+    ASSERT_OK(assemble(&assembly, &(struct destination){.path = scratch_path("widened").text}, &error));
     close_folder(&model);
-    ASSERT_SAME_LOGITS(logits_of(path), logits_of(widened));
+}
+
+/* Exactly so for the types that take their activations as floats. */
+static void expect_as_widened(const struct recipe *recipe)
+{
+    write_twins(recipe);
+    struct logits found = logits_of(scratch_path("model")), expected = logits_of(scratch_path("widened"));
+    double error_squares = 0, squares = 0;
+    for (size_t i = 0; i < TINY_VOCABULARY; i++) {
+        error_squares += pow(found.values[i] - expected.values[i], 2);
+        squares += pow(expected.values[i], 2);
+    }
+    double distance = sqrt(error_squares / squares);
+    cr_expect(type_infos[type_named(recipe->type)].form == FORM_F32 ? same_bits(found, expected) : distance < 0.04,
+              "%s in %s is off by %g", recipe->family->name, recipe->type, distance);
+}
+
+Test(quantized, every_type_is_multiplied_by_heads_transposed_and_in_groups)
+{
+    for (enum weight_type type = GGUF_TYPE_COUNT; type < TYPE_COUNT; type++) {
+        struct recipe latent = small_recipe("glm4moelite", type_infos[type].name);
+        latent.preset.shape.dense_layer_count = 0;
+        expect_as_widened(&latent);
+        struct recipe grouped = small_recipe("deepseek4", type_infos[type].name);
+        grouped.preset.shape.heads_down.rank = 96; /* so that the second group starts within a block of FP8 */
+        expect_as_widened(&grouped);
+    }
 }
 
 Test(quantized, a_dense_page_may_start_within_a_block_of_scales)
@@ -391,6 +420,11 @@ Test(quantized, sizes_and_roles_that_cannot_be_computed_are_refused)
     recipe.preset.shape.ffn_width = 96;
     write_holes(recipe);
     ASSERT_SAYS(refusal(), "input_linear.weight has gate and up meet within a block of 128 rows");
+    recipe = small_recipe("inkling", "FP8");
+    recipe.preset.shape.dense_layer_count = 0;
+    recipe.preset.shape.ffn_width = 96;
+    write_holes(recipe);
+    ASSERT_SAYS(refusal(), "shared_experts.gate_proj has its matrices meet within a block of 128 rows");
 
     write_holes(small_recipe("llama", "FP8"));
     patch("model.embed_tokens.weight\":{\"dtype\":\"BF16\",\"shape\":[512,256]",
