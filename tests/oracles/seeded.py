@@ -55,7 +55,7 @@ def write_fixture(name, header, cases):
 
 
 def record(name, oracle, model_name, cases, logits_of, trial=SHORT):
-    """Runs logits_of(path, tokens), which yields a row for each token, on each (family, preset, type[, experts' type])."""
+    """Runs logits_of(path, tokens), which yields a row for each token, on each (family, preset, one or two types)."""
     results = []
     for family, preset, weight_type, *expert_type in cases:
         with tempfile.TemporaryDirectory() as folder:
