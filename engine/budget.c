@@ -25,6 +25,7 @@ enum {
     PARALLEL_LIMIT = 256,
     MODEST_CONTEXT_TOKENS = 4096,
     FEWEST_SPARE_STATES = 3, /* the one that a pass starts from, and two snapshots within it */
+    DRAFTER_STATES = 3,      /* more, where most steps are likely to have drafts */
     SPARE_STATE_LIMIT = 64,
     ANSWER_TOKENS = 512, /* that a suggested context leaves */
 };
@@ -106,14 +107,14 @@ static void plan_workspaces(const struct weights *weights, uint32_t context_toke
 {
     uint32_t parallel = budget->parallel, block_count = parallel * kv_blocks_for(context_tokens);
     budget->work_limits = (struct workspace_limits){rows, block_count, 1, weights->forms};
-    if (budget->scores_text)
-        budget->work_limits.logit_row_count = (uint32_t)divide_up(rows, ROWS_PER_SCORED_ROW);
     if (parallel > 1) {
         budget->side_limits = budget->step_limits = budget->work_limits;
         budget->side_limits.row_count = MIN(rows, SIDE_ROW_LIMIT);
         budget->step_limits.row_count = MIN(rows, parallel + 2 * STEP_TOKEN_LIMIT);
-        budget->step_limits.logit_row_count = MIN(rows, parallel);
     }
+    (parallel > 1 ? &budget->step_limits : &budget->work_limits)->logit_row_count = MIN(rows, step_logit_rows(budget));
+    if (budget->scores_text)
+        budget->work_limits.logit_row_count = (uint32_t)divide_up(rows, ROWS_PER_SCORED_ROW);
     const struct workspace_limits *all[] = {&budget->work_limits, &budget->side_limits, &budget->step_limits};
     budget->work_size = (struct workspace_size){0};
     for (size_t i = 0; i < COUNT_OF(all) && all[i]->row_count > 0; i++) {
@@ -168,7 +169,7 @@ static uint64_t request_bytes(const struct shape *shape, const sluice_options *o
 
 /* Snapshots get an eighth of what is left beside the whole trunk; the chunks of a scored text, a quarter. */
 static uint32_t choose_state_count(const struct weights *weights, const sluice_options *options,
-                                   const struct budget *budget, const struct claim *claim)
+                                   const struct means *means, const struct budget *budget, const struct claim *claim)
 {
     if (budget->state_bytes == 0)
         return 0;
@@ -178,6 +179,8 @@ static uint32_t choose_state_count(const struct weights *weights, const sluice_o
     uint64_t room_bytes =
         left_after(claim->bytes, claim->fixed_bytes + tier_needs(&weights->pages.sizes, &limits).trunk_bytes);
     uint64_t more_count = room_bytes / (budget->scores_text ? 4 : 8) / budget->state_bytes;
+    if (means->has_drafter && !state_has_only_rings(&weights->blueprint->shape))
+        more_count = MAX(more_count, MIN(budget->draft_count, DRAFTER_STATES));
     return limits.state_count + (uint32_t)MIN(more_count, SPARE_STATE_LIMIT - FEWEST_SPARE_STATES);
 }
 
@@ -328,6 +331,7 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
     const struct shape *shape = &weights->blueprint->shape;
     *budget = (struct budget){.parallel = MAX(options->parallel, 1),
                               .scores_text = means->scores_text,
+                              .draft_count = means->draft_count,
                               .card_count = means->card_count,
                               .trunk_is_on_card = means->trunk_is_on_card,
                               .kv_block_bytes = kv_block_bytes(shape, kv_type),
@@ -348,7 +352,8 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
                             vector_bytes +
                             (uint64_t)weights->pages.page_count *
                                 (BOOKKEEPING_BYTES_PER_PAGE + means->card_count * BOOKKEEPING_BYTES_PER_CARD_PAGE) +
-                            budget->parallel * request_bytes(shape, options) + options->reserved_bytes;
+                            budget->parallel * request_bytes(shape, options) + options->reserved_bytes +
+                            (uint64_t)means->draft_count * shape->vocabulary_size * sizeof(float);
     choose_batch(weights, options, means, budget);
     budget->fixed_bytes = budget->program_bytes + buffer_bytes(weights, budget, ON_CPU);
 
@@ -360,7 +365,8 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
         cards[c] = card_claim(weights, means, budget, c, limits);
     struct claim *top = budget->trunk_is_on_card ? cards : &ram;
     top->limits.state_bytes = budget->state_bytes;
-    top->limits.state_count = budget->state_count = choose_state_count(weights, options, budget, top);
+    top->limits.state_count = budget->state_count = choose_state_count(weights, options, means, budget, top);
+    budget->draft_state_count = (uint32_t)left_after(budget->state_count, budget->parallel + FEWEST_SPARE_STATES);
     budget->context_tokens = options->context_tokens ? options->context_tokens : choose_context(weights, top);
     top->limits.kv_block_count = kv_blocks_for(budget->context_tokens);
 

@@ -17,6 +17,8 @@ struct means {
     unsigned card_count;
     bool trunk_is_on_card; /* the first; otherwise they take only experts */
     bool scores_text;      /* passes will want the logits of many rows */
+    uint32_t draft_count;  /* that a step may have */
+    bool has_drafter;
 };
 
 /* The most tokens of one answer that go into a step: the sampled one, and those that a grammar forces. */
@@ -41,6 +43,8 @@ struct budget {
     uint64_t context_room_bytes; /* how much larger a context could have been planned */
     uint32_t parallel;
     bool scores_text;
+    uint32_t draft_count;
+    uint32_t draft_state_count; /* of the states, those that drafts may take from snapshots */
     struct workspace_limits work_limits;
     /* With several requests, short prompts and answers run while a long prompt pauses. These have no rows otherwise. */
     struct workspace_limits side_limits, step_limits;
@@ -52,6 +56,12 @@ struct budget {
     bool trunk_is_on_card;
     double vram_share; /* of the experts, that the cards hold together */
 };
+
+/* A step has several answers, or one with drafts. */
+static inline uint32_t step_logit_rows(const struct budget *budget)
+{
+    return MAX(budget->parallel, 1 + budget->draft_count);
+}
 
 /* The tier that the context borrows from. */
 static inline const struct tier_plan *budget_home(const struct budget *budget)

@@ -169,6 +169,16 @@ bool kv_table_extend(struct kv_table *table, uint32_t count)
     return true;
 }
 
+bool kv_table_venture(struct kv_table *table)
+{
+    if (!kv_table_extend(table, 1))
+        return false;
+    if (trail_venture(&table->trail))
+        return true;
+    kv_table_truncate(table, table->length - 1);
+    return false;
+}
+
 void kv_table_truncate(struct kv_table *table, uint32_t length)
 {
     trail_cut(&table->trail, length);

@@ -59,6 +59,9 @@ void kv_table_append(struct kv_table *table, struct kv_block *block, uint32_t co
 /* Adds `count` positions for a pass to write. Returns false, with the length unchanged, if the store is full. */
 bool kv_table_extend(struct kv_table *table, uint32_t count);
 
+/* One more for the open pass, as trail_venture(). Returns false, with nothing changed, if either has no room. */
+bool kv_table_venture(struct kv_table *table);
+
 /* As trail_cut() for the state. */
 void kv_table_truncate(struct kv_table *table, uint32_t length);
 

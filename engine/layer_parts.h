@@ -35,3 +35,8 @@ struct layer_parts *layer_parts_create(const struct shape *shape, enum kv_type t
 /* Both are padded, so that they can be saved with direct I/O. The second is 0 if no layer has a part there. */
 uint64_t kv_block_bytes(const struct shape *shape, enum kv_type type);
 uint64_t local_state_bytes(const struct shape *shape, enum kv_type type);
+
+static inline bool state_has_only_rings(const struct shape *shape)
+{
+    return shape->local_mixer == MIXER_WINDOW && !shape->convolves;
+}

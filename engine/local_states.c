@@ -9,7 +9,7 @@
 status local_store_create(struct local_store *store, uint64_t bytes, uint32_t limit, struct pager *pager,
                           struct backend *backend, struct error *error)
 {
-    *store = (struct local_store){pager, backend, bytes, limit, calloc(limit + 1, sizeof *store->states)};
+    *store = (struct local_store){pager, backend, bytes, limit, .states = calloc(limit + 1, sizeof *store->states)};
     return store->states ? OK : FAIL_NO_MEMORY(error);
 }
 
@@ -163,6 +163,19 @@ void trail_add_stop(struct trail *trail, uint32_t length)
     trail->stops[place] = (struct stop){state, length};
 }
 
+bool trail_venture(struct trail *trail)
+{
+    uint32_t stop_count = trail->stop_count, length = trail->stops[stop_count - 1].length++;
+    if (trail->store->bytes == 0 || trail->store->has_only_rings) {
+        trail->venture_count++;
+        return true;
+    }
+    trail_add_stop(trail, length);
+    if (trail->stop_count == stop_count)
+        trail->stops[stop_count - 1].length--;
+    return trail->stop_count > stop_count;
+}
+
 void trail_stand(struct trail *trail, struct stop stop)
 {
     leave(trail->now);
@@ -170,6 +183,7 @@ void trail_stand(struct trail *trail, struct stop stop)
     while (trail->stop_count > 0)
         leave(trail->stops[--trail->stop_count]);
     trail->is_in_place = false;
+    trail->venture_count = 0;
     repay_surplus(trail->store);
 }
 
@@ -194,6 +208,8 @@ void trail_abandon(struct trail *trail)
 
 void trail_cut(struct trail *trail, uint32_t length)
 {
+    for (; trail->venture_count > 0 && trail->stops[trail->stop_count - 1].length > length; trail->venture_count--)
+        trail->stops[trail->stop_count - 1].length--;
     if (trail->store->bytes == 0) {
         trail->now.length = MIN(trail->now.length, length);
         trail->stop_count = trail->stop_count > 0 && length > trail->now.length;

@@ -20,6 +20,7 @@ struct local_store {
     uint64_t bytes; /* of each; 0 if there are none */
     uint32_t limit;
     struct local_state *states;
+    bool has_only_rings; /* of windows, in which positions that follow others in their block do those no harm */
 };
 
 /* The plan has set `limit` states aside in the pager. */
@@ -56,7 +57,8 @@ struct trail {
     struct stop now;               /* without a state at length 0 */
     struct stop stops[STOP_LIMIT]; /* that the open pass writes, in order; the last is its end */
     uint32_t stop_count;
-    bool is_in_place; /* that pass overwrites the state that it starts from */
+    bool is_in_place;       /* that pass overwrites the state that it starts from */
+    uint32_t venture_count; /* of its last positions, those that can be cut off without a stop */
 };
 
 /* Opens a pass that ends at `length`. It works in place if nobody else needs the state, and `prefers_in_place` or no
@@ -65,6 +67,10 @@ bool trail_open(struct trail *trail, uint32_t length, bool prefers_in_place);
 
 /* Has the open pass, which has not begun, also leave a state at a length within it, if one is free. */
 void trail_add_stop(struct trail *trail, uint32_t length);
+
+/* Takes the open pass, which has not begun, one position further, such that trail_cut() can go back to its present end.
+ * Returns false if that needs a state, and none is free. With only rings, all such positions lie in one block. */
+bool trail_venture(struct trail *trail);
 
 /* The open pass has run to its end, or never will. After one in place, the second goes back as trail_cut() does. */
 void trail_arrive(struct trail *trail);

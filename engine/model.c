@@ -56,6 +56,7 @@ static status read_options(sluice_model *model, const sluice_options *options, s
         wishes->folders[d] = wishes->drives[d].folder;
     }
     model->state_folder = state_folder(options->state_folder);
+    TRY(speculation_read(&model->speculation, options, error));
     TRY(read_policy(options->policy, &model->keeping, error));
     return numa_choice_parse(options->numa, numa_allowed_nodes(), &model->numa, error);
 }
@@ -108,6 +109,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(trunk_open(model, options, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
+    TRY(speculation_open(model, options, error));
     model->sizes_its_batches = options->batch_rows == 0 && model->budget.card_count == 0;
 
     struct drives_setup drives = {
@@ -187,6 +189,7 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
                         model->pager, model->backend, error));
     TRY(local_store_create(&model->kv.locals, model->budget.state_bytes, model->budget.state_count, model->pager,
                            model->backend, error));
+    model->kv.locals.has_only_rings = state_has_only_rings(shape);
     model->parts = layer_parts_create(shape, model->kv_type);
     if (!model->parts)
         return FAIL_NO_MEMORY(error);
@@ -195,6 +198,8 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     TRY(load_frequencies(model, error));
     TRY(pager_load(model->pager, watcher.progress, watcher.context, error));
     TRY(trunk_check_pinned(model, paged_checksum, error));
+    if (model->speculation.drafter)
+        TRY(drafter_load(model->speculation.drafter, watcher, error));
     model->pass = (struct pass){
         .shape = shape,
         .kv_type = model->kv_type,
@@ -222,6 +227,7 @@ void sluice_close(sluice_model *model)
     if (!model)
         return;
     struct backend *backend = model->backend;
+    drafter_close(model->speculation.drafter);
     pager_destroy(model->pager);
     census_close(model->census);
     kv_store_free(&model->kv);

@@ -5,6 +5,7 @@
 
 #include "engine/advice.h"
 #include "engine/budget.h"
+#include "engine/drafts/speculation.h"
 #include "engine/pass.h"
 #include "engine/text/tokenizer.h"
 #include "engine/trunk/trunk.h"
@@ -34,6 +35,7 @@ struct sluice_model {
     bool sizes_its_batches; /* a long prompt may borrow from the cache for a larger one */
     bool scores_text;       /* see scoring.h */
     struct census *census;  /* NULL if it is ignored */
+    struct speculation speculation;
 
     /* From sluice_load(). */
     struct pager *pager;
@@ -42,7 +44,8 @@ struct sluice_model {
     struct layer_parts *parts;
     struct frequencies frequencies[TURNING_COUNT];
     struct pass pass;
-    uint64_t tended_ns; /* when the system's memory was last looked at */
+    uint64_t tended_ns;                        /* when the system's memory was last looked at */
+    uint64_t decoded_count, decode_read_bytes; /* as in sluice_stats */
     enum { MODEL_OPEN, MODEL_LOADED, MODEL_BROKEN } state;
 };
 

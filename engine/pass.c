@@ -36,9 +36,26 @@ status pass_run_layer(struct pass *pass, struct error *error)
         TRY(foresee(pass, 0, error));
     TRY(pass->weights->blueprint->run_layer(pass, pass->next_layer, error));
     pass_note_span(pass, "layer", start_ns);
-    if (++pass->next_layer == pass->shape->layer_count && pass_routes_all_rows(pass))
+    if (++pass->next_layer < pass->shape->layer_count)
+        return OK;
+    if (pass->onlooker.see) {
+        TRY(pass_wait(pass, error));
+        TRY(pass->onlooker.see(pass->onlooker.context, pass, error));
+    }
+    if (pass_routes_all_rows(pass))
         rows_keep_wanted(pass);
     return OK;
+}
+
+void pass_shorten(struct pass *pass, uint32_t count)
+{
+    pass->row_count -= count;
+    while (pass->stretch_count > 0 && pass->stretches[pass->stretch_count - 1].first_row >= pass->row_count)
+        pass->stretch_count--;
+    if (pass->stretch_count > 0) {
+        struct stretch *last = &pass->work->host.stretches[pass->stretch_count - 1];
+        last->row_count = pass->row_count - last->first_row;
+    }
 }
 
 /* Rows come in ascending order, and are computed as many at once as the workspace holds. */
@@ -58,10 +75,11 @@ static status deliver_row(struct pass *pass, uint32_t row, float *logits, struct
 
 status pass_finish(struct pass *pass, struct error *error)
 {
+    size_t stride = pass->reader.read ? 0 : pass->shape->vocabulary_size;
     uint32_t row = 0;
     for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++)
-        for (uint32_t end = row + wanted_rows(segment); row < end; row++)
-            TRY(deliver_row(pass, row, segment->logits, error));
+        for (uint32_t i = 0; i < wanted_rows(segment); i++)
+            TRY(deliver_row(pass, row++, segment->logits + i * stride, error));
     return pass_wait(pass, error);
 }
 

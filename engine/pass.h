@@ -15,13 +15,21 @@ struct segment {
     struct kv_table *table;
     const int32_t *tokens;
     uint32_t token_count;
-    float *logits;          /* receives those after its last token; NULL if they are not wanted */
-    uint32_t earlier_count; /* of the tokens before the last, those whose logits pass through `logits` first */
+    float *logits; /* receives those after its last token; NULL if they are not wanted */
+    /* Of the tokens before the last, those whose logits are wanted too. They pass through `logits` first if the pass
+     * has a reader, and otherwise lie there in rows before the last's. */
+    uint32_t earlier_count;
 };
 
 /* Sees each row of logits as it is delivered. A failure ends the pass. */
 struct logit_reader {
     status (*read)(void *context, const float *logits, struct error *error);
+    void *context;
+};
+
+/* Sees all rows as the last layer has left them, once the home has been waited for. A failure ends the pass. */
+struct onlooker {
+    status (*see)(void *context, struct pass *pass, struct error *error);
     void *context;
 };
 
@@ -53,6 +61,7 @@ struct pass {
     struct census *census;
     struct probe probe;
     struct logit_reader reader; /* optional */
+    struct onlooker onlooker;   /* likewise */
     sluice_observer observer;
     uint64_t wait_ns; /* in the pager, over all passes */
 
@@ -76,13 +85,8 @@ static inline bool pass_has_layers_left(const struct pass *pass)
 status pass_run_layer(struct pass *pass, struct error *error);
 
 /* Between layers, forgets the last `count` rows. The caller has cut its last segment and that one's table by as many,
- * to a stop of its trail if the model has local layers. */
-static inline void pass_shorten(struct pass *pass, uint32_t count)
-{
-    pass->row_count -= count;
-    while (pass->stretch_count > 0 && pass->stretches[pass->stretch_count - 1].first_row >= pass->row_count)
-        pass->stretch_count--;
-}
+ * to where its trail can be cut. */
+void pass_shorten(struct pass *pass, uint32_t count);
 
 /* Delivers the logits. */
 status pass_finish(struct pass *pass, struct error *error);
@@ -95,7 +99,7 @@ void pass_note_span(const struct pass *pass, const char *name, uint64_t start_ns
 /* Whether someone needs the last layer's FFN for rows whose logits are not wanted. */
 static inline bool pass_routes_all_rows(const struct pass *pass)
 {
-    return pass->observer.route || pass->probe.steer || pass->shape->convolves;
+    return pass->observer.route || pass->probe.steer || pass->onlooker.see || pass->shape->convolves;
 }
 
 /* The top_k experts of each row, in a layer that looks them up by token. */

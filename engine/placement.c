@@ -24,10 +24,12 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
     uint64_t resident_bytes = process_resident_bytes(), peak_bytes = process_peak_resident_bytes();
     struct means means = {
         .available_bytes = host_available_bytes("") + resident_bytes,
-        .resident_bytes = resident_bytes,
+        .resident_bytes = resident_bytes + drafter_ram_bytes(model->speculation.drafter),
         .opening_peak_bytes = peak_bytes > peak_before_bytes ? peak_bytes : 0,
         .trunk_is_on_card = home != ON_CPU,
         .scores_text = model->scores_text,
+        .draft_count = model->speculation.limit,
+        .has_drafter = model->speculation.drafter != NULL,
     };
     for (unsigned p = 0; p < processors->count; p++) {
         const struct backend *backend = processor_backend(processors, p);

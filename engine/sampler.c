@@ -147,7 +147,7 @@ int32_t sluice_sample(sluice_sampler *sampler, const sluice_sequence *sequence, 
 {
     const sluice_sampling *settings = &sampler->settings;
     struct candidate *candidates = sampler->candidates;
-    uint32_t count = sampler->choice_count, position = sequence->table.length;
+    uint32_t count = sampler->choice_count, position = (uint32_t)sluice_sequence_length(sequence);
     for (uint32_t token = 0; token < count; token++)
         candidates[token] = (struct candidate){logits[token], (int32_t)token};
     penalize(sampler, sequence->tokens, position);

@@ -44,7 +44,7 @@ void sluice_sequence_free(sluice_sequence *sequence)
 
 size_t sluice_sequence_length(const sluice_sequence *sequence)
 {
-    return sequence->table.length;
+    return sequence->table.length - sequence->doubted_count;
 }
 
 void sluice_sequence_truncate(sluice_sequence *sequence, size_t length)

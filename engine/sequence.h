@@ -6,7 +6,8 @@
 struct sluice_sequence {
     sluice_model *model;
     struct kv_table table;
-    int32_t tokens[]; /* as many as the table is long */
+    uint32_t doubted_count; /* of the table's last positions: drafts that are not yet part of the sequence */
+    int32_t tokens[];       /* as many as the table is long */
 };
 
 /* Fails unless the tokens are the model's, and fit the context after `length` others. */

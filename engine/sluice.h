@@ -56,7 +56,10 @@ typedef enum sluice_cache_limit { SLUICE_CACHE_AUTO, SLUICE_CACHE_BYTES, SLUICE_
 
 typedef enum sluice_census_use { SLUICE_CENSUS_KEEP, SLUICE_CENSUS_READ, SLUICE_CENSUS_IGNORE } sluice_census_use;
 
-/* The command line's flags of the same names; docs/memory.md, cache.md, drives.md and trunk.md explain them. */
+enum { SLUICE_DRAFT_LIMIT = 15 };
+
+/* The command line's flags of the same names; docs/memory.md, cache.md, drives.md, trunk.md, speculation.md and
+ * lossy.md explain them. */
 typedef struct sluice_options {
     uint64_t ram_bytes, vram_bytes;
     sluice_cache_limit cache_limit;
@@ -77,6 +80,10 @@ typedef struct sluice_options {
     const char
         *trunk; /* "exact", or the lossy "q8", "q6" or "q4"; by default the last that was chosen for this model */
     const char *trunk_folder;
+    const char *spec;                   /* "auto", "off", "mtp" or "ngram": where a scheduler's drafts come from */
+    const char *draft_path;             /* a small model to draft with, or a file with this one's MTP head */
+    uint32_t draft_tokens;              /* the most in one step, up to SLUICE_DRAFT_LIMIT */
+    double expert_top_p, prefer_cached; /* both are lossy */
     const char *state_folder;
     sluice_census_use census; /* unless it is kept, a choice of `trunk` is not remembered either */
     const char *chat_template_file;
@@ -92,6 +99,8 @@ typedef struct sluice_stats {
     uint64_t prefetched_misses;          /* those whose read a guess had started */
     uint64_t wasted_bytes;               /* read on wrong guesses */
     uint64_t wait_ns;                    /* for weights */
+    uint64_t drafted_tokens, accepted_tokens;
+    uint64_t decoded_tokens, decode_read_bytes; /* by a scheduler's steps, which are all passes but those of prompts */
 } sluice_stats;
 
 /* `path` is a GGUF file (any shard), a folder, or the name of a downloaded repository. Nothing is loaded yet, but a
@@ -127,7 +136,9 @@ typedef struct sluice_layout {
     uint32_t layer_count, expert_count, top_k; /* of the layers that have experts */
     uint32_t drive_count;
     const char *path;       /* of the first GGUF file, or of the folder */
-    const char *kv, *trunk; /* as in sluice_options */
+    const char *kv, *trunk; /* as in sluice_options, and so are the next two */
+    double expert_top_p, prefer_cached;
+    const char *drafts; /* their sources: "none", "ngram", "mtp", "model", or one of the last two with "+ngram" */
 } sluice_layout;
 
 typedef struct sluice_drive_stats {
@@ -360,6 +371,7 @@ typedef struct sluice_progress {
     double queued_s, prefill_s, decode_s;
     double wait_s;              /* that the first token is still expected to take; negative if that is not known */
     sluice_stats after_prefill; /* the model's, when the prompt was done */
+    uint32_t drafted_tokens, accepted_tokens;
 
     uint32_t output_tokens, reasoning_tokens; /* the first counts the second, but no end token */
     uint64_t logits_hash;                     /* over all logits that were sampled from */

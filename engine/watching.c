@@ -9,13 +9,17 @@ sluice_stats model_counts(const sluice_model *model)
 {
     struct pager_stats stats = model->pager ? pager_stats(model->pager) : (struct pager_stats){0};
     return (sluice_stats){
-        .read_bytes = stats.read_bytes,
+        .read_bytes = stats.read_bytes + drafter_read_bytes(model->speculation.drafter),
         .expert_hits = stats.expert_hits,
         .expert_misses = stats.expert_misses,
         .ram_bytes = model->budget.ram_bytes,
         .prefetched_misses = stats.guessed_count,
         .wasted_bytes = stats.wasted_bytes,
         .wait_ns = model->pass.wait_ns,
+        .drafted_tokens = model->speculation.drafted_count,
+        .accepted_tokens = model->speculation.accepted_count,
+        .decoded_tokens = model->decoded_count,
+        .decode_read_bytes = model->decode_read_bytes,
     };
 }
 
@@ -31,14 +35,18 @@ sluice_layout sluice_get_layout(const sluice_model *model)
     const struct page_sizes *sizes = &model->weights.pages.sizes;
     const char *path =
         model->checkpoint->format == FORMAT_GGUF ? model->checkpoint->files[0].path : model->checkpoint->folder;
-    return (sluice_layout){model->checkpoint->name,
-                           sizes->layer_count,
-                           sizes->expert_count,
-                           sizes->top_k,
-                           model->storage.mount_count,
-                           path,
-                           kv_type_infos[model->kv_type].name,
-                           grade_names[trunk_grade(&model->trunk)]};
+    return (sluice_layout){
+        .name = model->checkpoint->name,
+        .layer_count = sizes->layer_count,
+        .expert_count = sizes->expert_count,
+        .top_k = sizes->top_k,
+        .drive_count = model->storage.mount_count,
+        .path = path,
+        .drafts = speculation_sources(&model->speculation),
+
+        .kv = kv_type_infos[model->kv_type].name,
+        .trunk = grade_names[trunk_grade(&model->trunk)],
+    };
 }
 
 sluice_drive_stats sluice_get_drive_stats(const sluice_model *model, uint32_t drive)

@@ -54,6 +54,9 @@ struct arguments {
     int64_t batch, context, threads;
     const char *gpu, *io, *isa, *kv;
     const char *trunk, *trunk_dir;
+    const char *spec, *draft;
+    int64_t draft_tokens;
+    double expert_top_p, prefer_cached;
     const char *policy, *prefetch, *numa, *state_dir;
     struct amount pin;
     struct text_list drives; /* each DIR or DIR@RATE */
@@ -91,7 +94,7 @@ struct arguments {
     /* bench, sweep */
     const char *routing, *census;
     int64_t repeat;
-    double precision;
+    double precision, acceptance;
 
     /* sweep */
     const char *sizes, *policies, *vram_caches;

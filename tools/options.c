@@ -38,8 +38,8 @@ const struct command command_table[COMMAND_COUNT] = {
                       "and HF_ENDPOINT names a mirror.",
                       .example = "unsloth/Qwen3-30B-A3B-GGUF:Q4_K_M"},
     [COMMAND_SYNTH] = {"synth", "FAMILY", "Write a seeded random model, for tests and benchmarks",
-                       "FAMILY is qwen3moe, qwen35moe, qwen35, gpt-oss, gemma4, deepseek2, glm4moelite, granitemoe, "
-                       "olmoe, llama or mixtral.",
+                       "FAMILY is qwen3moe, qwen35moe, qwen35, gpt-oss, gemma4, deepseek2, glm4moelite, glm-dsa, "
+                       "kimi-k3, deepseek4, inkling, granitemoe, olmoe, llama or mixtral.",
                        .example = "qwen3moe --preset qwen3-30b-a3b --layers 4 --type Q4_K --out synthetic.gguf"},
 };
 
@@ -169,6 +169,8 @@ const struct flag flag_table[] = {
      .example = "routing.trace.gz"},
     {"precision", REAL(precision), MEASURERS, "With --routing: how often a simulated predictor guesses an expert right",
      RANGE(0, 1), .initial = "0", .example = "0.89"},
+    {"acceptance", REAL(acceptance), MEASURERS, "Simulate drafts, each of which is right this often", RANGE(0, 1),
+     .example = "0.9"},
     {"record", NAME(record, "TRACE"), RUN | BENCH, "Write the routing there, gzipped if the name ends in .gz",
      .example = "routing.trace.gz"},
     {"stats", SWITCH(stats), RUN | BENCH, .help = "Show where a token's time went, and each drive's rate and latency"},
@@ -262,6 +264,22 @@ const struct flag flag_table[] = {
      .unset = "the last choice for this model, or exact"},
     {"trunk-dir", NAME(trunk_dir, "DIR"), LOADERS, "Where the quantized trunk lies", .example = "/mnt/ssd/trunks",
      .unset = "the last choice for this model, or in --state-dir"},
+    {"expert-top-p", REAL(expert_top_p), LOADERS,
+     "Use only a token's weightiest experts, up to this share of their weight; below 1 this changes the output",
+     RANGE(0.01, 1), .initial = "1", .example = "0.8"},
+    {"prefer-cached", REAL(prefer_cached), LOADERS,
+     "Take a cached expert for a missing one if its score is lower by at most this share; above 0 this changes the "
+     "output",
+     RANGE(0, 1), .initial = "0", .example = "0.2"},
+    {"spec", CHOICE(spec, "auto|off|mtp|ngram"), SPEAKERS | PLAN,
+     "Where drafts of further tokens come from; they change only the speed", .initial = "auto"},
+    {"spec", CHOICE(spec, "auto|off|mtp|ngram"), MEASURERS, "Where drafts of further tokens come from",
+     .example = "auto", .unset = "off, but auto with --draft or --acceptance"},
+    {"draft", NAME(draft, "MODEL"), SPEAKERS | PLAN | MEASURERS,
+     "A small model of the same vocabulary to draft with, or a file with this model's MTP head",
+     .example = "small.gguf"},
+    {"draft-max", INTEGER(draft_tokens), SPEAKERS | PLAN | MEASURERS, "The most drafted tokens in a step", RANGE(1, 15),
+     .initial = "15"},
     {"threads", INTEGER(threads), LOADERS, "Threads that compute", .letter = 't', RANGE(1, 1024), .example = "8",
      .unset = "one for each usable core"},
     {"gpu", NAME(gpu, "auto|off|LIST"), LOADERS, "The cards to use, such as 0 or 0,1; auto takes one only with --vram",

@@ -163,16 +163,16 @@ static status run_layer(struct pass *pass, uint32_t layer, struct error *error)
 }
 
 #define BOTH .logit_scale = 1 / 24.0f, .rival_count = 2, .expert_scale = 8, .relation.gain = 0.1f
-#define INKLING                                                                                                     \
-    BOTH, .layer_count = 66, .width = 6144, .vocabulary_size = 201024, .norm_epsilon = 1e-6f, .global_period = 6,   \
-          .head_count = 64, .kv_head_count = 8, .head_size = 128, .window = {512, 16, 128}, .relation.reach = 1024, \
-          .dense_width = 24576, .ffn_width = 3072, .expert_count = 256, .top_k = 6
+#define INKLING                                                                                                   \
+    BOTH, .layer_count = 66, .width = 6144, .vocabulary_size = 201024, .norm_epsilon = 1e-6f, .global_period = 6, \
+          .head_count = 64, .kv_head_count = 8, .head_size = 128, .window = {512, 16, .head_size = 128},          \
+          .relation.reach = 1024, .dense_width = 24576, .ffn_width = 3072, .expert_count = 256, .top_k = 6
 
 static const struct preset presets[] = {
     {"tiny",
      .shape = {TINY_SHAPE, BOTH, .global_period = 2, .head_count = 4, .kv_head_count = 1, .head_size = 64,
-               .window = {24, 2, 64}, .relation.reach = 40, .relation.gain_floor = 8, .dense_layer_count = 1,
-               .dense_width = 512, .ffn_width = 256, .expert_count = 32, .top_k = 4},
+               .window = {24, 2, .head_size = 64}, .relation.reach = 40, .relation.gain_floor = 8,
+               .dense_layer_count = 1, .dense_width = 512, .ffn_width = 256, .expert_count = 32, .top_k = 4},
      .wrapped = true},
     {"inkling",
      {INKLING, .context_length = 1 << 20, .true_vocabulary_size = 200058, .relation.gain_floor = 128000,

@@ -184,10 +184,10 @@ void prefixes_keep_snapshot(struct prefixes *prefixes, const sluice_sequence *se
 }
 
 /* A state that has been dropped is free once it is saved. */
-bool prefixes_free_state(struct prefixes *prefixes)
+bool prefixes_free_states(struct prefixes *prefixes, uint32_t count)
 {
     struct local_store *store = &prefixes->model->kv.locals;
-    while (local_store_reserve(store, 1) == 0) {
+    while (local_store_reserve(store, count) < count) {
         bool awaits_saving = local_store_idle_count(store) > snapshots_idle_count(&prefixes->snapshots);
         if (!(awaits_saving ? saver_await(prefixes->saver) : snapshots_drop_idlest(&prefixes->snapshots)))
             return false;
@@ -247,7 +247,7 @@ static bool restore_blocks(struct prefixes *prefixes, const int32_t *tokens, siz
 static bool has_room_for_snapshot(struct prefixes *prefixes, const int32_t *tokens, size_t count)
 {
     return snapshots_use(&prefixes->snapshots, tokens, count, claim_ns()).length == count ||
-           prefixes_free_state(prefixes);
+           prefixes_free_states(prefixes, 1);
 }
 
 static bool restore_snapshot(struct prefixes *prefixes, struct snapshot_name name, sluice_sequence *sequence)
@@ -258,7 +258,7 @@ static bool restore_snapshot(struct prefixes *prefixes, struct snapshot_name nam
         trail_stand(trail, (struct stop){snapshot->state, name.length});
         return true;
     }
-    if (!prefixes_free_state(prefixes) || !trail_open(trail, name.length, true))
+    if (!prefixes_free_states(prefixes, 1) || !trail_open(trail, name.length, true))
         return false;
     if (!fetch_snapshot(&prefixes->shelf, &prefixes->ferry, name, trail->stops[0].state)) {
         trail_abandon(trail);

@@ -41,9 +41,9 @@ void prefixes_keep(struct prefixes *prefixes, const sluice_sequence *sequence, s
 void prefixes_keep_snapshot(struct prefixes *prefixes, const sluice_sequence *sequence, struct stop stop,
                             bool is_milestone);
 
-/* Frees a state of the local layers unless one is, at the cost of the snapshot used longest ago, saving it first.
+/* Frees states of the local layers until so many are, at the cost of the snapshots used longest ago, saving them first.
  * Returns false if it cannot. */
-bool prefixes_free_state(struct prefixes *prefixes);
+bool prefixes_free_states(struct prefixes *prefixes, uint32_t count);
 
 /* Gives up the snapshot that a sequence stands on, so that it may work in place. Returns whether there was one. */
 bool prefixes_unshare_state(struct prefixes *prefixes, const sluice_sequence *sequence);

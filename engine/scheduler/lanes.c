@@ -28,7 +28,7 @@ status lanes_create(sluice_scheduler *scheduler, struct error *error)
             TRY(workspace_create(&model->blueprint.shape, limits[i], model->backend, first_card(&model->processors),
                                  &lane->work, error));
     }
-    scheduler->logits = calloc((size_t)budget->parallel * sluice_vocabulary_size(model), sizeof(float));
+    scheduler->logits = calloc((size_t)step_logit_rows(budget) * sluice_vocabulary_size(model), sizeof(float));
     return scheduler->logits ? OK : FAIL_NO_MEMORY(error);
 }
 
@@ -81,9 +81,10 @@ void lane_open(sluice_scheduler *scheduler, struct lane *lane, bool is_step)
     sluice_model *model = scheduler->model;
     lane->pass = model->pass;
     lane->pass.next_layer = 0;
+    lane->is_step = is_step;
+    drafts_join(scheduler, lane);
     lane->pass.work =
         lane == &scheduler->lanes[LANE_MAIN] ? batch_borrow(model, lane->row_count, &scheduler->borrowed) : &lane->work;
-    lane->is_step = is_step;
 }
 
 void lane_hand_over(sluice_scheduler *scheduler, struct ticket *ticket, struct ticket *heir, uint32_t row_count)
@@ -160,14 +161,15 @@ void lanes_park_deserted(sluice_scheduler *scheduler)
     }
 }
 
-/* Whose tokens were at fault shows once each has a pass to itself. */
+/* Whose tokens were at fault shows once each has a pass to itself, without drafts. */
 static void fail(sluice_scheduler *scheduler, struct lane *lane, status result, const struct error *error)
 {
     uint32_t count = lane->ticket_count;
+    bool had_drafts = lane->speculates && scheduler->model->speculation.venture.count > 0;
     lane_give_up(scheduler, lane);
     for (uint32_t seat = 0; seat < count; seat++)
         lane->tickets[seat]->is_suspect = true;
-    if (count == 1)
+    if (count == 1 && !had_drafts)
         ticket_end(scheduler, lane->tickets[0], result, error);
 }
 
@@ -181,8 +183,10 @@ static void take_in(sluice_scheduler *scheduler, struct ticket *ticket, const st
         keep_marked_stops(scheduler, ticket);
     }
     trail_arrive(&ticket->sequence->table.trail);
-    if (is_step)
+    if (is_step) {
+        scheduler->model->decoded_count += segment->token_count;
         return;
+    }
     outlook_note(scheduler, ticket, false);
     ticket->turn_ended_ns = clock_ns();
     pthread_mutex_lock(&scheduler->mutex);
@@ -190,18 +194,19 @@ static void take_in(sluice_scheduler *scheduler, struct ticket *ticket, const st
     pthread_mutex_unlock(&scheduler->mutex);
 }
 
-static void deliver(sluice_scheduler *scheduler, struct lane *lane)
+static void deliver(sluice_scheduler *scheduler, struct lane *lane, double seconds)
 {
     struct error error;
     error.message[0] = '\0';
     for (uint32_t seat = 0, count = vacate(scheduler, lane); seat < count; seat++) {
         struct ticket *ticket = lane->tickets[seat];
-        const struct segment *segment = &lane->segments[seat];
+        struct segment *segment = &lane->segments[seat];
+        status result = lane->speculates ? drafts_verify(scheduler, ticket, segment, seconds, &error) : OK;
         take_in(scheduler, ticket, segment, lane->is_step);
-        if (tokens_left(ticket) > 0)
-            continue;
-        ticket_enter(scheduler, ticket, SLUICE_DECODING);
-        status result = segment->logits ? ticket_advance(scheduler, ticket, segment->logits, &error) : OK;
+        if (!lane->speculates && tokens_left(ticket) == 0) {
+            ticket_enter(scheduler, ticket, SLUICE_DECODING);
+            result = segment->logits ? ticket_advance(scheduler, ticket, segment->logits, &error) : OK;
+        }
         if (tokens_left(ticket) == 0)
             ticket_end(scheduler, ticket, result, &error);
     }
@@ -227,7 +232,8 @@ static void learn_from_layer(sluice_scheduler *scheduler, const struct lane *lan
 
 static void learn_from_step(sluice_scheduler *scheduler, const struct lane *lane, double seconds, double wait_s)
 {
-    recent_rate_add(&scheduler->decode_rate, lane->row_count, seconds);
+    uint32_t draft_count = lane->segments->earlier_count; /* which count once they are right */
+    recent_rate_add(&scheduler->decode_rate, lane->row_count - draft_count, seconds);
     bool can_thrash = scheduler->answer_count > 1 && scheduler->costs.absent_bytes > 0;
     bool lacks_rows = !scheduler->turns.is_apart && lane->ticket_count < scheduler->answer_count;
     if ((can_thrash && turns_note_step(&scheduler->turns, lane->ticket_count, seconds, wait_s)) || lacks_rows)
@@ -235,20 +241,25 @@ static void learn_from_step(sluice_scheduler *scheduler, const struct lane *lane
             lane->tickets[seat]->turn_ended_ns = clock_ns();
 }
 
-static status compute(sluice_scheduler *scheduler, struct lane *lane, struct error *error)
+static status compute(sluice_scheduler *scheduler, struct lane *lane, uint64_t start_ns, struct error *error)
 {
     struct pass *pass = &lane->pass;
     if (scheduler->current != lane) {
         lanes_pause(scheduler);
-        pager_begin_pass(pass->pager, lane->row_count);
+        pager_begin_pass(pass->pager, lane->row_count - lane->segments->earlier_count); /* drafts make no batch */
         scheduler->current = lane;
     }
     if (!lane->has_begun)
         TRY(pass_begin(pass, lane->segments, lane->ticket_count, error));
     lane->has_begun = true;
-    do
+    do {
         TRY(pass_run_layer(pass, error));
-    while (lane->is_step && pass_has_layers_left(pass) && !is_deserted(lane) && !scheduler->is_stopping);
+        if (lane->speculates) {
+            speculation_mind(&scheduler->model->speculation, pass, lane->segments, seconds_since(start_ns),
+                             (double)pass->wait_ns * 1e-9);
+            lane->row_count = lane->segments->token_count;
+        }
+    } while (lane->is_step && pass_has_layers_left(pass) && !is_deserted(lane) && !scheduler->is_stopping);
     /* A card's time and failures are this pass's, and not the next one's. */
     return pass_has_layers_left(pass) ? pass->backend->ops->wait(pass->backend, error) : pass_finish(pass, error);
 }
@@ -258,12 +269,14 @@ void lane_run(sluice_scheduler *scheduler, struct lane *lane)
     note_outlooks(scheduler, lane, true);
     struct error error;
     lane->pass.wait_ns = 0;
-    uint64_t start_ns = clock_ns();
-    status result = compute(scheduler, lane, &error);
+    uint64_t start_ns = clock_ns(), read_bytes = model_counts(scheduler->model).read_bytes;
+    status result = compute(scheduler, lane, start_ns, &error);
     uint64_t busy_ns = clock_ns() - start_ns;
     lane->busy_ns += busy_ns;
     lane->served_ns += busy_ns;
     scheduler->model->pass.wait_ns += lane->pass.wait_ns;
+    if (lane->is_step)
+        scheduler->model->decode_read_bytes += model_counts(scheduler->model).read_bytes - read_bytes;
     if (result != OK) {
         fail(scheduler, lane, result, &error);
         return;
@@ -275,7 +288,7 @@ void lane_run(sluice_scheduler *scheduler, struct lane *lane)
     else if (is_finished)
         learn_from_step(scheduler, lane, seconds, wait_s);
     if (is_finished)
-        deliver(scheduler, lane);
+        deliver(scheduler, lane, seconds);
     else
         note_outlooks(scheduler, lane, false);
 }

@@ -6,6 +6,7 @@
  *     states.c     who gets the states of local layers, and where they are kept
  *     seating.c    who goes into which pass
  *     lanes.c      a pass, from its first layer to its end
+ *     drafts.c     the drafts in the step of an answer that has it to itself
  *     scheduler.c  the thread, which shares its time between the lanes
  *
  * Only that thread uses the model. It alone writes what is marked as published, with the mutex held, and so reads it
@@ -65,6 +66,7 @@ struct lane {
     uint32_t ticket_count, row_count;
     struct pass pass;
     bool is_step, has_begun;
+    bool speculates; /* the step is one answer's, and may have drafts */
     uint64_t busy_ns;
     uint64_t parked_ns; /* when all of its jobs had been withdrawn; else 0 */
 };
@@ -103,9 +105,10 @@ struct sluice_scheduler {
     struct lane *last_lane;
     struct workspace borrowed; /* the main lane's, for a pass beyond the plan's batch */
     struct ticket **line;      /* scratch, for each job that runs */
-    float *logits;             /* for each job of the pass that is ending */
+    float *logits;             /* for each job of the pass that is ending, or each row of its drafts */
     struct turns turns;
-    uint32_t answer_count; /* that could have been in the open step */
+    uint64_t followed_number; /* of the job that drafts are made for */
+    uint32_t answer_count;    /* that could have been in the open step */
     struct recent_rate prefill_rate, decode_rate;
     uint64_t tiers_noted_ns;
 };
@@ -216,6 +219,9 @@ static inline bool has_states(const sluice_scheduler *scheduler)
  * states can be spared. */
 bool open_trail(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row_count, bool is_step);
 
+/* Frees states for so many drafts, at the cost of snapshots beyond the fewest that a plan has. */
+void free_draft_states(sluice_scheduler *scheduler, uint32_t count);
+
 /* After a prompt's pass, whose blocks have been kept. */
 void keep_marked_stops(sluice_scheduler *scheduler, const struct ticket *ticket);
 
@@ -232,6 +238,16 @@ uint32_t await_snapshot(struct ticket *leader, uint32_t length);
 
 /* Opens passes in the free lanes. */
 void seat_jobs(sluice_scheduler *scheduler);
+
+/* ---- drafts.c ---- */
+
+/* For a lane that is being opened: adds any drafts to its step, and lets a head see its rows. */
+void drafts_join(sluice_scheduler *scheduler, struct lane *lane);
+
+/* Shows the job the logits before each draft, for as long as it yields just that token, and then those that follow. The
+ * segment and the sequence are cut back to what was right, and the trail has yet to arrive. */
+status drafts_verify(sluice_scheduler *scheduler, struct ticket *ticket, struct segment *segment, double seconds,
+                     struct error *error);
 
 /* ---- lanes.c ---- */
 

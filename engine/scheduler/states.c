@@ -14,7 +14,7 @@ static bool can_spare_state(sluice_scheduler *scheduler)
     uint32_t count = scheduler->model->budget.parallel;
     EACH_TICKET (scheduler, ticket)
         count += ticket->sequence ? (uint32_t)left_after(trail_state_count(trail_of(ticket)), 1) : 0;
-    return count < scheduler->model->budget.state_count && prefixes_free_state(scheduler->prefixes);
+    return count < scheduler->model->budget.state_count && prefixes_free_states(scheduler->prefixes, 1);
 }
 
 bool open_trail(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row_count, bool is_step)
@@ -23,7 +23,8 @@ bool open_trail(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row
     uint32_t end = ticket->done_count + row_count;
     bool in_place = is_step || !can_spare_state(scheduler);
     while (!trail_open(trail, end, in_place))
-        if (!prefixes_free_state(scheduler->prefixes) && !prefixes_unshare_state(scheduler->prefixes, ticket->sequence))
+        if (!prefixes_free_states(scheduler->prefixes, 1) &&
+            !prefixes_unshare_state(scheduler->prefixes, ticket->sequence))
             return false;
     for (uint32_t i = 0; !is_step && i < ticket->marks.count && trail->stop_count < STOP_LIMIT; i++) {
         uint32_t length = ticket->marks.items[i].length;
@@ -31,6 +32,12 @@ bool open_trail(sluice_scheduler *scheduler, struct ticket *ticket, uint32_t row
             trail_add_stop(trail, length);
     }
     return true;
+}
+
+void free_draft_states(sluice_scheduler *scheduler, uint32_t count)
+{
+    if (!scheduler->model->kv.locals.has_only_rings)
+        prefixes_free_states(scheduler->prefixes, MIN(count, scheduler->model->budget.draft_state_count));
 }
 
 void keep_marked_stops(sluice_scheduler *scheduler, const struct ticket *ticket)

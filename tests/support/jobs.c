@@ -130,7 +130,8 @@ static int32_t token_from(uint64_t value)
 static size_t advance(struct job *job, const sluice_sequence *sequence, float *logits, const int32_t **tokens)
 {
     struct trial_job *self = CONTAINER_OF(job, struct trial_job, job);
-    uint64_t history = XXH3_64bits_withSeed(sequence->tokens, sequence->table.length * sizeof(int32_t), self->hash);
+    uint64_t history =
+        XXH3_64bits_withSeed(sequence->tokens, sluice_sequence_length(sequence) * sizeof(int32_t), self->hash);
     self->hash = XXH3_64bits_withSeed(logits, TINY_VOCABULARY * sizeof *logits, history);
     if (self->step_count == self->script.step_count)
         return 0;

@@ -1,0 +1,134 @@
+#include "policy/drafting.h"
+
+#include <math.h>
+
+#define FIRST_BELIEF 4.0f      /* in drafts */
+#define ODDS_MEMORY 64.0f      /* likewise */
+#define FADING (1 - 1.0 / 256) /* of what steps have cost, with each further one */
+#define PLAIN_GAIN 0.125
+
+/* What a first draft adds to a step until that is measured. It errs low, so that it will be. */
+#define FIRST_SLOPE 0.4
+#define LEAST_SPEEDUP 1.04 /* less is lost in the noise */
+#define PROBING_SHARE 0.01 /* of the time, for a drafter that does not seem to pay */
+
+enum { FIRST_PLAIN_STEPS = 2, PLAIN_PERIOD = 24, FIRST_JUDGED_MARK = 2 };
+
+struct odds odds_of(float chance)
+{
+    return (struct odds){FIRST_BELIEF * chance, FIRST_BELIEF};
+}
+
+float odds_chance(struct odds odds)
+{
+    return odds.right / odds.all;
+}
+
+void odds_note(struct odds *odds, bool was_right)
+{
+    float kept = 1 - 1 / ODDS_MEMORY;
+    *odds = (struct odds){kept * odds->right + (float)was_right, kept * odds->all + 1};
+}
+
+/* Neighbouring tokens have experts in common, so each further one adds a little less. */
+static double bulk_of(uint32_t count)
+{
+    return pow(count, 0.85);
+}
+
+/* Fills in, for each count, what was measured for it or else what the others suggest. */
+static void estimate_costs(const struct drafting *drafting, double costs[DRAFT_LIMIT + 1])
+{
+    double sum = 0.25 * FIRST_SLOPE, bulk = 0.25;
+    for (uint32_t count = 1; count <= DRAFT_LIMIT; count++) {
+        sum += drafting->dearness[count].sum;
+        bulk += drafting->dearness[count].weight * bulk_of(count);
+    }
+    costs[0] = 1;
+    for (uint32_t count = 1; count <= DRAFT_LIMIT; count++) {
+        struct dearness own = drafting->dearness[count];
+        costs[count] = fmax(costs[count - 1], 1 + (own.sum + 2 * sum / bulk * bulk_of(count)) / (own.weight + 2));
+    }
+}
+
+uint32_t drafting_limit(const struct drafting *drafting)
+{
+    return drafting->plain_count < FIRST_PLAIN_STEPS || drafting->steps_since_plain >= PLAIN_PERIOD ? 0 : DRAFT_LIMIT;
+}
+
+/* `fee` is what each draft has yet to cost before the step, in plain steps. */
+static struct venture best_venture(const struct drafting *drafting, const float *chances, uint32_t count, double fee)
+{
+    double costs[DRAFT_LIMIT + 1], chance = 1, tokens = 0;
+    estimate_costs(drafting, costs);
+    struct venture best = {0, 0, 1};
+    for (uint32_t i = 1; i <= count; i++) {
+        tokens += chance *= chances[i - 1];
+        double speedup = (1 + tokens) / (costs[i] + i * fee);
+        if (speedup > fmax(best.speedup, LEAST_SPEEDUP))
+            best = (struct venture){i, tokens, speedup};
+    }
+    return best;
+}
+
+struct venture drafting_choose(const struct drafting *drafting, const float *chances, uint32_t count)
+{
+    return best_venture(drafting, chances, count, 0);
+}
+
+bool drafting_asks(const struct drafting *drafting, const float *chances, uint32_t count)
+{
+    if (count == 0 && drafting->purse_s >= drafting->proposal_s)
+        return true;
+    return best_venture(drafting, chances, count + 1, drafting->proposal_s / drafting->plain_s).count > count;
+}
+
+void drafting_note_proposals(struct drafting *drafting, uint32_t count, double seconds)
+{
+    double each_s = seconds / count;
+    drafting->proposal_s = drafting->proposal_s > 0 ? 0.75 * drafting->proposal_s + 0.25 * each_s : each_s;
+    drafting->purse_s = fmax(drafting->purse_s - seconds, 0);
+}
+
+static void note_dearness(struct drafting *drafting, uint32_t count, double seconds)
+{
+    drafting->dearness[count].sum += seconds / drafting->plain_s - 1;
+    drafting->dearness[count].weight++;
+}
+
+bool drafting_gives_up(struct drafting *drafting, struct venture venture, const struct stopwatch *watch)
+{
+    double done_s = watch->marks_s[watch->mark_count - 1], share = drafting->marks[watch->mark_count - 1];
+    if (watch->mark_count < FIRST_JUDGED_MARK || share <= 0 || watch->wait_s < done_s / 2)
+        return false;
+    double extra_s = done_s / share - drafting->plain_s;
+    if (extra_s * (1 - share) <= venture.tokens * drafting->plain_s)
+        return false;
+    note_dearness(drafting, venture.count, done_s / share);
+    return true;
+}
+
+/* The first steps find a cold cache, and after many others the last is old, so these count for more. */
+static void note_plain_step(struct drafting *drafting, const struct stopwatch *watch, double seconds)
+{
+    double gain = drafting->plain_count < FIRST_PLAIN_STEPS ? 1 : PLAIN_GAIN;
+    gain = fmax(gain, 0.5 * drafting->steps_since_plain / PLAIN_PERIOD);
+    drafting->plain_count += drafting->plain_count < FIRST_PLAIN_STEPS;
+    drafting->steps_since_plain = 0;
+    drafting->plain_s += gain * (seconds - drafting->plain_s);
+    for (uint32_t mark = 0; mark < watch->mark_count; mark++)
+        drafting->marks[mark] += gain * (watch->marks_s[mark] / seconds - drafting->marks[mark]);
+}
+
+void drafting_note_step(struct drafting *drafting, uint32_t count, const struct stopwatch *watch, double seconds)
+{
+    for (struct dearness *each = drafting->dearness; each <= drafting->dearness + DRAFT_LIMIT; each++)
+        *each = (struct dearness){FADING * each->sum, FADING * each->weight};
+    drafting->purse_s = fmin(drafting->purse_s + PROBING_SHARE * seconds, 2 * drafting->proposal_s);
+    if (count == 0) {
+        note_plain_step(drafting, watch, seconds);
+        return;
+    }
+    drafting->steps_since_plain++;
+    note_dearness(drafting, count, seconds);
+}
