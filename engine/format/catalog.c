@@ -37,21 +37,36 @@ static status measure(struct tensor *tensor, struct stored_type type, struct fau
     return OK;
 }
 
-status catalog_add_tensor(struct catalog *catalog, const struct tensor *tensor, struct stored_type type,
-                          struct fault *fault)
+static status append_tensor(struct catalog *catalog, const struct tensor *tensor, struct fault *fault)
 {
     struct checkpoint *checkpoint = &catalog->checkpoint;
-    struct tensor added = *tensor;
-    added.type = type.block_weights > 0 ? type_named(type.name) : TYPE_COUNT;
-    added.type_name = type.name;
-    added.file = (uint32_t)checkpoint->file_count;
-    TRY(measure(&added, type, fault));
     struct tensor *tensors = array_grow(catalog->tensors, checkpoint->tensor_count, sizeof *tensors);
     if (!tensors)
         return FAULT_NO_MEMORY(fault);
     checkpoint->tensors = catalog->tensors = tensors;
-    tensors[checkpoint->tensor_count++] = added;
+    tensors[checkpoint->tensor_count] = *tensor;
+    tensors[checkpoint->tensor_count++].file = (uint32_t)checkpoint->file_count;
     return OK;
+}
+
+/* Looking a type up takes longer than all else about a tensor, and one of the last few is nearly always of the same. */
+static enum weight_type weight_type_of(const struct catalog *catalog, struct stored_type type)
+{
+    size_t count = catalog->checkpoint.tensor_count;
+    for (size_t back = 1; back <= MIN(count, 4); back++)
+        if (catalog->tensors[count - back].type_name == type.name)
+            return catalog->tensors[count - back].type;
+    return type.block_weights > 0 ? type_named(type.name) : TYPE_COUNT;
+}
+
+status catalog_add_tensor(struct catalog *catalog, const struct tensor *tensor, struct stored_type type,
+                          struct fault *fault)
+{
+    struct tensor added = *tensor;
+    added.type = weight_type_of(catalog, type);
+    added.type_name = type.name;
+    TRY(measure(&added, type, fault));
+    return append_tensor(catalog, &added, fault);
 }
 
 static int by_position(const void *left, const void *right)
@@ -62,35 +77,59 @@ static int by_position(const void *left, const void *right)
     return (a->bytes > b->bytes) - (a->bytes < b->bytes);
 }
 
-status catalog_add_file(struct catalog *catalog, const char *path, const struct header *header, size_t first_tensor,
-                        uint64_t alignment)
+static void sort_unless_sorted(struct tensor *tensors, size_t count)
 {
-    struct checkpoint *checkpoint = &catalog->checkpoint;
+    size_t sorted_count = 1;
+    while (sorted_count < count && by_position(&tensors[sorted_count - 1], &tensors[sorted_count]) <= 0)
+        sorted_count++;
+    if (sorted_count < count)
+        qsort(tensors, count, sizeof *tensors, by_position);
+}
+
+status catalog_check_places(struct catalog *catalog, const struct header *header, uint64_t alignment, uint64_t *end)
+{
     struct tensor *tensors = catalog->tensors;
-    if (checkpoint->tensor_count > first_tensor)
-        qsort(tensors + first_tensor, checkpoint->tensor_count - first_tensor, sizeof *tensors, by_position);
-    uint64_t end = 0;
-    for (size_t i = first_tensor; i < checkpoint->tensor_count; i++) {
-        tensors[i].offset += align_up(header->position, alignment);
-        if (tensors[i].offset < end)
+    sort_unless_sorted(tensors, catalog->checkpoint.tensor_count);
+    uint64_t start = align_up(header->position, alignment);
+    *end = header->position;
+    for (size_t i = 0; i < catalog->checkpoint.tensor_count; i++) {
+        tensors[i].offset += start;
+        if (i > 0 && tensors[i].offset < *end)
             return FAULT_DAMAGED(header->fault, "tensors %.200s and %.200s overlap.", tensors[i - 1].name,
                                  tensors[i].name);
-        end = tensors[i].offset + tensors[i].bytes;
+        *end = tensors[i].offset + tensors[i].bytes;
     }
-    uint64_t whole_bytes = align_up(end, alignment);
-    if (end > header->file_bytes)
+    uint64_t whole_bytes = align_up(*end, alignment);
+    if (*end > header->file_bytes)
         return FAULT(header->fault, CURE_FETCH,
                      "is %s short, with %" PRIu64 " of %" PRIu64 " bytes: the download did not finish.",
                      size_text(whole_bytes - header->file_bytes).text, header->file_bytes, whole_bytes);
-    /* GGUF allows a tail, and safetensors does not. */
-    if (checkpoint->format == FORMAT_SAFETENSORS && header->file_bytes > MAX(end, header->position))
-        return FAULT(header->fault, CURE_REPLACE, "is %s too long, as when a download resumes at the wrong place.",
-                     size_text(header->file_bytes - MAX(end, header->position)).text);
+    return OK;
+}
 
-    struct checkpoint_file file = {pool_text(&catalog->pool, path), header->file_bytes};
+status catalog_take_settings(struct catalog *catalog, struct catalog *own, struct fault *fault)
+{
+    pool_absorb(&catalog->pool, &own->pool);
+    for (size_t i = 0; i < own->setting_count; i++)
+        TRY(catalog_add_setting(catalog, &own->settings[i], fault));
+    return OK;
+}
+
+status catalog_take_tensors(struct catalog *catalog, struct catalog *own, struct fault *fault)
+{
+    pool_absorb(&catalog->tensor_pool, &own->tensor_pool);
+    for (size_t i = 0; i < own->checkpoint.tensor_count; i++)
+        TRY(append_tensor(catalog, &own->tensors[i], fault));
+    return OK;
+}
+
+status catalog_add_file(struct catalog *catalog, struct checkpoint_file file, struct fault *fault)
+{
+    struct checkpoint *checkpoint = &catalog->checkpoint;
+    file.path = pool_text(&catalog->pool, file.path);
     struct checkpoint_file *files = file.path ? array_grow(catalog->files, checkpoint->file_count, sizeof file) : NULL;
     if (!files)
-        return FAULT_NO_MEMORY(header->fault);
+        return FAULT_NO_MEMORY(fault);
     checkpoint->files = catalog->files = files;
     files[checkpoint->file_count++] = file;
     return OK;
@@ -101,12 +140,30 @@ static const struct catalog *catalog_of(const struct checkpoint *checkpoint)
     return CONTAINER_OF(checkpoint, const struct catalog, checkpoint);
 }
 
-/* The slot that holds `name`, or the empty one where it belongs. */
-static uint32_t *slot_of(const struct catalog *catalog, const char *name)
+/* With the hash at hand, a search fetches no tensor or name but the one that it finds. */
+struct tensor_slot {
+    uint32_t hash;
+    uint32_t number; /* counted from 1 */
+};
+
+static uint32_t hash_of(const char *name, size_t length)
 {
-    for (uint64_t hash = XXH3_64bits(name, strlen(name));; hash++) {
-        uint32_t *slot = &catalog->tensor_slots[hash % catalog->slot_count];
-        if (*slot == 0 || strcmp(catalog->tensors[*slot - 1].name, name) == 0)
+    return (uint32_t)XXH3_64bits(name, length);
+}
+
+/* The slot that holds `name`, or the empty one where it belongs. The loader tries several endings for each weight, so
+ * the first places tried depend only on what comes before the last dot: that makes it one cache miss for them all. */
+static struct tensor_slot *slot_of(const struct catalog *catalog, const char *name, uint32_t *hash)
+{
+    enum { NEAR_STEP_COUNT = 8 };
+    size_t length = strlen(name);
+    const char *dot = memrchr(name, '.', length);
+    uint32_t stem_hash = hash_of(name, dot ? (size_t)(dot - name) : length);
+    *hash = hash_of(name, length);
+    for (size_t step = 0;; step++) {
+        size_t at = ((step < NEAR_STEP_COUNT ? stem_hash : *hash) + step) & (catalog->slot_count - 1);
+        struct tensor_slot *slot = &catalog->tensor_slots[at];
+        if (slot->number == 0 || (slot->hash == *hash && strcmp(catalog->tensors[slot->number - 1].name, name) == 0))
             return slot;
     }
 }
@@ -114,7 +171,9 @@ static uint32_t *slot_of(const struct catalog *catalog, const char *name)
 void catalog_index(struct catalog *catalog, struct faults *faults)
 {
     struct fault fault;
-    catalog->slot_count = 2 * catalog->checkpoint.tensor_count + 1;
+    catalog->slot_count = 1;
+    while (catalog->slot_count < 2 * catalog->checkpoint.tensor_count)
+        catalog->slot_count *= 2;
     catalog->tensor_slots = calloc(catalog->slot_count, sizeof *catalog->tensor_slots);
     if (!catalog->tensor_slots) {
         (void)FAULT_NO_MEMORY(&fault);
@@ -123,12 +182,13 @@ void catalog_index(struct catalog *catalog, struct faults *faults)
     }
     for (size_t i = 0; i < catalog->checkpoint.tensor_count; i++) {
         const struct tensor *tensor = &catalog->tensors[i];
-        uint32_t *slot = slot_of(catalog, tensor->name);
-        if (*slot == 0) {
-            *slot = (uint32_t)i + 1;
+        uint32_t hash;
+        struct tensor_slot *slot = slot_of(catalog, tensor->name, &hash);
+        if (slot->number == 0) {
+            *slot = (struct tensor_slot){hash, (uint32_t)i + 1};
             continue;
         }
-        uint32_t other_file = catalog->tensors[*slot - 1].file;
+        uint32_t other_file = catalog->tensors[slot->number - 1].file;
         if (other_file == tensor->file)
             (void)FAULT_DAMAGED(&fault, "it has two tensors named %.200s.", tensor->name);
         else
@@ -141,8 +201,27 @@ void catalog_index(struct catalog *catalog, struct faults *faults)
 
 const struct tensor *checkpoint_tensor(const struct checkpoint *checkpoint, const char *name)
 {
-    uint32_t number = *slot_of(catalog_of(checkpoint), name);
+    uint32_t number = checkpoint->tensor_count > 0 ? slot_of(catalog_of(checkpoint), name, &(uint32_t){0})->number : 0;
     return number > 0 ? &checkpoint->tensors[number - 1] : NULL;
+}
+
+void checkpoint_forget_tensors(struct checkpoint *checkpoint)
+{
+    struct catalog *catalog = CONTAINER_OF(checkpoint, struct catalog, checkpoint);
+    free(catalog->tensors);
+    free(catalog->tensor_slots);
+    pool_release(&catalog->tensor_pool);
+    checkpoint->tensors = catalog->tensors = NULL;
+    checkpoint->tensor_count = 0;
+    catalog->tensor_slots = NULL;
+}
+
+void catalog_release(struct catalog *catalog)
+{
+    checkpoint_forget_tensors(&catalog->checkpoint);
+    free(catalog->files);
+    free(catalog->settings);
+    pool_release(&catalog->pool);
 }
 
 /* A setting of no kind and with no key if there is none. Models have some dozens, so a scan will do. */

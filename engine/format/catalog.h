@@ -25,10 +25,11 @@ struct catalog {
     struct tensor *tensors;
     struct setting *settings;
     size_t setting_count;
-    uint32_t *tensor_slots; /* a hash table of tensor numbers, counted from 1 */
-    size_t slot_count;
+    struct tensor_slot *tensor_slots; /* a hash table */
+    size_t slot_count;                /* a power of two */
     const char *const *other_folders; /* while it is read */
-    struct pool pool;                 /* all names and values */
+    struct pool tensor_pool;          /* the names of tensors and their types */
+    struct pool pool;                 /* all other names and values */
 };
 
 /* How a type is stored. A `block_weights` of 0 says that this is unknown. */
@@ -46,10 +47,17 @@ status catalog_add_tensor(struct catalog *catalog, const struct tensor *tensor, 
 /* Where the weight file that belongs at `path` is: there, or else in the first other folder that has its name. */
 struct file_path catalog_find_file(const struct catalog *catalog, const char *path);
 
-/* Ends a file whose header was read. Its tensors start at number `first_tensor`, and their offsets count from the next
- * multiple of `alignment`. Fails if they overlap or the file is too short for them. */
-status catalog_add_file(struct catalog *catalog, const char *path, const struct header *header, size_t first_tensor,
-                        uint64_t alignment);
+/* Ends the catalog of one file, whose header was read: its tensors' offsets so far count from the next multiple of
+ * `alignment`. Fails if they overlap or the file is too short for them. `*end` is where the last one ends. */
+status catalog_check_places(struct catalog *catalog, const struct header *header, uint64_t alignment, uint64_t *end);
+
+/* Move things from the catalog of one file to that of the model. The tensors count as those of the next file. */
+status catalog_take_settings(struct catalog *catalog, struct catalog *own, struct fault *fault);
+status catalog_take_tensors(struct catalog *catalog, struct catalog *own, struct fault *fault);
+status catalog_add_file(struct catalog *catalog, struct checkpoint_file file, struct fault *fault);
 
 /* Makes checkpoint_tensor() work, once all files were added. Two tensors of one name are a fault. */
 void catalog_index(struct catalog *catalog, struct faults *faults);
+
+/* Frees what it holds. */
+void catalog_release(struct catalog *catalog);

@@ -1,6 +1,5 @@
 #include "engine/format/checkpoint.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
 #include "engine/format/gguf.h"
@@ -48,7 +47,6 @@ status checkpoint_open_spread(const char *model, const char *const *folders, str
         *checkpoint = &catalog->checkpoint;
     else
         checkpoint_close(&catalog->checkpoint);
-    malloc_trim(0); /* the parsed JSON of a large model would otherwise count against --ram for good */
     return result;
 }
 
@@ -57,10 +55,6 @@ void checkpoint_close(struct checkpoint *checkpoint)
     if (!checkpoint)
         return;
     struct catalog *catalog = CONTAINER_OF(checkpoint, struct catalog, checkpoint);
-    free(catalog->files);
-    free(catalog->tensors);
-    free(catalog->settings);
-    free(catalog->tensor_slots);
-    pool_release(&catalog->pool);
+    catalog_release(catalog);
     free(catalog);
 }

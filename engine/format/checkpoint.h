@@ -1,5 +1,5 @@
 /* A model's files as their headers describe them: settings by key and tensors by name, whatever the format.
- * Opening reads no weights. An open checkpoint never changes, so any thread may use it. */
+ * Opening reads no weights. Lookups change nothing, so any thread may make them. */
 #pragma once
 
 #include "io/error.h"
@@ -44,6 +44,9 @@ void checkpoint_close(struct checkpoint *checkpoint);
 
 /* NULL if there is none. */
 const struct tensor *checkpoint_tensor(const struct checkpoint *checkpoint, const char *name);
+
+/* Frees the tensors and their names, which take 100 MB in the largest models. No other thread may be using them. */
+void checkpoint_forget_tensors(struct checkpoint *checkpoint);
 
 /* Settings. In GGUF a key is the whole metadata key; for safetensors it is a path into config.json, such as
  * "rope_parameters.rope_theta", and ModelOpt's hf_quant_config.json lies under "hf_quant_config". Each lookup returns

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "engine/format/debris.h"
+#include "engine/format/shards.h"
 
 enum {
     LIST_LIMIT = 1 << 22, /* eight times the longest published list of merges */
@@ -155,7 +156,7 @@ static status read_tensor(struct header *header, struct catalog *catalog, uint64
 {
     struct span name;
     uint64_t rank, id;
-    TRY(read_text(header, &catalog->pool, &name));
+    TRY(read_text(header, &catalog->tensor_pool, &name));
     TRY(header_integer(header, 4, &rank));
     if (name.size == 0 || rank > TENSOR_RANK_LIMIT)
         return FAULT_DAMAGED(header->fault, "its tensor table makes no sense before byte %" PRIu64 ".",
@@ -172,7 +173,7 @@ static status read_tensor(struct header *header, struct catalog *catalog, uint64
     if (!type.name) {
         char text[32];
         snprintf(text, sizeof text, "type %" PRIu64, id);
-        type.name = pool_text(&catalog->pool, text);
+        type.name = pool_text(&catalog->tensor_pool, text);
     }
     return type.name ? catalog_add_tensor(catalog, &tensor, type, header->fault) : FAULT_NO_MEMORY(header->fault);
 }
@@ -216,8 +217,8 @@ static status check_place(const struct catalog *catalog, uint32_t number, uint32
                  stated_number, stated_count, stated_number, stated_count);
 }
 
-static status read_shard(struct header *header, struct catalog *catalog, const char *path, uint32_t number,
-                         uint32_t count)
+/* Each shard is read by its own settings. */
+static status read_shard(const struct shards *shards, size_t index, struct header *header, struct catalog *catalog)
 {
     uint64_t tensor_count, setting_count;
     TRY(read_version(header));
@@ -226,7 +227,7 @@ static status read_shard(struct header *header, struct catalog *catalog, const c
     TRY(header_expect(header, setting_count, LEAST_SETTING_BYTES));
     for (uint64_t i = 0; i < setting_count; i++)
         TRY(read_setting(header, catalog));
-    TRY(check_place(catalog, number, count, header->fault));
+    TRY(check_place(catalog, (uint32_t)index + 1, (uint32_t)shards->count, header->fault));
 
     const char *purpose = checkpoint_text(&catalog->checkpoint, "general.type");
     if (purpose && strcmp(purpose, "adapter") == 0)
@@ -236,41 +237,26 @@ static status read_shard(struct header *header, struct catalog *catalog, const c
     uint64_t alignment = stated >= 1 && stated <= UINT32_MAX ? (uint64_t)stated : 0;
     if (alignment == 0 || (alignment & (alignment - 1)) != 0)
         return FAULT_DAMAGED(header->fault, "its alignment is not a power of two.");
-    size_t first_tensor = catalog->checkpoint.tensor_count;
     TRY(header_expect(header, tensor_count, LEAST_TENSOR_BYTES));
     for (uint64_t i = 0; i < tensor_count; i++)
         TRY(read_tensor(header, catalog, alignment));
-    return catalog_add_file(catalog, path, header, first_tensor, alignment);
+    return catalog_check_places(catalog, header, alignment, &(uint64_t){0}); /* a tail is allowed */
+}
+
+static struct file_path path_of(const struct shards *shards, size_t index)
+{
+    const char *path = shards->context;
+    struct shard_name name;
+    return shard_name_parse(path, &name) ? shard_path(&name, (uint32_t)index + 1) : path_format("%s", path);
 }
 
 void gguf_read(struct catalog *catalog, const char *path, struct faults *faults)
 {
     struct shard_name name;
-    bool is_split = shard_name_parse(path, &name);
-    uint32_t count = is_split ? name.count : 1;
-    struct setting *model_settings = NULL;
-    size_t model_setting_count = 0;
-    struct fault fault;
-    for (uint32_t number = 1; number <= count; number++) {
-        struct file_path shard =
-            is_split ? catalog_find_file(catalog, shard_path(&name, number).text) : path_format("%s", path);
-        struct header header;
-        if (header_open(&header, shard.text, &fault) != OK ||
-            read_shard(&header, catalog, shard.text, number, count) != OK)
-            faults_add(faults, shard.text, &fault);
-        header_close(&header);
-        /* Each shard is read by its own settings, and the first one's are the model's. */
-        if (number == 1) {
-            model_settings = catalog->settings;
-            model_setting_count = catalog->setting_count;
-            catalog->settings = NULL;
-        }
-        catalog->setting_count = 0;
-    }
-    free(catalog->settings);
-    catalog->settings = model_settings;
-    catalog->setting_count = model_setting_count;
+    uint32_t count = shard_name_parse(path, &name) ? name.count : 1;
+    shards_read(&(struct shards){count, path, path_of, read_shard}, catalog, faults);
 
+    struct fault fault;
     double tensor_count = (double)catalog->checkpoint.tensor_count;
     double stated_count = number_or(catalog, GGUF_TENSOR_COUNT_KEY, tensor_count);
     if (faults->count == 0 && count > 1 && stated_count != tensor_count) {

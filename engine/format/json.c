@@ -126,15 +126,21 @@ static bool breaks_off(const char *text, size_t size, const json_error_t *proble
            (!is_closed && problem->line == last_line && json_error_code(problem) != json_error_end_of_input_expected);
 }
 
+status json_read_text(const char *path, char **text, size_t *size, struct fault *fault)
+{
+    TRY(debris_check(path, CONTENT_JSON, fault));
+    struct error error;
+    if (file_read_text(path, FILE_LIMIT_BYTES, text, size, &error) != OK)
+        return FAULT(fault, CURE_STATED, "cannot be read. %s", error.message);
+    return OK;
+}
+
 status json_read_or_fault(const char *path, json_t **root, struct fault *fault)
 {
     *root = NULL;
-    TRY(debris_check(path, CONTENT_JSON, fault));
     char *text;
     size_t size;
-    struct error error;
-    if (file_read_text(path, FILE_LIMIT_BYTES, &text, &size, &error) != OK)
-        return FAULT(fault, CURE_STATED, "cannot be read. %s", error.message);
+    TRY(json_read_text(path, &text, &size, fault));
     json_error_t problem;
     *root = load(text, size, &problem);
     bool is_cut = !*root && breaks_off(text, size, &problem);

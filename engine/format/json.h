@@ -18,3 +18,6 @@ status json_read_optional(const char *folder, const char *name, json_t **root, s
 
 /* As json_read(), for a caller that reports several files at once. */
 status json_read_or_fault(const char *path, json_t **root, struct fault *fault);
+
+/* Its first half: the file as UTF-8, which the caller frees. */
+status json_read_text(const char *path, char **text, size_t *size, struct fault *fault);

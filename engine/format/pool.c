@@ -1,15 +1,24 @@
 #include "engine/format/pool.h"
 
+#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { BLOCK_BYTES = 256 * KIB };
 
 struct pool_block {
     struct pool_block *older;
     size_t used_bytes, capacity_bytes;
-    char bytes[];
+    bool is_mapped;
+    alignas(double) char bytes[];
 };
+
+static void *map(size_t bytes)
+{
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
 
 void *pool_take(struct pool *pool, size_t bytes)
 {
@@ -17,10 +26,10 @@ void *pool_take(struct pool *pool, size_t bytes)
     struct pool_block *block = pool->newest;
     if (!block || bytes > block->capacity_bytes - block->used_bytes) {
         size_t capacity_bytes = MAX(bytes, BLOCK_BYTES);
-        block = malloc(sizeof *block + capacity_bytes);
+        block = pool->maps ? map(sizeof *block + capacity_bytes) : malloc(sizeof *block + capacity_bytes);
         if (!block)
             return NULL;
-        *block = (struct pool_block){.older = pool->newest, .capacity_bytes = capacity_bytes};
+        *block = (struct pool_block){.older = pool->newest, .capacity_bytes = capacity_bytes, .is_mapped = pool->maps};
         pool->newest = block;
     }
     block->used_bytes += bytes;
@@ -43,11 +52,24 @@ char *pool_text(struct pool *pool, const char *text)
     return pool_copy(pool, text, strlen(text));
 }
 
+void pool_absorb(struct pool *pool, struct pool *other)
+{
+    struct pool_block **oldest = &other->newest;
+    while (*oldest)
+        oldest = &(*oldest)->older;
+    *oldest = pool->newest;
+    pool->newest = other->newest;
+    other->newest = NULL;
+}
+
 void pool_release(struct pool *pool)
 {
     while (pool->newest) {
         struct pool_block *older = pool->newest->older;
-        free(pool->newest);
+        if (pool->newest->is_mapped)
+            munmap(pool->newest, sizeof *pool->newest + pool->newest->capacity_bytes);
+        else
+            free(pool->newest);
         pool->newest = older;
     }
 }

@@ -5,6 +5,7 @@
 
 struct pool {
     struct pool_block *newest;
+    bool maps; /* its blocks come from the system; malloc() would keep them in the heap of a thread that has ended */
 };
 
 /* Uninitialized, and aligned for pointers and doubles. All three return NULL if memory is short. */
@@ -12,6 +13,9 @@ void *pool_take(struct pool *pool, size_t bytes);
 /* A NUL follows the copy. */
 void *pool_copy(struct pool *pool, const void *bytes, size_t size);
 char *pool_text(struct pool *pool, const char *text);
+
+/* Takes over all that `other` holds, and leaves it empty. */
+void pool_absorb(struct pool *pool, struct pool *other);
 
 void pool_release(struct pool *pool);
 

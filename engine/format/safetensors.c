@@ -6,7 +6,9 @@
 #include "engine/format/debris.h"
 #include "engine/format/json.h"
 #include "engine/format/paths.h"
+#include "engine/format/scanner.h"
 #include "engine/format/series.h"
+#include "engine/format/shards.h"
 
 /* The weight files that make up the model, whether they are there or not. */
 struct roster {
@@ -27,34 +29,60 @@ static void dismiss_all(struct roster *roster)
     roster->weight_bytes = 0;
 }
 
-static status enrol_mapped(struct roster *roster, json_t *weight_map, struct fault *fault)
+static status enrol_mapped(struct roster *roster, struct scanner *scanner, struct fault *fault)
 {
-    if (json_object_size(weight_map) == 0)
-        return FAULT_DAMAGED(fault, "it has no weight_map.");
-    const char *tensor;
-    json_t *file;
-    json_object_foreach (weight_map, tensor, file) {
-        const char *name = json_string_value(file);
+    const char *tensor, *previous = NULL;
+    for (scan_enter(scanner, '{'); (tensor = scan_member(scanner));) {
+        const char *name = scan_text(scanner);
+        if (name && previous && strcmp(name, previous) == 0)
+            continue;
         if (!name || !name[0] || name[0] == '/' || strstr(name, "../"))
             return FAULT_DAMAGED(fault, "it does not place tensor %.200s in a file of this folder.", tensor);
         enrol(roster, name);
+        previous = name;
     }
     return OK;
 }
 
+static status scan_index(struct roster *roster, struct scanner *scanner, struct fault *fault)
+{
+    const char *key;
+    for (scan_enter(scanner, '{'); (key = scan_member(scanner));) {
+        if (strcmp(key, "weight_map") == 0) {
+            TRY(enrol_mapped(roster, scanner, fault));
+            continue;
+        }
+        json_t *value = scan_value(scanner);
+        double bytes = json_number_value(json_object_get(value, "total_size"));
+        if (strcmp(key, "metadata") == 0 && bytes > 0 && bytes < 0x1p60)
+            roster->weight_bytes = (uint64_t)bytes;
+        json_decref(value);
+    }
+    if (!scan_finish(scanner) || json_object_size(roster->names) == 0)
+        return FAULT_DAMAGED(fault, "it has no weight_map.");
+    return OK;
+}
+
+static status read_index(struct roster *roster, const char *path, struct fault *fault)
+{
+    char *text;
+    size_t size;
+    TRY(json_read_text(path, &text, &size, fault));
+    status result = scan_index(roster, &(struct scanner){.at = text, .end = text + size}, fault);
+    free(text);
+    json_t *tree; /* if the JSON itself is at fault, the slow way says better how */
+    if (result != OK && json_read_or_fault(path, &tree, fault) == OK)
+        json_decref(tree);
+    return result;
+}
+
 static void enrol_index(struct roster *roster, const char *path, struct faults *faults)
 {
-    json_t *index;
     struct fault fault;
-    if (json_read_or_fault(path, &index, &fault) == OK &&
-        enrol_mapped(roster, json_object_get(index, "weight_map"), &fault) == OK) {
-        double bytes = json_number_value(json_object_get(json_object_get(index, "metadata"), "total_size"));
-        roster->weight_bytes = bytes > 0 && bytes < 0x1p60 ? (uint64_t)bytes : 0;
-    } else {
+    if (read_index(roster, path, &fault) != OK) {
         faults_add(faults, path, &fault);
         dismiss_all(roster);
     }
-    json_decref(index);
 }
 
 /* A file, and the others of its set if it is named as a shard. */
@@ -131,6 +159,23 @@ static int by_name(const void *left, const void *right)
     return strverscmp(*(const char *const *)left, *(const char *const *)right);
 }
 
+struct weight_files {
+    const char *folder;
+    const char **names;
+};
+
+static struct file_path path_of(const struct shards *shards, size_t index)
+{
+    const struct weight_files *files = shards->context;
+    return path_join(files->folder, files->names[index]);
+}
+
+static status read_shard(const struct shards *shards, size_t index, struct header *header, struct catalog *own)
+{
+    (void)shards, (void)index;
+    return safetensors_read_file(header, own);
+}
+
 static status read_weights(struct catalog *catalog, const char *folder, struct roster *roster, struct faults *faults)
 {
     size_t count = 0;
@@ -140,12 +185,7 @@ static status read_weights(struct catalog *catalog, const char *folder, struct r
     for (void *at = json_object_iter(roster->names); at; at = json_object_iter_next(roster->names, at))
         names[count++] = json_object_iter_key(at);
     qsort(names, count, sizeof *names, by_name);
-    for (size_t i = 0; i < count; i++) {
-        struct file_path path = catalog_find_file(catalog, path_join(folder, names[i]).text);
-        struct fault fault;
-        if (safetensors_read_file(catalog, path.text, &fault) != OK)
-            faults_add(faults, path.text, &fault);
-    }
+    shards_read(&(struct shards){count, &(struct weight_files){folder, names}, path_of, read_shard}, catalog, faults);
     free(names);
 
     uint64_t seen_bytes = 0;

@@ -14,7 +14,7 @@
 void safetensors_read(struct catalog *catalog, const char *folder, const char *file, struct faults *faults);
 
 /* The two parts of that: one weight file, and a JSON file as settings with dotted keys that start with `prefix`. */
-status safetensors_read_file(struct catalog *catalog, const char *path, struct fault *fault);
+status safetensors_read_file(struct header *header, struct catalog *catalog);
 status config_read(struct catalog *catalog, const char *path, const char *prefix, struct fault *fault);
 
 /* NULL if there is no such dtype. */

@@ -1,8 +1,10 @@
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/format/json.h"
 #include "engine/format/safetensors.h"
+#include "engine/format/scanner.h"
+#include "io/units.h"
 
 static const struct stored_type dtypes[] = {
     {"BF16", 1, 2},    {"F16", 1, 2}, {"F32", 1, 4}, {"F64", 1, 8},  {"F8_E4M3", 1, 1}, {"F8_E5M2", 1, 1},
@@ -13,7 +15,7 @@ static const struct stored_type dtypes[] = {
 const struct stored_type *safetensors_dtype(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(dtypes); i++)
-        if (strcmp(name, dtypes[i].name) == 0)
+        if (name[0] == dtypes[i].name[0] && strcmp(name, dtypes[i].name) == 0)
             return &dtypes[i];
     return NULL;
 }
@@ -24,30 +26,38 @@ static struct stored_type dtype_named(const char *name, struct pool *pool)
     return known ? *known : (struct stored_type){.name = pool_text(pool, name)};
 }
 
-/* False unless `list` is at most `limit` integers, none negative. */
-static bool read_counts(const json_t *list, size_t limit, uint64_t *counts)
+/* A list of at most `limit` counts. Returns how many. */
+static uint32_t scan_counts(struct scanner *scanner, uint32_t limit, uint64_t *counts)
 {
-    if (!json_is_array(list) || json_array_size(list) > limit)
-        return false;
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        if (!json_is_integer(item) || json_integer_value(item) < 0)
-            return false;
-        counts[i] = (uint64_t)json_integer_value(item);
+    uint32_t length = 0;
+    for (scan_enter(scanner, '['); scan_item(scanner);) {
+        if (length < limit)
+            counts[length++] = scan_count(scanner);
+        else
+            scanner->failed = true;
     }
-    return true;
+    return length;
 }
 
-static status add_tensor(struct catalog *catalog, const char *name, const json_t *entry, struct fault *fault)
+static status add_tensor(struct catalog *catalog, const char *name, struct scanner *scanner, struct fault *fault)
 {
-    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
-    const json_t *shape = json_object_get(entry, "shape");
-    struct tensor tensor = {.name = pool_text(&catalog->pool, name), .rank = (uint32_t)json_array_size(shape)};
+    struct tensor tensor = {.name = pool_text(&catalog->tensor_pool, name), .rank = UINT32_MAX};
+    const char *dtype = NULL;
     uint64_t range[2] = {UINT64_MAX, 0};
-    if (!dtype || !read_counts(shape, TENSOR_RANK_LIMIT, tensor.shape) ||
-        !read_counts(json_object_get(entry, "data_offsets"), COUNT_OF(range), range) || range[0] > range[1])
+    scan_enter(scanner, '{');
+    for (const char *key; (key = scan_member(scanner));) {
+        if (strcmp(key, "dtype") == 0)
+            dtype = scan_text(scanner);
+        else if (strcmp(key, "shape") == 0)
+            tensor.rank = scan_counts(scanner, TENSOR_RANK_LIMIT, tensor.shape);
+        else if (strcmp(key, "data_offsets") == 0)
+            scan_counts(scanner, COUNT_OF(range), range);
+        else
+            json_decref(scan_value(scanner));
+    }
+    if (scanner->failed || !dtype || tensor.rank == UINT32_MAX || range[0] > range[1])
         return FAULT_DAMAGED(fault, "tensor %.200s lacks a proper type, shape or place.", name);
-    struct stored_type type = dtype_named(dtype, &catalog->pool);
+    struct stored_type type = dtype_named(dtype, &catalog->tensor_pool);
     if (!tensor.name || !type.name)
         return FAULT_NO_MEMORY(fault);
 
@@ -59,17 +69,22 @@ static status add_tensor(struct catalog *catalog, const char *name, const json_t
     return OK;
 }
 
-static status add_tensors(struct catalog *catalog, json_t *table, struct fault *fault)
+static status add_tensors(struct catalog *catalog, struct scanner *scanner, struct header *header)
 {
-    const char *name;
-    json_t *entry;
-    json_object_foreach (table, name, entry)
-        if (strcmp(name, "__metadata__") != 0)
-            TRY(add_tensor(catalog, name, entry, fault));
+    scan_enter(scanner, '{');
+    for (const char *name; (name = scan_member(scanner));) {
+        if (strcmp(name, "__metadata__") == 0)
+            json_decref(scan_value(scanner));
+        else
+            TRY(add_tensor(catalog, name, scanner, header->fault));
+    }
+    if (!scan_finish(scanner))
+        return FAULT_DAMAGED(header->fault, "its header is not valid JSON, from byte %" PRIu64 " on.",
+                             header->position - (uint64_t)(scanner->end - scanner->at));
     return OK;
 }
 
-static status read_table(struct header *header, json_t **table)
+static status read_table(struct header *header, struct catalog *catalog)
 {
     uint64_t size;
     char opening;
@@ -82,23 +97,20 @@ static status read_table(struct header *header, json_t **table)
     if (!text)
         return FAULT_NO_MEMORY(header->fault);
     text[0] = opening;
-    struct error error;
     status result = header_read(header, text + 1, size - 1);
-    if (result == OK && json_parse(text, size, "its header", table, &error) != OK)
-        result = FAULT_DAMAGED(header->fault, "%s", error.message);
+    if (result == OK)
+        result = add_tensors(catalog, &(struct scanner){.at = text, .end = text + size}, header);
     free(text);
     return result;
 }
 
-status safetensors_read_file(struct catalog *catalog, const char *path, struct fault *fault)
+status safetensors_read_file(struct header *header, struct catalog *catalog)
 {
-    struct header header;
-    json_t *table = NULL;
-    size_t first_tensor = catalog->checkpoint.tensor_count;
-    bool whole = header_open(&header, path, fault) == OK && read_table(&header, &table) == OK &&
-                 add_tensors(catalog, table, fault) == OK &&
-                 catalog_add_file(catalog, path, &header, first_tensor, 1) == OK;
-    json_decref(table);
-    header_close(&header);
-    return whole ? OK : FAILED;
+    uint64_t end;
+    TRY(read_table(header, catalog));
+    TRY(catalog_check_places(catalog, header, 1, &end));
+    if (header->file_bytes > end)
+        return FAULT(header->fault, CURE_REPLACE, "is %s too long, as when a download resumes at the wrong place.",
+                     size_text(header->file_bytes - end).text);
+    return OK;
 }

@@ -83,9 +83,11 @@ const struct tensor_name *usual_name(const struct naming *naming, enum role role
 
 static bool skip_prefix(const char **text, const char *prefix)
 {
-    bool has_it = strncmp(*text, prefix, strlen(prefix)) == 0;
-    *text += has_it ? strlen(prefix) : 0;
-    return has_it;
+    size_t length = 0;
+    while (prefix[length] && prefix[length] == (*text)[length])
+        length++;
+    *text += prefix[length] ? 0 : length;
+    return !prefix[length];
 }
 
 static char *put_number(char *end, uint32_t number)

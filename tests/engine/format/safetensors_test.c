@@ -109,3 +109,75 @@ Test(safetensors, two_models_in_one_folder_are_not_mixed)
     save_tensor("a.safetensors", "t", "F32", "1", "0,4");
     ASSERT_REFUSED(save_tensor("b.safetensors", "t", "F32", "1", "0,4").text, "and so does a.safetensors");
 }
+
+Test(safetensors, a_header_may_be_any_spelling_of_its_json)
+{
+    const char header[] =
+        "{ \"__metadata__\": {\"a\": \"}\\\"\", \"b\": [NaN]},\r\n\t\"caf\\u00e9\\/\xc3\xa9\" : {"
+        "\"data_offsets\": [ 0 , 4 ], \"x\": {\"shape\": 1}, \"shape\":[2], \"dtype\": \"F\\u00316\"}}  ";
+    struct checkpoint *checkpoint = opened(save("model.safetensors", header, 4).text);
+    const struct tensor *tensor = checkpoint_tensor(checkpoint, "caf\xc3\xa9/\xc3\xa9");
+    cr_assert(checkpoint->tensor_count == 1 && tensor && tensor->type == TYPE_F16 && tensor->shape[0] == 2);
+    checkpoint_close(checkpoint);
+}
+
+Test(safetensors, a_header_that_is_no_json_is_damage)
+{
+#define ENTRY "{\"dtype\":\"F32\",\"shape\":[],\"data_offsets\":[0,4]}"
+    const char *const headers[] = {
+        "{\"t\":" ENTRY ",}",       "{,\"t\":" ENTRY "}",       "{\"t\":" ENTRY "}}",
+        "{\"t\":" ENTRY "\"u\":1}", "{\"t\"" ENTRY "}",         "{\"a long\nname\":" ENTRY "}",
+        "{\"\xff\":" ENTRY "}",     "{\"t\\u0000\":" ENTRY "}", "{\"__metadata__\":[},\"t\":" ENTRY "}",
+    };
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
+        ASSERT_REFUSED(save("model.safetensors", headers[i], 4).text, "its header is not valid JSON");
+    char cut[] = "{\"__metadata__\":{\"a\":\"\\\\\"},\"t\\n\":" ENTRY "}";
+    for (size_t size = strlen(cut) - 1; size > 0; size--) {
+        cut[size] = '\0';
+        ASSERT_REFUSED(save("model.safetensors", cut, 4).text, "is damaged");
+    }
+    ASSERT_REFUSED(save_tensor("model.safetensors", "t", "F32", "1.0", "0,4").text, "lacks a proper");
+    ASSERT_REFUSED(save_tensor("model.safetensors", "t", "F32", "18446744073709551617", "0,4").text, "lacks a proper");
+}
+
+Test(safetensors, an_index_is_read_as_editors_save_it_and_its_mistakes_are_named)
+{
+    struct path folder = save_tensor("a.safetensors", "a", "F32", "1", "0,4");
+    save_tensor("b.safetensors", "b", "F32", "1", "0,4");
+    const char *name = "m/model.safetensors.index.json";
+    text_file(name, "\xef\xbb\xbf{\r\n\"weight_map\": {\"a\": \"\\u0061.safetensors\"}, \"metadata\": null}\r\n");
+    cr_assert(count_files("m") == 1);
+    text_file(name, "{\"weight_map\": {\"a\": \"a.safet");
+    ASSERT_REFUSED(folder.text, "breaks off");
+    text_file(name, "{\"weight_map\":\n{\"a\": \"a.safetensors\",}}");
+    ASSERT_REFUSED(folder.text, "on line 2");
+    text_file(name, "{\"weight_map\": {\"a\": 1}}");
+    ASSERT_REFUSED(folder.text, "does not place tensor a ");
+    text_file(name, "{\"weight_map\": []}");
+    ASSERT_REFUSED(folder.text, "has no weight_map");
+}
+
+Test(safetensors, many_files_without_an_index_keep_their_order_and_so_do_their_faults)
+{
+    enum { FILE_COUNT = 40 };
+    char file[32], name[16];
+    for (int i = 0; i < FILE_COUNT; i++) {
+        snprintf(file, sizeof file, "out-%05d.safetensors", i);
+        snprintf(name, sizeof name, "same_stem.%d", i);
+        save_tensor(file, name, "F32", "1", "0,4");
+    }
+    struct checkpoint *checkpoint = opened(scratch_path("m").text);
+    for (uint32_t i = 0; i < FILE_COUNT; i++) {
+        snprintf(name, sizeof name, "same_stem.%u", i);
+        cr_assert(checkpoint_tensor(checkpoint, name) == &checkpoint->tensors[i] && checkpoint->tensors[i].file == i);
+    }
+    checkpoint_forget_tensors(checkpoint);
+    cr_assert(!checkpoint_tensor(checkpoint, name) && strstr(checkpoint->files[FILE_COUNT - 1].path, file));
+    checkpoint_close(checkpoint);
+
+    resize_file("m/out-00003.safetensors", 20);
+    resize_file("m/out-00004.safetensors", 0);
+    struct error error = refusal(scratch_path("m").text);
+    const char *first = strstr(error.message, "out-00003");
+    cr_assert(first && strstr(first, "out-00004"), "%s", error.message);
+}
