@@ -9,8 +9,6 @@
 #include "engine/part.h"
 #include "io/units.h"
 
-enum { SAMPLE_COUNT = 48 };
-
 status copy_open_original(const char *path, uint64_t bytes, bool *logged, struct copy *copy, struct error *error)
 {
     *copy = (struct copy){.file = {.path = strdup(path), .bytes = bytes}};
@@ -29,13 +27,13 @@ void copy_close(struct copy *copy)
 
 /* The first and last blocks of the ranges, and some in between. Unreadable blocks differ. */
 static bool samples_agree(const struct weight_file *original, const struct weight_file *copy,
-                          const struct held_range *ranges, size_t range_count)
+                          const struct held_range *ranges, size_t range_count, unsigned sample_count)
 {
     alignas(BLOCK_BYTES) uint8_t blocks[2][BLOCK_BYTES];
     const struct held_range *range = ranges;
     uint64_t first = range->at;
-    for (uint64_t sample = 0; sample < SAMPLE_COUNT; sample++) {
-        uint64_t at = first + align_down((copy->bytes - first - 1) * sample / (SAMPLE_COUNT - 1), BLOCK_BYTES);
+    for (uint64_t sample = 0; sample < sample_count; sample++) {
+        uint64_t at = first + align_down((copy->bytes - first - 1) * sample / (sample_count - 1), BLOCK_BYTES);
         while (range + 1 < ranges + range_count && at >= range[1].at)
             range++;
         ssize_t size = pread(original->fd, blocks[0], BLOCK_BYTES, (off_t)(range->start + at - range->at));
@@ -46,19 +44,20 @@ static bool samples_agree(const struct weight_file *original, const struct weigh
     return true;
 }
 
-static status check_samples(const struct weight_file *original, struct copy *copy, struct error *error)
+static status check_samples(const struct weight_file *original, struct copy *copy, unsigned sample_count,
+                            struct error *error)
 {
     struct held_range whole = {.end = original->bytes};
-    if (copy->ranges ? samples_agree(original, &copy->file, copy->ranges, copy->range_count)
-                     : samples_agree(original, &copy->file, &whole, 1))
+    if (copy->ranges ? samples_agree(original, &copy->file, copy->ranges, copy->range_count, sample_count)
+                     : samples_agree(original, &copy->file, &whole, 1, sample_count))
         return OK;
     error_set(error, "%s is not a copy of %s: their contents differ.", copy->file.path, original->path);
     copy_close(copy);
     return FAILED;
 }
 
-status copy_open_whole(const char *path, const struct weight_file *original, bool *logged, struct copy *copy,
-                       struct error *error)
+status copy_open_whole(const char *path, const struct weight_file *original, unsigned sample_count, bool *logged,
+                       struct copy *copy, struct error *error)
 {
     struct stat facts;
     uint64_t bytes = stat(path, &facts) == 0 ? (uint64_t)facts.st_size : original->bytes;
@@ -70,11 +69,11 @@ status copy_open_whole(const char *path, const struct weight_file *original, boo
         return FAIL(error, "%s is %s longer than the model's own file: it is another model's.", path,
                     size_text(bytes - original->bytes).text);
     TRY(copy_open_original(path, original->bytes, logged, copy, error));
-    return check_samples(original, copy, error);
+    return check_samples(original, copy, sample_count, error);
 }
 
-status copy_open_part(const char *path, const struct weight_file *original, uint64_t identity, bool *logged,
-                      struct copy *copy, struct error *error)
+status copy_open_part(const char *path, const struct weight_file *original, uint64_t identity, unsigned sample_count,
+                      bool *logged, struct copy *copy, struct error *error)
 {
     struct part_layout layout;
     TRY(part_read_layout(path, &layout, error));
@@ -87,5 +86,5 @@ status copy_open_part(const char *path, const struct weight_file *original, uint
     }
     copy->ranges = layout.ranges;
     copy->range_count = layout.range_count;
-    return check_samples(original, copy, error);
+    return check_samples(original, copy, sample_count, error);
 }

@@ -1,7 +1,9 @@
 #include "engine/drives.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "engine/copies.h"
@@ -10,11 +12,18 @@
 #include "io/log.h"
 #include "io/topology.h"
 
+/* Beside the model's files: for rings, bells, state files and a server's first connections. */
+enum { SPARE_DESCRIPTORS = 40, DESCRIPTORS_PER_DRIVE = 4 };
+
+/* The blocks in which a folder of copies is held against the originals. Each is a wait for both drives. */
+enum { SAMPLES_PER_FOLDER = 768, FEWEST_SAMPLES_PER_FILE = 6, MOST_SAMPLES_PER_FILE = 48 };
+
 struct search {
     const struct drives_setup *setup;
     struct storage *storage;
     bool *spec_is_used;
     bool told_of_buffering;
+    unsigned sample_count; /* for each copy */
     struct places places;
     enum { PLACE_UNUSED, PLACE_USED, PLACE_PASSED_OVER } place_states[PLACE_LIMIT];
 };
@@ -96,10 +105,11 @@ static status look_in_named(struct search *search, uint32_t source, const char *
     bool *told = &search->told_of_buffering;
     struct copy copy;
     if (access(whole.text, F_OK) == 0) {
-        if (copy_open_whole(whole.text, original, told, &copy, error) != OK)
+        if (copy_open_whole(whole.text, original, search->sample_count, told, &copy, error) != OK)
             return FAIL(error, "%s Copy it again, or leave that --drive out.", error->message);
     } else if (!search->setup->ignores_parts && path_exists(part.text)) {
-        if (copy_open_part(part.text, original, search->setup->identity, told, &copy, error) != OK)
+        if (copy_open_part(part.text, original, search->setup->identity, search->sample_count, told, &copy, error) !=
+            OK)
             return FAIL(error, "%s Run `sluice place` again, or leave that --drive out.", error->message);
     } else {
         return OK;
@@ -116,10 +126,10 @@ static status look_in_noted(struct search *search, uint32_t source, size_t index
         return OK;
     struct copy copy;
     bool has_mount = search->place_states[index] == PLACE_USED; /* from an earlier shard */
-    status result =
-        has_mount || search->storage->mount_count < DRIVE_LIMIT
-            ? copy_open_part(part.text, original, search->setup->identity, &search->told_of_buffering, &copy, error)
-            : FAIL(error, "%s would be one drive too many.", part.text);
+    status result = has_mount || search->storage->mount_count < DRIVE_LIMIT
+                        ? copy_open_part(part.text, original, search->setup->identity, search->sample_count,
+                                         &search->told_of_buffering, &copy, error)
+                        : FAIL(error, "%s would be one drive too many.", part.text);
     search->place_states[index] = result == OK ? PLACE_USED : PLACE_PASSED_OVER;
     if (result == OK)
         return add_copy(search, source, copy, error);
@@ -172,13 +182,34 @@ static status account_for_spec(const struct search *search, size_t index, struct
     return OK;
 }
 
+/* Stops short of the limit, which would otherwise be met by whatever opens a file next. The files that were not yet
+ * searched for are taken to have as many copies as those that were. */
+static status check_descriptors(const struct storage *storage, uint32_t searched_count, struct error *error)
+{
+    uint64_t spare_count = SPARE_DESCRIPTORS + DESCRIPTORS_PER_DRIVE * storage->mount_count;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || storage->copy_count + spare_count <= limit.rlim_cur)
+        return OK;
+    uint64_t needed_count =
+        divide_up((uint64_t)storage->copy_count * storage->file_count, searched_count) + spare_count;
+    return FAIL(error,
+                "This model needs about %" PRIu64 " open files, but the limit is %" PRIu64 ". Raise it to %" PRIu64
+                ": with `ulimit -n` (only root can pass `ulimit -Hn`), LimitNOFILE= in systemd, or --ulimit nofile= in "
+                "Docker.",
+                needed_count, (uint64_t)limit.rlim_cur, align_up(2 * needed_count, 1024));
+}
+
 static status search_all(struct search *search, struct error *error)
 {
     struct storage *storage = search->storage;
     if (!storage->copies || !storage->first_copies || !search->spec_is_used)
         return FAIL_NO_MEMORY(error);
-    for (uint32_t source = 0; source < storage->file_count; source++)
+    search->sample_count =
+        MIN(MOST_SAMPLES_PER_FILE, MAX(FEWEST_SAMPLES_PER_FILE, SAMPLES_PER_FOLDER / MAX(storage->file_count, 1)));
+    for (uint32_t source = 0; source < storage->file_count; source++) {
         TRY(find_copies(search, source, error));
+        TRY(check_descriptors(storage, source + 1, error));
+    }
     storage->first_copies[storage->file_count] = storage->copy_count;
     for (size_t s = 0; s < search->setup->spec_count; s++)
         TRY(account_for_spec(search, s, error));

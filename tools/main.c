@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "engine/sluice.h"
@@ -72,10 +73,19 @@ static void occupy_standard_descriptors(void)
             return;
 }
 
+/* Every copy of every shard stays open. The soft limit is there for programs that use select(), which this does not. */
+static void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 int main(int argc, char **argv)
 {
     static const int exit_statuses[] = {[OK] = 0, [FAILED] = 1, [MISUSED] = 2, [CANCELLED] = 130, [BUSY] = 1};
     occupy_standard_descriptors();
+    allow_all_descriptors();
     struct error error = {{0}};
     status result = obey((const char *const *)argv + (argc > 0), &error);
     if (result != OK && error.message[0]) {

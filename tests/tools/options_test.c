@@ -109,7 +109,7 @@ Test(options, bad_value_is_answered_with_a_good_one)
     assert_refused("run m --seed 9223372036854775808", "to 9223372036854775807");
     assert_refused("run m --top-p nan", "such as 0.95");
     assert_refused("run m --io uri", "auto|uring|threads");
-    assert_refused("run m --gpu N", "auto|off|N");
+    assert_refused("run m --numa N", "auto|off|N");
     assert_refused("run m --json=no", "takes no value");
     assert_refused("pull a/b --to ''", "empty");
 }

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "io/clock.h"
 #include "io/log.h"
@@ -208,16 +207,8 @@ static void log_daemon(void *context, const char *format, va_list arguments)
     log_line("HTTP: %.*s", (int)strcspn(line, "\n"), line);
 }
 
-static void allow_all_descriptors(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 status http_start(struct server *server, int socket, struct MHD_Daemon **daemon, struct error *error)
 {
-    allow_all_descriptors();
     /* clang-format off */
     *daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC | MHD_USE_ERROR_LOG,
