@@ -101,6 +101,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(read_options(model, options, &wishes, error));
     TRY(checkpoint_open_spread(path, wishes.folders, &model->checkpoint, error));
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
+    checkpoint_forget_tensors(model->checkpoint);
     log_omissions(&model->blueprint);
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
@@ -179,9 +180,9 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
         return MISUSE(error, "sluice_load() was called twice. Close the model and open it again.");
     const struct shape *shape = &model->blueprint.shape;
     model->state = MODEL_BROKEN;
-    uint64_t paged_checksum;
+    struct trunk_tally paged;
     TRY(trunk_prepare(model, watcher, error));
-    TRY(trunk_check_paged(model, watcher, &paged_checksum, error));
+    TRY(trunk_check_paged(model, watcher, &paged, error));
     TRY(workspace_create(shape, &model->budget.work_limits, model->backend, first_card(&model->processors),
                          &model->work, error));
     TRY(create_pager(model, error));
@@ -196,8 +197,7 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     TRY(vectors_load(&model->weights, model->pager, model->backend, error));
     TRY(outposts_create(&model->processors, &model->weights, model->budget.outpost_limits, error));
     TRY(load_frequencies(model, error));
-    TRY(pager_load(model->pager, watcher.progress, watcher.context, error));
-    TRY(trunk_check_pinned(model, paged_checksum, error));
+    TRY(trunk_load(model, watcher, paged, error));
     if (model->speculation.drafter)
         TRY(drafter_load(model->speculation.drafter, watcher, error));
     model->pass = (struct pass){

@@ -5,11 +5,15 @@
 
 /* Seconds in which each processor computes on a byte of weights. */
 struct fetch_times {
-    double cpu_s, card_s;
+    double cpu_s, card_s;       /* of the FFN's type */
+    double trunk_s[TYPE_COUNT]; /* on the CPU; 0 for a type that was not timed */
 };
 
 /* Takes a fraction of a second, and memory that the plan has for the pager: call it before loading. */
 status time_fetching(const sluice_model *model, struct fetch_times *times, struct error *error);
+/* The same for the main type of another trunk that the model could have. */
+status time_trunk(const sluice_model *model, const struct weights *weights, struct fetch_times *times,
+                  struct error *error);
 
 /* Of one token. */
 struct prediction {
@@ -19,7 +23,7 @@ struct prediction {
 };
 
 struct prediction predict_token(const char *policy, const struct weights *weights, const struct budget *budget,
-                                struct fetch_times times);
+                                const struct fetch_times *times);
 
 /* With drives of those rates for the trunk and for the experts. */
 double predicted_tok_s(const struct prediction *prediction, double trunk_bytes_per_s, double experts_bytes_per_s);

@@ -10,13 +10,10 @@
 
 enum { BATCH_TOKENS = 32, ROUND_COUNT = 4 };
 
-status time_products(const sluice_model *model, struct backend *backend, uint64_t bytes, uint32_t token_count,
-                     double *bytes_per_s, struct error *error)
+status time_products_like(struct stored_matrix first, struct backend *backend, uint64_t bytes, uint32_t token_count,
+                          double *bytes_per_s, struct error *error)
 {
     static const uint8_t zeros[64 * KIB];
-    const struct shape *shape = &model->blueprint.shape;
-    struct stored_matrix first =
-        *blueprint_matrix(&model->blueprint, shape->expert_count ? ROLE_EXPERT_UP : ROLE_UP, shape->layer_count - 1, 0);
     first.weave = UNWOVEN;
     /* All is zeros, so a weight can serve as the factor, if that does not divide. */
     first.scales.factor = 0;
@@ -56,6 +53,15 @@ status time_products(const sluice_model *model, struct backend *backend, uint64_
     }
     backend->ops->release(backend, memory);
     return result;
+}
+
+status time_products(const sluice_model *model, struct backend *backend, uint64_t bytes, uint32_t token_count,
+                     double *bytes_per_s, struct error *error)
+{
+    const struct shape *shape = &model->blueprint.shape;
+    const struct stored_matrix *up =
+        blueprint_matrix(&model->blueprint, shape->expert_count ? ROLE_EXPERT_UP : ROLE_UP, shape->layer_count - 1, 0);
+    return time_products_like(*up, backend, bytes, token_count, bytes_per_s, error);
 }
 
 static status time_processor(const sluice_model *model, struct backend *backend, uint64_t room_bytes,

@@ -7,6 +7,9 @@
  * own. The rate counts each byte once for every token. */
 status time_products(const sluice_model *model, struct backend *backend, uint64_t bytes, uint32_t token_count,
                      double *bytes_per_s, struct error *error);
+/* The same with the type and width of another matrix. */
+status time_products_like(struct stored_matrix first, struct backend *backend, uint64_t bytes, uint32_t token_count,
+                          double *bytes_per_s, struct error *error);
 
 /* Times the CPU, a card and the bus between them, on at most about those many bytes of each one's memory. */
 status time_card(const sluice_model *model, struct backend *card, uint64_t ram_bytes, uint64_t vram_bytes,

@@ -53,7 +53,7 @@ static status predict(const sluice_model *model, const sluice_options *options, 
 {
     struct fetch_times times;
     TRY(time_fetching(model, &times, error));
-    forecast->token = predict_token(model->keeping.policy, &model->weights, &model->budget, times);
+    forecast->token = predict_token(model->keeping.policy, &model->weights, &model->budget, &times);
     forecast->read_bytes = forecast->token.streamed_bytes + forecast->token.missed_bytes;
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
         forecast->typical[d] = speed_with(forecast, drive_rates[d]);

@@ -12,13 +12,14 @@ static size_t buffer_stride(const struct crew *crew)
     return crew->buffer_bytes + 2 * BLOCK_BYTES;
 }
 
-status crew_open(const sluice_model *model, unsigned buffer_count, struct crew *crew, struct error *error)
+status crew_open(const sluice_model *model, unsigned most_size, unsigned buffer_count, struct crew *crew,
+                 struct error *error)
 {
-    uint64_t row_bytes = model->weights.longest_side * sizeof(float);
-    *crew = (struct crew){.buffer_bytes = MAX(MIB, align_up(row_bytes, BLOCK_BYTES))};
+    uint64_t pair_bytes = 2 * sizeof(float) * model->weights.longest_side;
+    *crew = (struct crew){.buffer_bytes = MAX(MIB, align_up(pair_bytes, BLOCK_BYTES))};
     size_t hand_bytes = buffer_count * buffer_stride(crew);
     uint64_t affordable = model->budget.ram.total_bytes / (hand_bytes + TEAM_STACK_BYTES);
-    unsigned size = (unsigned)MAX(1, MIN(model->trunk.thread_count, affordable));
+    unsigned size = (unsigned)MAX(1, MIN(most_size, affordable));
     crew->hands = calloc(size, sizeof *crew->hands);
     if (!crew->hands)
         return FAIL_NO_MEMORY(error);

@@ -16,11 +16,12 @@ struct crew {
     struct team *team;
     struct hand *hands;
     unsigned size;
-    size_t buffer_bytes; /* a MiB, or any row of the trunk as floats */
+    size_t buffer_bytes; /* a MiB, or any two rows of the trunk as floats */
 };
 
-/* As many of the model's threads as there is room for, with so many buffers each. Close it after a failure too. */
-status crew_open(const sluice_model *model, unsigned buffer_count, struct crew *crew, struct error *error);
+/* As many threads as there is room for, with so many buffers each. Close it after a failure too. */
+status crew_open(const sluice_model *model, unsigned most_size, unsigned buffer_count, struct crew *crew,
+                 struct error *error);
 void crew_close(struct crew *crew);
 
 /* Aligned for direct reads. */

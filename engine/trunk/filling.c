@@ -32,6 +32,12 @@ struct filling {
     struct run *runs; /* of this round */
 };
 
+/* A woven matrix is read together with the other's rows. */
+static uint32_t row_step(const struct stored_matrix *matrix)
+{
+    return matrix->weave == UNWOVEN ? 1 : 2;
+}
+
 /* False if a read has failed. `factor` outlives the rows. */
 static bool fetch_rows(const struct filling *filling, struct run run, unsigned member, float *factor,
                        struct matrix *rows)
@@ -47,10 +53,11 @@ static bool fetch_rows(const struct filling *filling, struct run run, unsigned m
         memcpy(factor, bytes, sizeof *factor);
         from.scales.factor = 0;
     }
-    const struct extent extents[] = {[ROWS_BUFFER] = rows_extent(&from, run.first_row, run.row_count),
-                                     [SCALES_BUFFER] = scales_extent(&from, run.first_row, run.row_count)};
+    uint32_t first_row = run.first_row * row_step(&from), row_count = run.row_count * row_step(&from);
+    const struct extent extents[] = {[ROWS_BUFFER] = rows_extent(&from, first_row, row_count),
+                                     [SCALES_BUFFER] = scales_extent(&from, first_row, row_count)};
     const uint8_t *bytes[COUNT_OF(extents)] = {0};
-    for (unsigned e = 0; e < extents_of(&from); e++)
+    for (unsigned e = 0; e < (type_has_scales_apart(from.type) ? 2u : 1u); e++)
         if (!(bytes[e] = crew_read(&filling->crew, member, e, storage, extents[e])))
             return false;
     *rows = rows_matrix(&from, run.first_row, run.row_count, bytes, factor);
@@ -98,8 +105,8 @@ static uint32_t list_runs(struct filling *filling, uint64_t *place)
     while ((matrix = trunk_matrix_at(layout, *place)) && count < RUNS_PER_HAND * filling->crew.size) {
         const struct stored_matrix *to = &matrix->to;
         uint64_t row_bytes = type_bytes(to->type, to->width), first_row = left_after(*place, to->offset) / row_bytes;
-        uint64_t row_count =
-            MIN(to->row_count - first_row, filling->crew.buffer_bytes / stored_bytes(&matrix->from, 1));
+        uint64_t row_count = MIN(to->row_count - first_row,
+                                 filling->crew.buffer_bytes / stored_bytes(&matrix->from, row_step(&matrix->from)));
         filling->runs[count++] = (struct run){matrix, (uint32_t)first_row, (uint32_t)row_count};
         *place = to->offset + (first_row + row_count) * row_bytes;
     }
@@ -140,7 +147,7 @@ status trunk_fill(const sluice_model *model, int fd, struct trunk_header *header
                   struct error *error)
 {
     struct filling filling = {.model = model, .fd = fd};
-    status result = crew_open(model, BUFFER_COUNT, &filling.crew, error);
+    status result = crew_open(model, model->trunk.thread_count, BUFFER_COUNT, &filling.crew, error);
     if (result == OK) {
         filling.runs = calloc(filling.crew.size, RUNS_PER_HAND * sizeof *filling.runs);
         result = filling.runs ? fill(&filling, header, watcher, error) : FAIL_NO_MEMORY(error);

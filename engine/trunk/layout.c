@@ -36,7 +36,7 @@ static enum weight_type type_for(const struct stored_matrix *matrix, enum role r
     /* The second is for rows that are no multiple of the first one's block. */
     static const enum weight_type types[GRADE_COUNT][2] = {
         [GRADE_Q8] = {TYPE_Q8_0, TYPE_Q8_0}, [GRADE_Q6] = {TYPE_Q6_K, TYPE_Q8_0}, [GRADE_Q4] = {TYPE_Q4_K, TYPE_Q5_0}};
-    if (grade == GRADE_EXACT || !role_is_multiplied(role) || steers(role) || matrix->weave != UNWOVEN)
+    if (grade == GRADE_EXACT || !role_is_multiplied(role) || steers(role))
         return matrix->type;
     /* The output's errors reach the logits undamped. */
     const enum weight_type *pair = types[role == ROLE_OUTPUT ? MIN(grade, GRADE_Q6) : grade];

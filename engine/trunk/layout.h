@@ -17,7 +17,7 @@ enum grade grade_named(const char *name);
 struct shrunk_matrix {
     enum role role;
     uint32_t layer;
-    struct stored_matrix from, to;
+    struct stored_matrix from, to; /* `to` is never woven */
 };
 
 /* All is 0 if no matrix is made smaller. */

@@ -27,11 +27,13 @@ static status lay_out(const sluice_model *model, enum grade grade, struct varian
     return weights_lay_out(&variant->blueprint, &variant->weights, error);
 }
 
-static status make_offer(const sluice_model *model, const sluice_options *options, struct fetch_times times,
+static status make_offer(const sluice_model *model, const sluice_options *options, struct fetch_times *times,
                          enum grade grade, struct trunk_offers *offers, struct error *error)
 {
     struct variant variant = {0};
     status result = lay_out(model, grade, &variant, error);
+    if (result == OK)
+        result = time_trunk(model, &variant.weights, times, error);
     struct trunk_offer *offer = &offers->of[grade];
     if (result == OK) {
         offer->bytes = trunk_bytes(&variant.weights);
@@ -71,7 +73,7 @@ status trunk_offers_make(const sluice_model *model, const sluice_options *option
     *offers = (struct trunk_offers){.drive_bytes_per_s = rate > 0 ? rate : ASSUMED_BYTES_PER_S,
                                     .drive_is_assumed = rate == 0};
     for (enum grade grade = 0; grade < GRADE_COUNT; grade++)
-        TRY(make_offer(model, options, times, grade, offers, error));
+        TRY(make_offer(model, options, &times, grade, offers, error));
     offers->recommended = recommend(offers);
     malloc_trim(0);
     return OK;
@@ -119,10 +121,12 @@ static void to_log(void *context, const char *line)
 
 const char *sluice_advise_trunk(const sluice_model *model, const sluice_options *options)
 {
-    if (model->trunk.origin != TRUNK_UNCHOSEN || model->budget.ram.streamed_bytes == 0 || model->state != MODEL_OPEN)
+    if (model->budget.ram.streamed_bytes == 0 || model->state != MODEL_OPEN)
         return NULL;
     log_line("The trunk does not fit in memory, so %s of it will be read for every token.",
              size_text(model->budget.ram.streamed_bytes).text);
+    if (model->trunk.origin != TRUNK_UNCHOSEN)
+        return NULL;
     struct error error;
     struct fetch_times times;
     struct trunk_offers offers;

@@ -16,12 +16,72 @@ struct grid {
     float step, floor;
 };
 
-static inline int nearest(float value, int lowest, int highest)
+/* Four floats, which every processor takes at once. Sums go by lane, so their order is the same on all. */
+typedef float quad __attribute__((vector_size(16), aligned(4)));
+typedef int32_t quad_bits __attribute__((vector_size(16)));
+
+static inline quad quad_at(const float *values)
+{
+    return *(const quad *)values;
+}
+
+static inline quad all(float value)
+{
+    return (quad){value, value, value, value};
+}
+
+static inline quad choose(quad_bits condition, quad if_so, quad otherwise)
+{
+    return (quad)((condition & (quad_bits)if_so) | (~condition & (quad_bits)otherwise));
+}
+
+static inline float sum_of(quad lanes)
+{
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
+}
+
+static inline quad all_nearest(quad values, int lowest, int highest)
 {
     const float rounder = 0x1.8p23f;
-    value = value > (float)lowest ? value : (float)lowest;
-    value = value < (float)highest ? value : (float)highest;
-    return (int)(value + rounder - rounder);
+    values = choose(values > (float)lowest, values, all((float)lowest));
+    values = choose(values < (float)highest, values, all((float)highest));
+    return values + rounder - rounder;
+}
+
+static inline int nearest(float value, int lowest, int highest)
+{
+    return (int)all_nearest(all(value), lowest, highest)[0];
+}
+
+/* The low bytes of `(value + lift) * to_code`, rounded into a range. */
+static inline void encode(const float *values, unsigned count, float lift, float to_code, int lowest, int highest,
+                          uint8_t *codes)
+{
+    int32_t wide[32];
+    for (unsigned i = 0; i < count; i += 4) {
+        quad_bits four =
+            __builtin_convertvector(all_nearest((quad_at(values + i) + lift) * to_code, lowest, highest), quad_bits);
+        memcpy(wide + i, &four, sizeof four);
+    }
+    for (unsigned i = 0; i < count; i++)
+        codes[i] = (uint8_t)wide[i];
+}
+
+/* Both take 0 in. */
+struct range {
+    float least, most;
+};
+
+static inline struct range range_of(const float *values, unsigned count)
+{
+    quad least = {0}, most = {0};
+    for (unsigned i = 0; i < count; i += 4) {
+        quad four = quad_at(values + i);
+        least = choose(four < least, four, least);
+        most = choose(four > most, four, most);
+    }
+    return (struct range){MIN(MIN(least[0], least[1]), MIN(least[2], least[3])),
+                          MAX(MAX(most[0], most[1]), MAX(most[2], most[3]))};
 }
 
 static inline float inverse_of(float value)
@@ -32,10 +92,8 @@ static inline float inverse_of(float value)
 /* The value of the largest magnitude, with its sign. */
 static inline float peak_of(const float *values, unsigned count)
 {
-    float peak = 0;
-    for (unsigned i = 0; i < count; i++)
-        peak = fabsf(values[i]) > fabsf(peak) ? values[i] : peak;
-    return peak;
+    struct range range = range_of(values, count);
+    return range.most > -range.least ? range.most : range.least;
 }
 
 /* Rounds away from zero, so that what is counted in such units never overflows, however small they are. */
@@ -50,12 +108,14 @@ static inline float fit_centred(const float *values, unsigned count, int reach)
 {
     float over_peak = inverse_of(peak_of(values, count)), step = 0, best_gain = 0;
     for (size_t s = 0; s < COUNT_OF(stretches); s++) {
-        float to_code = -((float)reach + stretches[s]) * over_peak, products = 0, squares = 0;
-        for (unsigned i = 0; i < count; i++) {
-            float code = (float)nearest(values[i] * to_code, -reach, reach - 1);
-            products += code * values[i];
-            squares += code * code;
+        float to_code = -((float)reach + stretches[s]) * over_peak;
+        quad product_lanes = {0}, square_lanes = {0};
+        for (unsigned i = 0; i < count; i += 4) {
+            quad codes = all_nearest(quad_at(values + i) * to_code, -reach, reach - 1);
+            product_lanes += codes * quad_at(values + i);
+            square_lanes += codes * codes;
         }
+        float products = sum_of(product_lanes), squares = sum_of(square_lanes);
         if (products * products > best_gain * squares) {
             step = products / squares;
             best_gain = products * step;
@@ -68,21 +128,22 @@ static inline float fit_centred(const float *values, unsigned count, int reach)
 static struct grid fit_floored(const float *values)
 {
     enum { COUNT = 32, TOP = 15 };
-    float least = 0, most = 0, sum = 0, best_gain = 0;
-    for (unsigned i = 0; i < COUNT; i++) {
-        least = MIN(least, values[i]);
-        most = MAX(most, values[i]);
-        sum += values[i];
-    }
-    struct grid best = {(most - least) / TOP, -least};
+    struct range range = range_of(values, COUNT);
+    quad sum_lanes = {0};
+    for (unsigned i = 0; i < COUNT; i += 4)
+        sum_lanes += quad_at(values + i);
+    float sum = sum_of(sum_lanes), over_span = inverse_of(range.most - range.least), best_gain = 0;
+    struct grid best = {(range.most - range.least) / TOP, -range.least};
     for (size_t s = 0; s < COUNT_OF(stretches); s++) {
-        float to_code = (TOP + stretches[s]) * inverse_of(most - least), codes = 0, products = 0, squares = 0;
-        for (unsigned i = 0; i < COUNT; i++) {
-            float code = (float)nearest((values[i] - least) * to_code - stretches[s] / 2, 0, TOP);
-            codes += code;
-            products += code * values[i];
-            squares += code * code;
+        float to_code = (TOP + stretches[s]) * over_span;
+        quad code_lanes = {0}, product_lanes = {0}, square_lanes = {0};
+        for (unsigned i = 0; i < COUNT; i += 4) {
+            quad four = all_nearest((quad_at(values + i) - range.least) * to_code - stretches[s] / 2, 0, TOP);
+            code_lanes += four;
+            product_lanes += four * quad_at(values + i);
+            square_lanes += four * four;
         }
+        float codes = sum_of(code_lanes), products = sum_of(product_lanes), squares = sum_of(square_lanes);
         float spread = COUNT * squares - codes * codes;
         if (spread == 0)
             continue;
@@ -98,50 +159,54 @@ static struct grid fit_floored(const float *values)
     return best;
 }
 
-/* Sets the low `width` bits of `bits` as the field of weight `w`, where each run of `run` zeroed bytes holds the first
- * fields of as many weights, then the second. */
-static inline void put_planar(uint8_t *bytes, unsigned width, unsigned run, unsigned w, int bits)
+/* Packs `width` bits of each code, from bit `low` up. Each run of `run` zeroed bytes holds the fields of as many
+ * weights, and above those the fields of the next. */
+static inline void put_planar(uint8_t *restrict bytes, unsigned width, unsigned run, const uint8_t *restrict codes,
+                              unsigned count, unsigned low)
 {
-    unsigned run_weights = run * 8 / width;
-    bytes[w / run_weights * run + w % run] |= (uint8_t)((bits & ((1 << width) - 1)) << w % run_weights / run * width);
+    for (const uint8_t *end = codes + count; codes < end; bytes += run)
+        for (unsigned shift = 0; shift < 8; shift += width, codes += run)
+            for (unsigned i = 0; i < run; i++)
+                bytes[i] |= (uint8_t)((codes[i] >> low & ((1u << width) - 1)) << shift);
 }
 
 static void quantize_q8_0(const float *values, uint8_t *block)
 {
-    float d = half_beyond(fabsf(peak_of(values, 32)) / 127), to_code = inverse_of(d);
+    float d = half_beyond(fabsf(peak_of(values, 32)) / 127);
     type_set_scales(TYPE_Q8_0, block, d, 0);
-    for (unsigned w = 0; w < 32; w++)
-        block[Q8_0_CODES + w] = (uint8_t)nearest(values[w] * to_code, -127, 127);
+    encode(values, 32, 0, inverse_of(d), -127, 127, block + Q8_0_CODES);
 }
 
 static void quantize_q5_0(const float *values, uint8_t *block)
 {
-    float d = half_beyond(fit_centred(values, 32, 16)), to_code = inverse_of(d);
+    float d = half_beyond(fit_centred(values, 32, 16));
     type_set_scales(TYPE_Q5_0, block, d, 0);
-    for (unsigned w = 0; w < 32; w++) {
-        int code = nearest(values[w] * to_code, -16, 15) + 16;
-        put_planar(block + Q5_0_NIBBLES, 4, 16, w, code);
-        put_planar(block + Q5_0_HIGH, 1, 1, w, code >> 4);
-    }
+    uint8_t codes[32];
+    encode(values, 32, 0, inverse_of(d), -16, 15, codes);
+    for (unsigned w = 0; w < COUNT_OF(codes); w++)
+        codes[w] += 16;
+    put_planar(block + Q5_0_NIBBLES, 4, 16, codes, 32, 0);
+    put_planar(block + Q5_0_HIGH, 1, 1, codes, 32, 4);
 }
 
 static void quantize_q6_k(const float *values, uint8_t *block)
 {
     float steps[256 / GROUP_WEIGHTS];
-    for (unsigned g = 0; g < COUNT_OF(steps); g++)
+    for (size_t g = 0; g < COUNT_OF(steps); g++)
         steps[g] = fit_centred(values + g * GROUP_WEIGHTS, GROUP_WEIGHTS, 32);
     float d = half_beyond(fabsf(peak_of(steps, COUNT_OF(steps))) / 127);
     type_set_scales(TYPE_Q6_K, block, d, 0);
-    for (unsigned g = 0; g < COUNT_OF(steps); g++) {
+    uint8_t codes[256];
+    for (size_t g = 0; g < COUNT_OF(steps); g++) {
         int scale = nearest(steps[g] * inverse_of(d), -127, 127);
-        float to_code = inverse_of(d * (float)scale);
         block[Q6_K_SCALES + g] = (uint8_t)scale;
-        for (unsigned w = g * GROUP_WEIGHTS; w < (g + 1) * GROUP_WEIGHTS; w++) {
-            int code = nearest(values[w] * to_code, -32, 31) + 32;
-            put_planar(block + Q6_K_NIBBLES, 4, 64, w, code);
-            put_planar(block + Q6_K_HIGH, 2, 32, w, code >> 4);
-        }
+        encode(values + g * GROUP_WEIGHTS, GROUP_WEIGHTS, 0, inverse_of(d * (float)scale), -32, 31,
+               codes + g * GROUP_WEIGHTS);
     }
+    for (unsigned w = 0; w < COUNT_OF(codes); w++)
+        codes[w] += 32;
+    put_planar(block + Q6_K_NIBBLES, 4, 64, codes, 256, 0);
+    put_planar(block + Q6_K_HIGH, 2, 32, codes, 256, 4);
 }
 
 /* `which` is 0 for a group's scale and 1 for its minimum. kernels/unpack.c describes the twelve bytes. */
@@ -161,15 +226,23 @@ static void quantize_q4_k(const float *values, uint8_t *block)
     }
     float d = half_beyond(most.step / 63), dmin = half_beyond(most.floor / 63);
     type_set_scales(TYPE_Q4_K, block, d, dmin);
+    uint8_t codes[256];
     for (unsigned g = 0; g < COUNT_OF(grids); g++) {
-        int scale = nearest(grids[g].step * inverse_of(d), 0, 63);
+        int scale = nearest(grids[g].step * inverse_of(d), 1, 63); /* with 0, no code could undo the minimum */
         int min = nearest(grids[g].floor * inverse_of(dmin), 0, 63);
         put_six_bits(block + Q4_K_SCALES, g, 0, scale);
         put_six_bits(block + Q4_K_SCALES, g, 1, min);
-        float to_code = inverse_of(d * (float)scale), lift = dmin * (float)min;
-        for (unsigned w = 32 * g; w < 32 * (g + 1); w++)
-            put_planar(block + Q4_K_NIBBLES, 4, 32, w, nearest((values[w] + lift) * to_code, 0, 15));
+        encode(values + 32 * g, 32, dmin * (float)min, inverse_of(d * (float)scale), 0, 15, codes + 32 * g);
     }
+    put_planar(block + Q4_K_NIBBLES, 4, 32, codes, 256, 0);
+}
+
+static bool all_fit(const float *values, uint32_t count)
+{
+    quad_bits fit = ~(quad_bits){0};
+    for (uint32_t i = 0; i < count; i += 4)
+        fit &= (quad_at(values + i) >= -LARGEST_WEIGHT) & (quad_at(values + i) <= LARGEST_WEIGHT);
+    return fit[0] & fit[1] & fit[2] & fit[3];
 }
 
 bool quantize_row(enum weight_type type, const float *values, uint32_t width, uint8_t *row)
@@ -180,9 +253,8 @@ bool quantize_row(enum weight_type type, const float *values, uint32_t width, ui
         [TYPE_Q5_0] = quantize_q5_0,
         [TYPE_Q4_K] = quantize_q4_k,
     };
-    for (uint32_t i = 0; i < width; i++)
-        if (!(fabsf(values[i]) <= LARGEST_WEIGHT))
-            return false;
+    if (!all_fit(values, width))
+        return false;
     memset(row, 0, type_bytes(type, width));
     for (uint32_t done = 0; done < width; done += type_infos[type].block_weights, row += type_infos[type].block_bytes)
         quantizers[type](values + done, row);

@@ -25,10 +25,15 @@ status trunk_open(sluice_model *model, const sluice_options *options, struct err
 /* Notes the choice, makes the file unless that is done, and adds it to the model's storage. */
 status trunk_prepare(sluice_model *model, sluice_watcher watcher, struct error *error);
 
-/* The file's checksum, in two halves: before the pager is created, and once it has loaded. A damaged file is dropped.
- */
-status trunk_check_paged(const sluice_model *model, sluice_watcher watcher, uint64_t *checksum, struct error *error);
-status trunk_check_pinned(const sluice_model *model, uint64_t checksum, struct error *error);
+struct trunk_tally {
+    uint64_t bytes, checksum;
+};
+
+/* The file is checked in two halves: what will be paged, before the pager is created, and the rest as the pager loads
+ * it. The second does that loading for an exact trunk too. A damaged file is dropped. */
+status trunk_check_paged(const sluice_model *model, sluice_watcher watcher, struct trunk_tally *tally,
+                         struct error *error);
+status trunk_load(const sluice_model *model, sluice_watcher watcher, struct trunk_tally paged, struct error *error);
 
 /* It follows the model's own. */
 uint32_t trunk_file_number(const sluice_model *model);

@@ -1,11 +1,15 @@
 /* What is quantized, and that the result is the same model. */
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <math.h>
+#include <unistd.h>
 
-#include "engine/model.h"
+#include "engine/trunk/folder.h"
+#include "engine/trunk/quantize.h"
+#include "kernels/unpack.h"
 #include "tests/support/models.h"
 
-enum { VOCABULARY_SIZE = 512 };
+enum { VOCABULARY_SIZE = 512, TOKEN_COUNT = 5 };
 
 static sluice_error error;
 
@@ -19,35 +23,47 @@ static sluice_model *open_with(struct path path, const char *trunk)
     return model;
 }
 
-static void logits_with(struct path path, const char *trunk, float *logits)
+static void logits_with(struct path path, const char *trunk, float logits[TOKEN_COUNT][VOCABULARY_SIZE])
 {
+    static const int32_t tokens[TOKEN_COUNT] = {7, 300, 41, 95, 262};
     sluice_model *model = open_with(path, trunk);
     cr_assert_str_eq(sluice_get_layout(model).trunk, trunk, "%s", path.text);
     cr_assert_eq(sluice_vocabulary_size(model), VOCABULARY_SIZE);
     sluice_sequence *sequence = NULL;
     cr_assert(sluice_load(model, NULL, &error) == SLUICE_OK &&
-                  sluice_sequence_create(model, &sequence, &error) == SLUICE_OK &&
-                  sluice_sequence_feed(sequence, (int32_t[]){7, 300, 41}, 3, logits, NULL, &error) == SLUICE_OK,
+                  sluice_sequence_create(model, &sequence, &error) == SLUICE_OK,
               "%s", error.message);
+    for (size_t t = 0; t < TOKEN_COUNT; t++)
+        cr_assert_eq(sluice_sequence_feed(sequence, &tokens[t], 1, logits[t], NULL, &error), SLUICE_OK, "%s",
+                     error.message);
     sluice_sequence_free(sequence);
     sluice_close(model);
 }
 
-/* Unrelated logits are 1.4 apart. Random models are touchy, as a small error may change a choice of experts. */
-static void expect_near(const char *family, const char *type, const char *name, const char *trunk, double most)
+static double distance_between(const float *exact, const float *lossy)
 {
-    struct path path = synth_model(family, type, name, 2);
-    float exact[VOCABULARY_SIZE], lossy[VOCABULARY_SIZE];
-    logits_with(path, "exact", exact);
-    logits_with(path, trunk, lossy);
     double errors = 0, squares = 0;
     for (size_t i = 0; i < VOCABULARY_SIZE; i++) {
         errors += pow(lossy[i] - exact[i], 2);
         squares += pow(exact[i], 2);
     }
-    double distance = sqrt(errors / squares);
-    cr_log_warn("%s %s %s: %g", family, type, trunk, distance);
-    cr_expect(distance > 0 && distance < most, "%s in %s with %s: %g", family, type, trunk, distance);
+    return sqrt(errors / squares);
+}
+
+/* Unrelated logits are 1.4 apart. In a random model a small error may change a token's experts, and so all of its
+ * logits: only most tokens must be near. */
+static void expect_near(const char *family, const char *type, const char *name, const char *trunk, double most)
+{
+    struct path path = synth_model(family, type, name, 2);
+    float exact[TOKEN_COUNT][VOCABULARY_SIZE], lossy[TOKEN_COUNT][VOCABULARY_SIZE];
+    logits_with(path, "exact", exact);
+    logits_with(path, trunk, lossy);
+    size_t near_count = 0;
+    for (size_t t = 0; t < TOKEN_COUNT; t++) {
+        double distance = distance_between(exact[t], lossy[t]);
+        near_count += distance > 0 && distance < most;
+    }
+    cr_expect_gt(near_count, TOKEN_COUNT / 2, "%s in %s with %s: %zu tokens are near", family, type, trunk, near_count);
 }
 
 Test(families, each_keeps_its_logits_nearly)
@@ -56,6 +72,45 @@ Test(families, each_keeps_its_logits_nearly)
                                  "glm4moelite", "granitemoe", "olmoe",  "llama",   "mixtral"};
     for (size_t f = 0; f < COUNT_OF(names); f++)
         expect_near(names[f], "BF16", names[f], "q8", 0.2);
+}
+
+Test(families, so_do_the_giants)
+{
+    const char *const names[] = {"kimi-k3", "glm-dsa", "deepseek4", "inkling"};
+    for (size_t f = 0; f < COUNT_OF(names); f++)
+        expect_near(names[f], "BF16", names[f], "q8", 0.2);
+}
+
+static void read_row(const char *path, const struct stored_matrix *matrix, uint32_t row, uint8_t *bytes)
+{
+    struct extent extent = rows_extent(matrix, row, 1);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    cr_assert(fd >= 0 && pread(fd, bytes, extent.bytes, (off_t)extent.offset) == extent.bytes && close(fd) == 0);
+}
+
+Test(families, gate_and_up_that_take_turns_by_row_are_parted)
+{
+    enum { WIDTH = 256 };
+    sluice_model *model = open_with(synth_model("inkling", "BF16", "model", 1), "q4");
+    cr_assert_eq(sluice_prepare(model, NULL, &error), SLUICE_OK, "%s", error.message);
+    const struct trunk_layout *layout = &model->trunk.layout;
+    size_t woven_count = 0;
+    for (const struct shrunk_matrix *matrix = layout->matrices; matrix < layout->matrices + layout->count; matrix++) {
+        if (matrix->from.weave == UNWOVEN)
+            continue;
+        woven_count++;
+        uint32_t last = matrix->to.row_count - 1;
+        uint8_t source[2 * WIDTH], expected[WIDTH], stored[WIDTH];
+        float values[WIDTH];
+        cr_assert_eq(matrix->to.width, WIDTH);
+        read_row(model->checkpoint->files->path, &matrix->from, 2 * last + (matrix->from.weave == ODD_ROWS), source);
+        type_widen(TYPE_BF16, source, WIDTH, values);
+        cr_assert(quantize_row(TYPE_Q4_K, values, WIDTH, expected));
+        read_row(trunk_path(model, GRADE_Q4).text, &matrix->to, last, stored);
+        cr_assert_arr_eq(stored, expected, type_bytes(TYPE_Q4_K, WIDTH));
+    }
+    cr_assert_eq(woven_count, (size_t)2 * model->blueprint.shape.layer_count);
+    sluice_close(model);
 }
 
 Test(families, any_type_can_be_the_source)

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tests/support/models.h"
@@ -100,8 +101,10 @@ Test(choosing, copies_that_place_made_still_serve)
 
 Test(serving, props_names_the_choice)
 {
+    cr_assert(mkdir(scratch_path("model").text, 0777) == 0);
+    synth_model("llama", "BF16", "model/m.gguf", 1); /* in place of the usual one, whose trunk has four bits already */
     SERVE("--trunk", "q4");
-    ASSERT_ANSWER(fetch("GET /props", "", NULL), 200, "\"q4\"");
+    ASSERT_ANSWER(fetch("GET /props", "", NULL), 200, "\"trunk\":\"q4\"");
     served_stop(SIGTERM);
 }
 
@@ -160,7 +163,7 @@ Test(paging, ctrl_c_ends_a_servers_question)
 {
     static struct terminal terminal;
     TERMINAL_START(&terminal, "serve", model.text, FLAGS, "--port", "0", "--parallel", "1", "-c", "128", "--ram",
-                   "90M");
+                   "110M");
     terminal_await(&terminal, "is recommended)? ");
     terminal_type(&terminal, "\3");
     cr_assert_eq(terminal_finish(&terminal), 130, "%s", terminal.screen);
