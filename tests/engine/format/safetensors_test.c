@@ -176,7 +176,7 @@ Test(safetensors, many_files_without_an_index_keep_their_order_and_so_do_their_f
     checkpoint_close(checkpoint);
 
     resize_file("m/out-00003.safetensors", 20);
-    resize_file("m/out-00004.safetensors", 0);
+    resize_file("m/out-00004.safetensors", 20);
     struct error error = refusal(scratch_path("m").text);
     const char *first = strstr(error.message, "out-00003");
     cr_assert(first && strstr(first, "out-00004"), "%s", error.message);

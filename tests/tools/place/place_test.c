@@ -178,8 +178,8 @@ Test(place, part_of_version_1_opens)
     bool logged = false;
     ASSERT_OK(
         copy_open_original(scratch_file("source", bytes, sizeof bytes).text, sizeof bytes, &logged, &original, &error));
-    ASSERT_OK(copy_open_part(source_path("tests/tools/place/version1.sluice-part").text, &original.file, 42, &logged,
-                             &part, &error));
+    ASSERT_OK(copy_open_part(source_path("tests/tools/place/version1.sluice-part").text, &original.file, 42, 48,
+                             &logged, &part, &error));
     cr_assert(part.range_count == 2 && part.ranges[1].start == 3 * BLOCK_BYTES && part.ranges[1].at == 2 * BLOCK_BYTES);
     copy_close(&part);
     copy_close(&original);
