@@ -146,8 +146,8 @@ static void print_desktop(const sluice_model *model, struct typing typing)
 {
     struct budget budget;
     if (plan_for(model, DESKTOP_FREE_BYTES, 0, &budget)) {
-        struct fetch_times times = {1 / DESKTOP_MEMORY_BYTES_PER_S, 0};
-        struct prediction local = predict_token(model->keeping.policy, &model->weights, &budget, times), even = local;
+        struct fetch_times times = {.cpu_s = 1 / DESKTOP_MEMORY_BYTES_PER_S};
+        struct prediction local = predict_token(model->keeping.policy, &model->weights, &budget, &times), even = local;
         even.missed_bytes = used_expert_bytes(&model->weights) * (1 - budget_cached_share(&budget));
         printf("| %s, %s and %s | %s | %.0f, %.0f | %.1f%% | %.1f-%.1f |", typing.preset, typing.trunk, typing.experts,
                sluice_get_layout(model).trunk, (double)trunk_bytes(&model->weights) * 1e-9, local.streamed_bytes * 1e-9,

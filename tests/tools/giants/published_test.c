@@ -75,9 +75,9 @@ Test(published, kimi_k3_answers_a_chat_prompt_with_no_script)
     cr_assert_eq(chat.exit_status, 0, "%s", chat.err);
     ASSERT_SAYS(chat.out, "\"stop\": \"limit\"");
     ASSERT_SAYS(chat.err, "Skipping the vision tower");
-    struct outcome spelt = SLUICE("run", model.text, GREEDY, "--raw", "-p",
-                                  "<|open|>message role=\"user\"<|sep|>Hi<|close|>message<|sep|><|end_of_msg|>"
-                                  "<|open|>message role=\"assistant\"<|sep|><|open|>response<|sep|>");
+    const char *prompt = "<|open|>message role=\"user\"<|sep|>Hi<|close|>message<|sep|><|end_of_msg|>"
+                         "<|open|>message role=\"assistant\"<|sep|><|open|>response<|sep|>";
+    struct outcome spelt = SLUICE("run", model.text, GREEDY, "--raw", "-p", prompt);
     cr_assert_eq(json_field(chat, "prompt_tokens"), json_field(spelt, "prompt_tokens"));
     cr_assert_str_eq(logits_hash(chat).text, logits_hash(spelt).text);
 
