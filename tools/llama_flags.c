@@ -1,10 +1,12 @@
 #include "tools/llama_flags.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
 #define PLAN_PLACES "the plan places the weights; --gpu N chooses a card and --vram limits it"
+#define NO_SUCH_DRAFTS "sluice drafts from n-grams, an MTP head or a small model; see --spec"
 #define F16_IS_WIDEST "the widest type for keys and values is f16; see --kv"
 
 /* The facts are those of build 9222. The first row that fits counts. In the spellings, * stands for any ending, = marks
@@ -55,6 +57,19 @@ static const struct llama_flag table[] = {
                {"iq4_nl", .ours = "q4"},
                {"bf16", .reason = F16_IS_WIDEST},
                {"f32", .reason = F16_IS_WIDEST}}},
+    {"--spec-draft-model= -md= --model-draft= $SPEC_DRAFT_MODEL $MODEL_DRAFT", LLAMA_MAPPED, .text = "draft"},
+    {"--spec-draft-n-max= --draft-n= --draft= $SPEC_DRAFT_N_MAX $DRAFT_MAX", LLAMA_MAPPED, "draft-max",
+     .swaps = {{"0", .reason = "it is --spec off that turns drafts off"}},
+     .excess = "a step has as many drafts as pay, and 15 at most"},
+    {"--spec-type= $SPEC_TYPE", LLAMA_MAPPED, "spec",
+     .swaps = {{"*,*", .reason = "--spec names one source of drafts, and by default all that the model has are used"},
+               {"none", .ours = "off"},
+               {"ngram-*", .ours = "ngram"},
+               {"draft-mtp", .ours = "mtp"},
+               {"draft-simple", .ours = "auto"},
+               {"draft", .ours = "auto"},
+               {"draft-*", .reason = NO_SUCH_DRAFTS},
+               {"eagle3", .reason = NO_SUCH_DRAFTS}}},
 
     {"-ot= --override-tensor= -cmoe --cpu-moe -ncmoe= --n-cpu-moe= -sm= --split-mode= -ts= --tensor-split= -mg= "
      "--main-gpu= -kvo --kv-offload -nkvo --no-kv-offload --op-offload --no-op-offload --no-host",
@@ -97,14 +112,19 @@ static const struct llama_flag table[] = {
     {"--top-nsigma= --top-n-sigma= --xtc-*= --typical= --typical-p= --dry-*= --adaptive-*= --dynatemp-*= "
      "--mirostat*=",
      LLAMA_SKIPPED, .text = "sluice has no such sampler"},
-    {"--spec-default --spec-draft-cpu-moe -cmoed --cpu-moe-draft --spec-*= --draft*= -md= --model-draft= -hfd= "
-     "-hfrd= --hf-repo-draft= -td= --threads-draft= -tbd= --threads-batch-draft= -Cd= --cpu-mask-draft= -Crd= "
-     "--cpu-range-draft= --cpu-strict-draft= --prio-draft= --poll-draft= -Cbd= --cpu-mask-batch-draft= "
+    {"--spec-default", LLAMA_SKIPPED, .text = "drafts are on by default; see --spec"},
+    {"--spec-draft-hf= -hfd= -hfrd= --hf-repo-draft= $SPEC_DRAFT_HF_REPO $HFD_REPO", LLAMA_SKIPPED,
+     .text = "download the draft model with `sluice pull`, then name it with --draft"},
+    {"--spec-draft-n-min= --spec-draft-p-*= --spec-ngram-*= --draft-min= --draft-n-min= --draft-p-*= -lcs= "
+     "--lookup-cache-static= -lcd= --lookup-cache-dynamic=",
+     LLAMA_SKIPPED, .text = "sluice measures which drafts pay, and how many"},
+    {"--spec-draft-cpu-moe -cmoed --cpu-moe-draft --spec-draft-backend-sampling --no-spec-draft-backend-sampling "
+     "--spec-*= -td= --threads-draft= -tbd= --threads-batch-draft= -Cd= --cpu-mask-draft= -Crd= --cpu-range-draft= "
+     "--cpu-strict-draft= --prio-draft= --poll-draft= -Cbd= --cpu-mask-batch-draft= -Crbd= --cpu-range-batch-draft= "
      "--cpu-strict-batch-draft= --prio-batch-draft= --poll-batch-draft= -otd= --override-tensor-draft= -ncmoed= "
      "--n-cpu-moe-draft= -devd= --device-draft= -ngld= --gpu-layers-draft= --n-gpu-layers-draft= -ctkd= "
-     "--cache-type-k-draft= -ctvd= --cache-type-v-draft= -lcs= --lookup-cache-static= -lcd= "
-     "--lookup-cache-dynamic=",
-     LLAMA_SKIPPED, .text = "there is no speculative decoding"},
+     "--cache-type-k-draft= -ctvd= --cache-type-v-draft= -cd= --ctx-size-draft=",
+     LLAMA_SKIPPED, .text = "a draft model has no settings of its own, and computes on the CPU"},
     {"--metrics $ENDPOINT_METRICS", LLAMA_SKIPPED, .text = "/metrics is always served"},
     {"--props --slots --no-slots $ENDPOINT_PROPS $ENDPOINT_SLOTS", LLAMA_SKIPPED,
      .text = "/props and /status are always served, to read"},
@@ -188,7 +208,7 @@ const struct llama_swap *llama_find_swap(const struct llama_flag *flag, const ch
 {
     for (const struct llama_swap *swap = flag->swaps; swap < flag->swaps + COUNT_OF(flag->swaps) && swap->theirs;
          swap++)
-        if (word_fits(swap->theirs, strlen(swap->theirs), value))
+        if (fnmatch(swap->theirs, value, 0) == 0)
             return swap;
     return NULL;
 }

@@ -8,7 +8,7 @@ enum llama_treatment { LLAMA_MAPPED, LLAMA_SKIPPED, LLAMA_REFUSED };
 
 /* A value that sluice spells in another way. */
 struct llama_swap {
-    const char *theirs; /* "*" for any */
+    const char *theirs; /* a pattern, as in the shell */
     const char *ours;   /* NULL for the default */
     const char *reason; /* if there is one, the flag is skipped */
 };
@@ -17,8 +17,9 @@ struct llama_flag {
     const char *spellings;
     enum llama_treatment treatment;
     const char *text; /* the name of sluice's flag, the reason for skipping, or a sentence with the cure */
-    struct llama_swap swaps[6];
-    const char *unit; /* of a bare number */
+    struct llama_swap swaps[8];
+    const char *unit;   /* of a bare number */
+    const char *excess; /* for a count that llama-server does not limit: the reason for skipping one beyond the range */
 };
 
 enum llama_value { LLAMA_NO_VALUE, LLAMA_VALUE, LLAMA_OPTIONAL_VALUE };

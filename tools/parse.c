@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,6 +28,11 @@ struct flag_word {
 static bool is_flag(const char *word)
 {
     return word[0] == '-' && word[1];
+}
+
+static bool is_count(const char *text)
+{
+    return text && *text && !text[strspn(text, "0123456789")];
 }
 
 static bool asks_for_help(const char *word)
@@ -157,12 +163,14 @@ static status obey_llama(struct parser *parser, const struct llama_flag *theirs,
     const struct llama_swap *swap = word.value ? llama_find_swap(theirs, word.value) : NULL;
     if (swap && swap->reason)
         return skip(word, swap->reason);
+    if (theirs->excess && is_count(word.value) && strtod(word.value, NULL) > flag->most)
+        return skip(word, theirs->excess);
     if (!word.dashes && parser->given[flag - flag_table])
         return skip(word, "a flag has set that already");
 
     const char *value = swap ? swap->ours : word.value;
     char with_unit[64]; /* a size keeps no pointer to its text */
-    if (!swap && value && theirs->unit && *value && !value[strspn(value, "0123456789")]) {
+    if (!swap && theirs->unit && is_count(value)) {
         snprintf(with_unit, sizeof with_unit, "%.40s%s", value, theirs->unit);
         value = with_unit;
     }
@@ -185,8 +193,9 @@ static status take_flag(struct parser *parser, struct flag_word word, struct err
         parser->next += !word.value && *parser->next && llama_is_setting(*parser->next);
     else if (theirs->treatment != LLAMA_REFUSED)
         TRY(take_value(parser, &word, value == LLAMA_VALUE, NULL, error));
-    /* A flag of sluice's own is never skipped or refused for having the name of one of llama-server's. */
-    if (flag && (!theirs || theirs->treatment != LLAMA_MAPPED))
+    /* A flag of sluice's own is never skipped or refused for having the name of one of llama-server's. Where that
+     * is a count, as its old --draft is, the value tells them apart. */
+    if (flag && (!theirs || theirs->treatment != LLAMA_MAPPED || (theirs->excess && !is_count(word.value))))
         return set_flag(parser, flag, word, word.value, error);
     return obey_llama(parser, theirs, word, error);
 }

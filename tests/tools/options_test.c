@@ -270,6 +270,40 @@ Test(llama_flags, the_type_of_the_keys_sets_that_of_the_values_too)
     ASSERT_SAYS(notes.message, "Skipped LLAMA_ARG_CACHE_TYPE_V: values take");
 }
 
+Test(llama_flags, types_of_drafts_are_mapped_or_skipped)
+{
+    static const char *const types[][2] = {
+        {"none", "off"}, {"draft-mtp", "mtp"}, {"mtp", "mtp"}, {"ngram-map-k4v", "ngram"}, {"draft-simple", "auto"}};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        ASSERT_OK(parse(path_format("serve m --spec-type %s", types[i][0]).text));
+        cr_assert(strcmp(arguments.spec, types[i][1]) == 0 && !notes.message[0], "%s", types[i][0]);
+    }
+    ASSERT_OK(parse("serve m --spec-type draft-eagle3"));
+    ASSERT_SAYS(notes.message, "Skipped --spec-type: sluice drafts from");
+    ASSERT_OK(parse("serve m --spec-type ngram-mod,draft-mtp"));
+    ASSERT_SAYS(notes.message, "Skipped --spec-type: --spec names one");
+    cr_assert_str_eq(arguments.spec, "auto");
+    assert_refused("serve m --spec-type guess", "--spec-type stands for --spec");
+}
+
+Test(llama_flags, a_draft_is_a_count_or_a_model)
+{
+    ASSERT_OK(parse("run m --draft 8 -md small.gguf"));
+    cr_assert(arguments.draft_tokens == 8 && strcmp(arguments.draft, "small.gguf") == 0);
+    ASSERT_OK(parse("run m --draft 8b.gguf --spec-draft-n-max 3"));
+    cr_assert(arguments.draft_tokens == 3 && strcmp(arguments.draft, "8b.gguf") == 0);
+    ASSERT_OK(parse("run m --spec-draft-n-max 16"));
+    ASSERT_SAYS(notes.message, "Skipped --spec-draft-n-max: a step has as many drafts as pay, and 15 at most");
+    assert_refused("run m --draft-max 16", "15");
+    assert_refused("run m --spec-draft-n-max -2", "stands for --draft-max");
+
+    setenv("LLAMA_ARG_SPEC_TYPE", "draft-mtp", true);
+    setenv("LLAMA_ARG_SPEC_DRAFT_N_MAX", "2", true);
+    setenv("LLAMA_ARG_SPEC_DRAFT_MODEL", "head.gguf", true);
+    ASSERT_OK(parse("serve m"));
+    cr_assert(arguments.draft_tokens == 2 && !strcmp(arguments.draft, "head.gguf") && !strcmp(arguments.spec, "mtp"));
+}
+
 Test(llama_flags, flash_attention_may_come_bare)
 {
     static const char *const lines[] = {"serve -fa m", "serve m -fa", "serve -fa on m", "serve --flash_attn=off -m m"};
