@@ -29,7 +29,7 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
         .trunk_is_on_card = home != ON_CPU,
         .scores_text = model->scores_text,
         .draft_count = model->speculation.limit,
-        .has_drafter = model->speculation.drafter != NULL,
+        .has_drafter = model->speculation.drafter || model->speculation.pretence.draft,
     };
     for (unsigned p = 0; p < processors->count; p++) {
         const struct backend *backend = processor_backend(processors, p);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "io/units.h"
-#include "tools/bench/trial.h"
+#include "tools/bench/speculating.h"
 #include "tools/report.h"
 #include "tools/watch.h"
 
@@ -23,7 +23,7 @@ struct bench {
     uint64_t prefill_read_bytes, prefill_sent_bytes;
     struct decoding warmup, repeats[REPEAT_MOST], resident; /* the repeats are sorted by speed */
     const struct decoding *decode;                          /* the median */
-    struct bounds bounds;
+    struct bounds bounds;                                   /* which steps with drafts do not have */
 };
 
 /* 512 tokens, or fewer where that would take long. A batch computes several times as fast as single tokens. */
@@ -31,7 +31,7 @@ static uint32_t choose_prefill(const struct bench *bench, const struct decoding 
 {
     if (bench->arguments->prefill != UNSET)
         return (uint32_t)bench->arguments->prefill;
-    double token_s = compute->step_count ? (compute->trunk_s + compute->experts_s) / compute->step_count / 4 : 0;
+    double token_s = compute->token_count ? (compute->trunk_s + compute->experts_s) / compute->token_count / 4 : 0;
     uint32_t count = 512;
     while (count > 8 && count * token_s > PREFILL_SECONDS)
         count /= 2;
@@ -48,14 +48,14 @@ static status measure_decoding(struct bench *bench, struct error *error)
 {
     const struct arguments *arguments = bench->arguments;
     struct trial *trial = &bench->trial;
-    TRY(trial_decode(trial, (struct stint){"Warming up", arguments->warmup, WARMUP_SECONDS}, false, &bench->warmup,
+    TRY(trial_decode(trial, (struct stint){"Warming up", arguments->warmup, WARMUP_SECONDS}, GAIT_ASKED, &bench->warmup,
                      error));
     for (int64_t r = 0; r < arguments->repeat; r++)
-        TRY(trial_decode(trial, (struct stint){"Decoding", arguments->token_count, DECODE_SECONDS}, false,
+        TRY(trial_decode(trial, (struct stint){"Decoding", arguments->token_count, DECODE_SECONDS}, GAIT_ASKED,
                          &bench->repeats[r], error));
     qsort(bench->repeats, (size_t)arguments->repeat, sizeof *bench->repeats, slowest_first);
     bench->decode = &bench->repeats[(arguments->repeat - 1) / 2];
-    watch_log_stats(&bench->watch, bench->decode->before, bench->decode->after, bench->decode->step_count,
+    watch_log_stats(&bench->watch, bench->decode->before, bench->decode->after, bench->decode->token_count,
                     bench->decode->seconds);
     return OK;
 }
@@ -71,10 +71,11 @@ static status measure(struct bench *bench, struct error *error)
     TRY(measure_decoding(bench, error));
 
     sluice_observe(trial->model, NULL); /* made-up routing is nothing to record */
-    if (decoding_hit_rate(bench->decode) < 1)
-        TRY(trial_decode(trial, (struct stint){"", UNSET, RESIDENT_SECONDS}, true, &bench->resident, error));
-    const struct decoding *compute = bench->resident.step_count ? &bench->resident : bench->decode;
-    bench->bounds = trial_bounds(trial, bench->decode, compute, trial_drive_rate(trial, UINT32_MAX));
+    if (bench->decode->hit_rate < 1 && !trial_speculates(trial))
+        TRY(trial_decode(trial, (struct stint){"", UNSET, RESIDENT_SECONDS}, GAIT_RESIDENT, &bench->resident, error));
+    const struct decoding *compute = bench->resident.token_count ? &bench->resident : bench->decode;
+    if (!trial_speculates(trial))
+        bench->bounds = trial_bounds(trial, bench->decode, compute, trial_drive_rate(trial, UINT32_MAX));
 
     watch_start(&bench->watch);
     bench->watch.is_prompt = true;
@@ -104,21 +105,26 @@ static void print_text(const struct bench *bench)
     if (bench->prefill_count)
         printf("Prefill   %.1f tok/s over %u tokens; %s read\n", rate_of(bench->prefill_count, bench->prefill_s),
                bench->prefill_count, size_text(bench->prefill_read_bytes).text);
-    if (decode->step_count == 0)
+    if (decode->token_count == 0)
         return;
-    printf("Decode    %.2f tok/s over %u tokens; hit rate %.1f%%; %s read for each\n", tok_s, decode->step_count,
-           100 * decoding_hit_rate(decode), size_text(decoding_bytes_per_token(decode)).text);
+    printf("Decode    %.2f tok/s over %u tokens; hit rate %.1f%%; %s read for each\n", tok_s, decode->token_count,
+           100 * decode->hit_rate, size_text(decoding_bytes_per_token(decode)).text);
     if (bench->arguments->repeat > 1)
         printf("          (the median of %.2f to %.2f)\n", decoding_tok_s(bench->repeats),
                decoding_tok_s(&bench->repeats[bench->arguments->repeat - 1]));
     if (model->budget.card_count > 0)
         printf("          for each, %s crossed the bus and the CPU computed on %s of experts\n",
-               size_text(decode->sent_bytes / decode->step_count).text,
-               size_text(decode->cpu_expert_bytes / decode->step_count).text);
+               size_text(decode->sent_bytes / decode->token_count).text,
+               size_text(decode->cpu_expert_bytes / decode->token_count).text);
+    if (trial_speculates(&bench->trial)) {
+        printf("Drafts    %s\n", tally_text(model, decoding_tally(decode)).text);
+        printf("Bounds    left out, as they hold for steps without drafts\n");
+        return;
+    }
     printf("Bounds    %.0f%% of the unaided bound (%.2f tok/s); %.0f%% of the ceiling (%.2f tok/s)\n",
            100 * tok_s / bench->bounds.unaided_tok_s, bench->bounds.unaided_tok_s,
            100 * tok_s / bench->bounds.ceiling_tok_s, bench->bounds.ceiling_tok_s);
-    if (decoding_hit_rate(decode) < 1 && bench->resident.step_count == 0)
+    if (decode->hit_rate < 1 && bench->resident.token_count == 0)
         printf("          (the cache is too small to time computing alone, so it was timed between the reads)\n");
 }
 
@@ -126,16 +132,25 @@ static void print_text(const struct bench *bench)
 static json_t *describe_sharing(const struct bench *bench)
 {
     const struct split_rates *rates = &bench->trial.model->processors.all[card_processor(0)].rates;
-    uint32_t step_count = MAX(bench->decode->step_count, 1);
+    uint32_t token_count = MAX(bench->decode->token_count, 1);
     /* clang-format off */
     return json_pack("{sI sI sI sf sf sf}",
         "prefill_sent_bytes", (json_int_t)bench->prefill_sent_bytes,
-        "sent_bytes_per_token", (json_int_t)(bench->decode->sent_bytes / step_count),
-        "cpu_expert_bytes_per_token", (json_int_t)(bench->decode->cpu_expert_bytes / step_count),
+        "sent_bytes_per_token", (json_int_t)(bench->decode->sent_bytes / token_count),
+        "cpu_expert_bytes_per_token", (json_int_t)(bench->decode->cpu_expert_bytes / token_count),
         "bus_bytes_s", 1 / rates->bus_s,
         "card_bytes_s", 1 / rates->card.fetch_s,
         "cpu_bytes_s", 1 / rates->cpu.fetch_s);
     /* clang-format on */
+}
+
+static json_t *describe_bounds(const struct bench *bench)
+{
+    if (trial_speculates(&bench->trial))
+        return json_pack("{sn sn}", "ceiling_tok_s", "unaided_tok_s");
+    return json_pack("{sf sf sb}", "ceiling_tok_s", bench->bounds.ceiling_tok_s, "unaided_tok_s",
+                     bench->bounds.unaided_tok_s, "compute_timed_alone",
+                     bench->decode->hit_rate == 1 || bench->resident.token_count > 0);
 }
 
 static json_t *describe(const struct bench *bench)
@@ -143,20 +158,17 @@ static json_t *describe(const struct bench *bench)
     const sluice_model *model = bench->trial.model;
     const struct decoding *decode = bench->decode;
     sluice_stats stats = sluice_get_stats(model);
-    uint64_t wasted_bytes = (decode->after.wasted_bytes - decode->before.wasted_bytes) / MAX(decode->step_count, 1);
+    uint64_t wasted_bytes = (decode->after.wasted_bytes - decode->before.wasted_bytes) / MAX(decode->token_count, 1);
     /* clang-format off */
-    json_t *object = json_pack("{sf si sI sf si sf sI sI sf sf sb sf sb sf sI sI sf ss ss ss ss}",
+    json_t *object = json_pack("{sf si sI sf si sf sI sI sf sb sf sI sI sf ss ss ss ss ss}",
         "prefill_tok_s", rate_of(bench->prefill_count, bench->prefill_s),
         "prefill_tokens", bench->prefill_count,
         "prefill_read_bytes", (json_int_t)bench->prefill_read_bytes,
         "decode_tok_s", decoding_tok_s(decode),
-        "decode_tokens", decode->step_count,
-        "hit_rate", decoding_hit_rate(decode),
+        "decode_tokens", decode->token_count,
+        "hit_rate", decode->hit_rate,
         "read_bytes_per_token", (json_int_t)decoding_bytes_per_token(decode),
         "wasted_bytes_per_token", (json_int_t)wasted_bytes,
-        "ceiling_tok_s", bench->bounds.ceiling_tok_s,
-        "unaided_tok_s", bench->bounds.unaided_tok_s,
-        "compute_timed_alone", decoding_hit_rate(decode) == 1 || bench->resident.step_count > 0,
         "drive_bytes_s", trial_drive_rate(&bench->trial, UINT32_MAX),
         "emulated", trial_is_emulated(&bench->trial),
         "load_s", bench->trial.load_s,
@@ -166,11 +178,13 @@ static json_t *describe(const struct bench *bench)
         "policy", model->keeping.policy,
         "kv", kv_type_infos[model->kv_type].name,
         "backend", processors_name(&model->processors).text,
-        "io", model->storage.mounts[0].drive->name);
+        "io", model->storage.mounts[0].drive->name,
+        "drafts", sluice_get_layout(model).drafts);
     /* clang-format on */
+    json_object_update_new(object, describe_bounds(bench));
     if (model->budget.card_count > 0)
         json_object_update_new(object, describe_sharing(bench));
-    return object;
+    return json_with_tally(object, decoding_tally(decode));
 }
 
 status bench_command(const struct arguments *arguments, struct error *error)

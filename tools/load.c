@@ -8,6 +8,7 @@
 #include "io/host.h"
 #include "io/text_file.h"
 #include "io/units.h"
+#include "tools/drafts.h"
 #include "tools/interrupt.h"
 #include "tools/options.h"
 #include "tools/trunk_question.h"
@@ -43,7 +44,7 @@ sluice_options options_from(const struct arguments *arguments)
         .drive_count = arguments->drives.count,
         .trunk = arguments->trunk,
         .trunk_folder = arguments->trunk_dir,
-        .spec = arguments->spec || arguments->draft ? arguments->spec : "off",
+        .spec = spec_from(arguments),
         .draft_path = arguments->draft,
         .draft_tokens = or_default(arguments->draft_tokens),
         .expert_top_p = arguments->expert_top_p,
@@ -59,6 +60,7 @@ status open_model(const struct arguments *arguments, sluice_census_use census, s
 {
     sluice_options options = options_from(arguments);
     options.census = census;
+    TRY(check_draft_flags(arguments, error));
     return API(sluice_open(arguments->operand, &options, model, OUTER(error)));
 }
 
@@ -68,6 +70,7 @@ status open_model_for_requests(const struct arguments *arguments, uint32_t paral
     sluice_options options = options_from(arguments);
     options.parallel = parallel;
     options.reserved_bytes = reserved_bytes;
+    TRY(check_draft_flags(arguments, error));
     TRY(API(sluice_open(arguments->operand, &options, model, OUTER(error))));
     const char *recommended = sluice_advise_trunk(*model, &options);
     if (!recommended)

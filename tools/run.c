@@ -8,6 +8,7 @@
 
 #include "io/clock.h"
 #include "io/log.h"
+#include "tools/drafts.h"
 #include "tools/interrupt.h"
 #include "tools/load.h"
 #include "tools/report.h"
@@ -157,8 +158,8 @@ static status generate(struct run *run, struct error *error)
     return result;
 }
 
-/* The first token comes from the prompt's pass, and an end token takes a step of its own. */
-static size_t step_count(const sluice_progress *progress)
+/* The first token comes from the prompt's pass, and an end token is decoded like any other. */
+static size_t decoded_count(const sluice_progress *progress)
 {
     return left_after(progress->output_tokens + (progress->finish == SLUICE_FINISH_END), 1);
 }
@@ -166,7 +167,7 @@ static size_t step_count(const sluice_progress *progress)
 /* Of decoding, if there was any: a prompt finds the cache cold. */
 static double hit_rate(const sluice_progress *progress, sluice_stats stats)
 {
-    return hit_rate_between(step_count(progress) ? progress->after_prefill : (sluice_stats){0}, stats);
+    return hit_rate_between(decoded_count(progress) ? progress->after_prefill : (sluice_stats){0}, stats);
 }
 
 static const char *stop_name(const sluice_progress *progress)
@@ -181,8 +182,9 @@ static json_t *describe(const struct run *run, bool is_interrupted, sluice_stats
     const sluice_progress *progress = &run->progress;
     char hash[17];
     snprintf(hash, sizeof hash, "%016" PRIx64, progress->logits_hash);
+    uint64_t decode_bytes = decoded_count(progress) ? stats.read_bytes - progress->after_prefill.read_bytes : 0;
     /* clang-format off */
-    return json_pack("{so so sO ss ss sI sI sf sf sf sf sf sI sI}",
+    json_t *object = json_pack("{so so sO ss ss sI sI sf sf sf sf sf sI sI sI ss}",
         "text", transcript_string(&run->text),
         "reasoning", transcript_string(&run->reasoning),
         "tokens", run->tokens,
@@ -191,13 +193,16 @@ static json_t *describe(const struct run *run, bool is_interrupted, sluice_stats
         "seed", (json_int_t)run->seed,
         "prompt_tokens", (json_int_t)progress->prompt_tokens,
         "prefill_tok_s", rate_of(progress->prompt_tokens, progress->prefill_s),
-        "decode_tok_s", rate_of((double)step_count(progress), progress->decode_s),
+        "decode_tok_s", rate_of((double)decoded_count(progress), progress->decode_s),
         "load_s", run->load_s,
         "first_token_s", run->load_s + progress->queued_s + progress->prefill_s,
         "hit_rate", hit_rate(progress, stats),
+        "read_bytes_per_token", (json_int_t)(decode_bytes / MAX(decoded_count(progress), 1)),
         "read_bytes", (json_int_t)stats.read_bytes,
-        "peak_rss_bytes", (json_int_t)stats.peak_rss_bytes);
+        "peak_rss_bytes", (json_int_t)stats.peak_rss_bytes,
+        "drafts", sluice_get_layout(run->model).drafts);
     /* clang-format on */
+    return json_with_tally(object, (struct tally){progress->drafted_tokens, progress->accepted_tokens});
 }
 
 static status report(const struct run *run, bool is_interrupted, struct error *error)
@@ -207,10 +212,10 @@ static status report(const struct run *run, bool is_interrupted, struct error *e
     fflush(stdout);
     if (progress->finish == SLUICE_FINISH_CONTEXT)
         log_line("The context of %u tokens is full; --ctx sets its size.", sluice_context_tokens(run->model));
-    watch_log_stats(&run->watch, progress->after_prefill, stats, step_count(progress), progress->decode_s);
+    watch_log_stats(&run->watch, progress->after_prefill, stats, decoded_count(progress), progress->decode_s);
     log_line("prompt %u tokens at %.1f tok/s; answer %u tokens at %.2f tok/s; hit rate %.1f%%; %.2f GB read",
              progress->prompt_tokens, rate_of(progress->prompt_tokens, progress->prefill_s), progress->output_tokens,
-             rate_of((double)step_count(progress), progress->decode_s), 100 * hit_rate(progress, stats),
+             rate_of((double)decoded_count(progress), progress->decode_s), 100 * hit_rate(progress, stats),
              (double)stats.read_bytes * 1e-9);
     return run->arguments->json ? print_json(describe(run, is_interrupted, stats), error) : OK;
 }

@@ -73,6 +73,7 @@ static void introduce(const struct server *server, const struct listener *listen
     uint32_t context_tokens = sluice_context_tokens(server->model);
     log_line("Serving %s with a context of %u tokens, to %u request%s at once.", server->model_name, context_tokens,
              server->parallel, server->parallel == 1 ? "" : "s");
+    log_line("Sources of drafts: %s.", sluice_get_layout(server->model).drafts);
     if (context_tokens < AGENT_CONTEXT_TOKENS)
         log_line("Warning: coding agents need a context of 64,000 tokens. Raise --ctx or --ram, or if the model's own "
                  "context is the limit, choose another model.");

@@ -8,6 +8,7 @@
 #include "io/clock.h"
 #include "io/log.h"
 #include "io/units.h"
+#include "tools/drafts.h"
 #include "tools/trace.h"
 
 static bool are_one_file(const char *first, const char *second)
@@ -125,6 +126,8 @@ void watch_log_stats(const struct watch *watch, sluice_stats before, sluice_stat
                  size_text((after.wasted_bytes - before.wasted_bytes) / token_count).text,
                  100.0 * (double)(after.prefetched_misses - before.prefetched_misses) / (double)MAX(miss_count, 1));
     }
+    if (strcmp(sluice_get_layout(watch->model).drafts, "none") != 0)
+        log_line("drafts: %s", tally_text(watch->model, tally_between(before, after)).text);
     for (uint32_t d = 0; d < sluice_get_layout(watch->model).drive_count; d++)
         log_drive(sluice_get_drive_stats(watch->model, d), d);
 }

@@ -25,7 +25,8 @@ status watch_open(struct watch *watch, const struct arguments *arguments, sluice
 /* Once it is loaded. */
 void watch_start(struct watch *watch);
 
-/* With --stats, logs where the time of `token_count` decoded tokens went, between two readings. */
+/* With --stats, logs where the time of `token_count` decoded tokens went between two readings, and what became of
+ * the drafts. */
 void watch_log_stats(const struct watch *watch, sluice_stats before, sluice_stats after, size_t token_count,
                      double seconds);
 

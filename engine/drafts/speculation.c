@@ -55,6 +55,8 @@ status speculation_open(sluice_model *model, const sluice_options *options, stru
 const char *speculation_sources(const struct speculation *speculation)
 {
     static const char *const names[][2] = {{"none", "ngram"}, {"model", "model+ngram"}, {"mtp", "mtp+ngram"}};
+    if (speculation->pretence.draft)
+        return "simulated";
     return names[speculation->drafter ? 1 + drafter_is_head(speculation->drafter) : 0][speculation->echoes];
 }
 

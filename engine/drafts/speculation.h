@@ -56,7 +56,7 @@ status speculation_read(struct speculation *speculation, const sluice_options *o
 /* Opens any drafter, for a model that is planned. */
 status speculation_open(sluice_model *model, const sluice_options *options, struct error *error);
 
-/* As in sluice_layout. */
+/* As in sluice_layout; or "simulated". */
 const char *speculation_sources(const struct speculation *speculation);
 
 /* What comes next is of another sequence. */

@@ -12,6 +12,9 @@ struct outcome {
 /* Runs `argv` with no input. `prepare`, if not NULL, runs in the child first. */
 struct outcome run_program(const char *const *argv, void (*prepare)(void));
 
+/* Repeats the statement after it until a condition holds that a stall of the machine can spoil. */
+#define UNTIL_CALM(condition) for (int tries_ = 0; tries_ == 0 || (tries_ < 12 && !(condition)); tries_++)
+
 /* SLUICE("plan", path, "--json") runs the sluice of this build. */
 #define SLUICE_WITH(prepare, ...) run_program((const char *[]){build_path("sluice").text, __VA_ARGS__, NULL}, prepare)
 #define SLUICE(...) SLUICE_WITH(NULL, __VA_ARGS__)

@@ -8,11 +8,13 @@
 #include "io/drive_probe.h"
 #include "io/log.h"
 #include "policy/predict.h"
+#include "tools/bench/speculating.h"
 #include "tools/interrupt.h"
 #include "tools/load.h"
+#include "tools/options.h"
 
 /* A stint that goes by the clock ends here all the same, or the growing context would set its speed. */
-enum { TIMED_STEP_LIMIT = 256, DEEP_SPARE_TOKENS = 512 };
+enum { TIMED_TOKEN_LIMIT = 256, DEEP_SPARE_TOKENS = 512 };
 
 #define PROBE_SECONDS 0.75
 
@@ -34,6 +36,11 @@ status trial_open(struct trial *trial, const struct arguments *arguments, struct
     uint64_t start_ns = clock_ns();
     bool is_warm = strcmp(arguments->census, "warm") == 0;
     TRY(open_model(arguments, is_warm ? SLUICE_CENSUS_READ : SLUICE_CENSUS_IGNORE, &trial->model, error));
+    if (flag_was_given(arguments, "acceptance")) {
+        sluice_options options = options_from(arguments);
+        simulate_drafts(trial);
+        TRY(model_replan(trial->model, &options, error));
+    }
     int64_t longest = MAX(MAX(arguments->token_count, arguments->warmup), MAX(arguments->prefill, 1));
     TRY(make_room_for_depth(trial->model, arguments, arguments->depth + longest, error));
     trial->load_s = seconds_since(start_ns);
@@ -94,15 +101,29 @@ status trial_load(struct trial *trial, struct error *error)
     uint64_t start_ns = clock_ns();
     TRY(load_model(model, error));
     trial->load_s += seconds_since(start_ns);
-    trial->logits = calloc(sluice_vocabulary_size(model), sizeof *trial->logits);
+    trial->logits =
+        calloc((size_t)step_logit_rows(&model->budget) * sluice_vocabulary_size(model), sizeof *trial->logits);
     if (!trial->logits)
         return FAIL_NO_MEMORY(error);
     TRY(API(sluice_sequence_create(model, &trial->sequence, OUTER(error))));
-    return sequence_feign(trial->sequence, trial->depth, error);
+    TRY(sequence_feign(trial->sequence, trial->depth, error));
+    trial->untaught = model->speculation;
+    trial->deep_state = trial_speculates(trial) ? trial->sequence->table.trail.now.state : NULL;
+    if (trial->deep_state)
+        local_state_hold(trial->deep_state);
+    return OK;
+}
+
+void trial_rewind(struct trial *trial)
+{
+    trial->fed_count = 0;
+    trial->model->speculation = trial->untaught;
 }
 
 void trial_end(struct trial *trial)
 {
+    if (trial->deep_state)
+        local_state_release(&trial->model->kv.locals, trial->deep_state);
     sluice_sequence_free(trial->sequence);
     sluice_close(trial->model);
     workload_free(&trial->workload);
@@ -129,18 +150,24 @@ struct lookout {
     struct decoding *decoding;
 };
 
+static uint64_t place_of(const struct trial *trial, uint32_t row, uint32_t row_count)
+{
+    uint32_t done = trial->sequence->table.length - row_count - trial->feed_start;
+    return trial->place_count ? trial->places[row] : trial->fed_count + done + row;
+}
+
 static void steer_by_trace(void *context, uint32_t layer, uint32_t *choices, uint32_t row_count)
 {
     const struct trial *trial = ((struct lookout *)context)->trial;
-    uint32_t done = trial->sequence->table.length - row_count - trial->feed_start;
-    workload_route(&trial->workload, trial->fed_count + done, row_count, layer, choices);
+    for (uint32_t row = 0; row < row_count; row++, choices += trial->workload.routing.top_k)
+        workload_route(&trial->workload, place_of(trial, row, row_count), layer, choices);
 }
 
 static void guess_by_trace(void *context, uint32_t layer, uint32_t *guesses, uint32_t row_count)
 {
     const struct trial *trial = ((struct lookout *)context)->trial;
-    uint32_t done = trial->sequence->table.length - row_count - trial->feed_start;
-    workload_guess(&trial->workload, trial->fed_count + done, row_count, layer, guesses);
+    for (uint32_t row = 0; row < row_count; row++, guesses += trial->workload.routing.top_k)
+        workload_guess(&trial->workload, place_of(trial, row, row_count), layer, guesses);
 }
 
 static struct probe probe_for(struct lookout *lookout)
@@ -202,44 +229,61 @@ static void steer_to_residents(void *context, uint32_t layer, uint32_t *choices,
         choices[i] = residents[i % found];
 }
 
+/* The choices of wrong drafts are overwritten by those of the tokens that come in their place. */
 static void observe_layer(void *context, uint32_t layer, uint64_t missed_bytes, uint64_t busy_ns)
 {
     const struct lookout *lookout = context;
     const struct pass *pass = &lookout->trial->model->pass;
     struct decoding *decoding = lookout->decoding;
-    size_t index = (size_t)decoding->step_count * routed_layer_count(pass->shape) + layer, top_k = pass->shape->top_k;
+    size_t layer_count = routed_layer_count(pass->shape), top_k = pass->shape->top_k;
+    size_t index = decoding->token_count * layer_count + layer;
     decoding->missed_bytes[index] = missed_bytes;
-    memcpy(decoding->choices + index * top_k, pass->work->host.choices, top_k * sizeof *decoding->choices);
+    for (size_t row = 0; row < pass->row_count; row++, index += layer_count)
+        memcpy(decoding->choices + index * top_k, pass->work->host.choices + row * top_k,
+               top_k * sizeof *decoding->choices);
     decoding->experts_s += (double)busy_ns * 1e-9;
 }
 
-static status run_steps(struct trial *trial, struct stint stint, uint32_t step_limit, struct decoding *decoding,
-                        struct error *error)
+static status run_steps(struct trial *trial, struct stint stint, uint32_t token_limit, bool speculates,
+                        struct decoding *decoding, struct error *error)
 {
     struct progress progress = progress_begin(stint.label, PROGRESS_TOKENS, 0);
     uint64_t start_ns = clock_ns();
     status result = OK;
-    while (result == OK && decoding->step_count < step_limit &&
-           (stint.step_count >= 0 || decoding->seconds < stint.seconds)) {
+    while (result == OK && decoding->token_count < token_limit &&
+           (stint.token_count >= 0 || decoding->seconds < stint.seconds)) {
         trial->feed_start = trial->sequence->table.length;
-        result = feed_token(trial->sequence, workload_token(&trial->workload, trial->fed_count), trial->logits, error);
-        trial->fed_count++;
-        decoding->step_count++;
+        if (speculates)
+            result = feed_with_drafts(trial, token_limit - decoding->token_count, error);
+        else
+            result =
+                feed_token(trial->sequence, workload_token(&trial->workload, trial->fed_count), trial->logits, error);
+        trial->fed_count += trial->sequence->table.length - trial->feed_start;
+        decoding->token_count += trial->sequence->table.length - trial->feed_start;
         decoding->seconds = seconds_since(start_ns);
-        if (stint.step_count >= 0)
-            progress_update(&progress, decoding->step_count, step_limit);
+        if (stint.token_count >= 0)
+            progress_update(&progress, decoding->token_count, token_limit);
     }
     progress_end(&progress);
     return result;
 }
 
-status trial_decode(struct trial *trial, struct stint stint, bool resident, struct decoding *decoding,
+/* Drafts share their reads, and a wrong one's are wasted: every miss is charged to the real tokens' choices. */
+static double real_hit_rate(const struct shape *shape, const struct decoding *decoding)
+{
+    uint64_t choice_count = (uint64_t)decoding->token_count * routed_layer_count(shape) * shape->top_k;
+    uint64_t miss_count = decoding->after.expert_misses - decoding->before.expert_misses;
+    return miss_count ? (double)left_after(choice_count, miss_count) / (double)MAX(choice_count, 1) : 1;
+}
+
+status trial_decode(struct trial *trial, struct stint stint, enum gait gait, struct decoding *decoding,
                     struct error *error)
 {
     sluice_model *model = trial->model;
+    bool resident = gait == GAIT_RESIDENT, speculates = gait == GAIT_ASKED && trial_speculates(trial);
     uint32_t room = sluice_context_tokens(model) - trial->depth;
-    uint32_t step_limit = stint.step_count >= 0 ? (uint32_t)stint.step_count : MIN(room, TIMED_STEP_LIMIT);
-    size_t cell_count = (size_t)step_limit * routed_layer_count(&model->blueprint.shape) + 1;
+    uint32_t token_limit = stint.token_count >= 0 ? (uint32_t)stint.token_count : MIN(room, TIMED_TOKEN_LIMIT);
+    size_t cell_count = (size_t)token_limit * routed_layer_count(&model->blueprint.shape) + 1;
     *decoding = (struct decoding){
         .missed_bytes = calloc(cell_count, sizeof *decoding->missed_bytes),
         .choices = calloc(cell_count * model->blueprint.shape.top_k + 1, sizeof *decoding->choices),
@@ -248,9 +292,10 @@ status trial_decode(struct trial *trial, struct stint stint, bool resident, stru
         return FAIL_NO_MEMORY(error);
     if (resident) {
         /* No further than the last stint: a longer context would take experts out of the cache. */
-        step_limit = can_stay_resident(trial) ? MIN(step_limit, trial->sequence->table.length - trial->depth) : 0;
+        token_limit = can_stay_resident(trial) ? MIN(token_limit, trial->sequence->table.length - trial->depth) : 0;
     }
     sluice_sequence_truncate(trial->sequence, trial->depth);
+    speculation_forget(&model->speculation);
 
     struct lookout lookout = {trial, decoding};
     model->pass.probe =
@@ -258,12 +303,14 @@ status trial_decode(struct trial *trial, struct stint stint, bool resident, stru
     model->pass.probe.observe = observe_layer;
     decoding->before = sluice_get_stats(model);
     struct pager_stats before = pager_stats(model->pager);
-    status result = run_steps(trial, stint, step_limit, decoding, error);
+    status result = run_steps(trial, stint, token_limit, speculates, decoding, error);
     struct pager_stats after = pager_stats(model->pager);
     decoding->sent_bytes = after.sent_bytes - before.sent_bytes;
     decoding->cpu_expert_bytes = after.cpu_expert_bytes - before.cpu_expert_bytes;
     decoding->after = sluice_get_stats(model);
     model->pass.probe = (struct probe){0};
+    decoding->hit_rate = speculates ? real_hit_rate(&model->blueprint.shape, decoding)
+                                    : hit_rate_between(decoding->before, decoding->after);
     decoding->trunk_s =
         decoding->seconds - decoding->experts_s - (double)(decoding->after.wait_ns - decoding->before.wait_ns) * 1e-9;
     return result;
@@ -273,32 +320,28 @@ void decoding_free(struct decoding *decoding)
 {
     free(decoding->missed_bytes);
     free(decoding->choices);
-    *decoding = (struct decoding){0};
-}
-
-double decoding_hit_rate(const struct decoding *decoding)
-{
-    return hit_rate_between(decoding->before, decoding->after);
+    decoding->missed_bytes = NULL;
+    decoding->choices = NULL;
 }
 
 uint64_t decoding_bytes_per_token(const struct decoding *decoding)
 {
-    return (decoding->after.read_bytes - decoding->before.read_bytes) / MAX(decoding->step_count, 1);
+    return (decoding->after.read_bytes - decoding->before.read_bytes) / MAX(decoding->token_count, 1);
 }
 
 struct bounds trial_bounds(const struct trial *trial, const struct decoding *run, const struct decoding *compute,
                            double drive_bytes_per_s)
 {
-    if (run->step_count == 0)
+    if (run->token_count == 0)
         return (struct bounds){0};
     uint32_t layer_count = routed_layer_count(&trial->model->blueprint.shape);
-    double trunk_s = compute->trunk_s / compute->step_count, experts_s = compute->experts_s / compute->step_count;
+    double trunk_s = compute->trunk_s / compute->token_count, experts_s = compute->experts_s / compute->token_count;
     double read_bytes = (double)trial->model->budget.ram.streamed_bytes;
     double unaided_s = overlapped_seconds(trunk_s, read_bytes, drive_bytes_per_s);
-    for (size_t i = 0; i < (size_t)run->step_count * layer_count; i++) {
+    for (size_t i = 0; i < (size_t)run->token_count * layer_count; i++) {
         double missed_bytes = (double)run->missed_bytes[i];
-        unaided_s += overlapped_seconds(experts_s / layer_count, missed_bytes, drive_bytes_per_s) / run->step_count;
-        read_bytes += missed_bytes / run->step_count;
+        unaided_s += overlapped_seconds(experts_s / layer_count, missed_bytes, drive_bytes_per_s) / run->token_count;
+        read_bytes += missed_bytes / run->token_count;
     }
     return (struct bounds){1 / overlapped_seconds(trunk_s + experts_s, read_bytes, drive_bytes_per_s), 1 / unaided_s};
 }

@@ -69,7 +69,8 @@ status workload_read(struct workload *workload, const struct arguments *argument
 {
     *workload = (struct workload){.vocabulary_size = sluice_vocabulary_size(model),
                                   .seed = (uint64_t)arguments->seed,
-                                  .precision = arguments->precision};
+                                  .precision = arguments->precision,
+                                  .acceptance = arguments->acceptance};
     if (arguments->precision > 0 && !arguments->routing)
         return MISUSE(error,
                       "--precision sets the predictor that goes with --routing. Add --routing, or leave it out.");
@@ -103,17 +104,44 @@ int32_t workload_token(const struct workload *workload, uint64_t index)
     return (int32_t)(scramble(scramble(workload->seed) + index) % workload->vocabulary_size);
 }
 
+static bool happens(uint64_t draw, double chance)
+{
+    return (double)(scramble(draw) >> 11) * 0x1p-53 < chance;
+}
+
+int32_t workload_draft(const struct workload *workload, uint64_t index)
+{
+    uint64_t draw = scramble(scramble(~workload->seed) + index), token = (uint64_t)workload_token(workload, index);
+    if (!happens(draw, workload->acceptance))
+        token += 1 + draw % MAX(workload->vocabulary_size - 1, 1);
+    return (int32_t)(token % workload->vocabulary_size);
+}
+
+uint64_t workload_elsewhere(const struct workload *workload, uint64_t index, uint64_t draw)
+{
+    const struct routing *routing = &workload->routing;
+    if (routing->token_count == 0)
+        return index;
+    uint32_t own = (uint32_t)(index % routing->token_count), first = own, end = own + 1;
+    while (first > 0 && !routing->tokens[first].starts_request)
+        first--;
+    while (end < routing->token_count && !routing->tokens[end].starts_request)
+        end++;
+    uint32_t count = end - first;
+    if (count == 1)
+        return scramble(draw + index);
+    uint64_t distance = divide_up(count, 4) + scramble(workload->seed + draw) % (count / 2);
+    return first + (own - first + distance) % count;
+}
+
 static const uint32_t *choices_of(const struct routing *routing, uint64_t token, uint32_t layer)
 {
     return routing_choices(routing, (uint32_t)(token % routing->token_count), layer % routing->layer_count);
 }
 
-void workload_route(const struct workload *workload, uint64_t first, uint32_t token_count, uint32_t layer,
-                    uint32_t *choices)
+void workload_route(const struct workload *workload, uint64_t index, uint32_t layer, uint32_t *choices)
 {
-    size_t top_k = workload->routing.top_k;
-    for (uint32_t t = 0; t < token_count; t++)
-        memcpy(choices + t * top_k, choices_of(&workload->routing, first + t, layer), top_k * sizeof *choices);
+    memcpy(choices, choices_of(&workload->routing, index, layer), workload->routing.top_k * sizeof *choices);
 }
 
 static bool is_among(uint32_t expert, const uint32_t *choices, uint32_t count)
@@ -123,18 +151,15 @@ static bool is_among(uint32_t expert, const uint32_t *choices, uint32_t count)
     return count > 0;
 }
 
-void workload_guess(const struct workload *workload, uint64_t first, uint32_t token_count, uint32_t layer,
-                    uint32_t *guesses)
+void workload_guess(const struct workload *workload, uint64_t index, uint32_t layer, uint32_t *guesses)
 {
     const struct routing *routing = &workload->routing;
-    for (uint64_t token = first; token < first + token_count; token++) {
-        const uint32_t *choices = choices_of(routing, token, layer);
-        uint64_t draw = scramble(scramble(workload->seed + token) + layer);
-        for (uint32_t rank = 0; rank < routing->top_k; rank++, guesses++) {
-            bool is_wrong = (double)(scramble(draw++) >> 11) * 0x1p-53 >= workload->precision;
-            *guesses = choices[rank];
-            while (is_wrong && routing->expert_count > routing->top_k && is_among(*guesses, choices, routing->top_k))
-                *guesses = (uint32_t)(scramble(draw++) % routing->expert_count);
-        }
+    const uint32_t *choices = choices_of(routing, index, layer);
+    uint64_t draw = scramble(scramble(workload->seed + index) + layer);
+    for (uint32_t rank = 0; rank < routing->top_k; rank++, guesses++) {
+        bool is_wrong = !happens(draw++, workload->precision);
+        *guesses = choices[rank];
+        while (is_wrong && routing->expert_count > routing->top_k && is_among(*guesses, choices, routing->top_k))
+            *guesses = (uint32_t)(scramble(draw++) % routing->expert_count);
     }
 }

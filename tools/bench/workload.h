@@ -12,6 +12,7 @@ struct workload {
     uint64_t seed;
     struct routing routing; /* it has no tokens unless --routing was given */
     double precision;       /* of the simulated predictor; 0 if there is none */
+    double acceptance;      /* of simulated drafts */
 };
 
 /* Free it after a failure too. */
@@ -24,10 +25,15 @@ const char *workload_name(const struct workload *workload);
 
 int32_t workload_token(const struct workload *workload, uint64_t index);
 
-/* The trace's choices for `token_count` tokens from `first` on. A model with more layers goes round the trace's. */
-void workload_route(const struct workload *workload, uint64_t first, uint32_t token_count, uint32_t layer,
-                    uint32_t *choices);
+/* That token, with the workload's acceptance, and otherwise another. Each index has a draw of its own. */
+int32_t workload_draft(const struct workload *workload, uint64_t index);
+
+/* The index of another token from the same request of the trace, a quarter of that away at least. With the same `draw`,
+ * neighbours stay neighbours. */
+uint64_t workload_elsewhere(const struct workload *workload, uint64_t index, uint64_t draw);
+
+/* The trace's choices for a token. A model with more layers goes round the trace's. */
+void workload_route(const struct workload *workload, uint64_t index, uint32_t layer, uint32_t *choices);
 
 /* The same, but each is right only with the workload's precision, and otherwise an expert that was not chosen. */
-void workload_guess(const struct workload *workload, uint64_t first, uint32_t token_count, uint32_t layer,
-                    uint32_t *guesses);
+void workload_guess(const struct workload *workload, uint64_t index, uint32_t layer, uint32_t *guesses);

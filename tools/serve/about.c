@@ -83,7 +83,7 @@ bool serve_props(struct call *call)
     const struct server *server = call->server;
     json_int_t context_tokens = sluice_context_tokens(server->model);
     /* clang-format off */
-    call_send_json(call, HTTP_OK, json_pack("{so ss sI ss ss sI so s{sI so} s{sb sb} ss+}",
+    call_send_json(call, HTTP_OK, json_pack("{so ss sI ss ss sI so s{sI so} s{sb sb} ss ss+}",
         "model_path", string_of(server->model_path),
         "model_alias", server->model_name,
         "n_ctx", context_tokens,
@@ -93,6 +93,7 @@ bool serve_props(struct call *call)
         "chat_template", string_of(sluice_chat_template(server->model)),
         "default_generation_settings", "n_ctx", context_tokens, "params", describe_defaults(server),
         "modalities", "vision", false, "audio", false,
+        "drafts", sluice_get_layout(server->model).drafts,
         "build_info", "sluice ", sluice_version()));
     /* clang-format on */
     return true;

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "tools/drafts.h"
+#include "tools/report.h"
 #include "tools/serve/routes.h"
 
 static void declare(struct spool *page, const char *name, const char *help)
@@ -40,6 +42,14 @@ static void add_plain(struct spool *page, const sluice_scheduler_status *now, co
         {"decode_seconds_total", totals->decode_s, "Their time in decoding."},
         {"prefill_tokens_per_second", now->prefill_tok_s, "Lately, over all requests."},
         {"decode_tokens_per_second", now->decode_tok_s, "Lately, over all requests."},
+        {"decoded_tokens_total", now->stats.decoded_tokens, "Tokens of answers that were computed, less wrong drafts."},
+        {"decode_read_bytes_total", now->stats.decode_read_bytes, "Weights read meanwhile."},
+        {"read_bytes_per_token", rate_of((double)now->stats.decode_read_bytes, (double)now->stats.decoded_tokens),
+         "Weights read for a decoded token, since the start."},
+        {"drafted_tokens_total", now->stats.drafted_tokens, "Drafts that were verified."},
+        {"accepted_tokens_total", now->stats.accepted_tokens, "Drafts that were right."},
+        {"acceptance_rate", acceptance_rate(tally_between((sluice_stats){0}, now->stats)),
+         "The share of drafts that were right, since the start."},
         {"context_used_tokens", now->context_used_tokens, "Held by requests and prefixes."},
         {"prefix_ram_bytes", now->prefix_ram_bytes, "Prefixes in memory."},
         {"prefix_disk_bytes", now->prefix_disk_bytes, "Prefixes on disk."},

@@ -76,8 +76,9 @@ static void choose_scale(struct plot *plot)
     double least = INFINITY, most = 0;
     for (const struct series *series = plot->sweep->series; series < plot->sweep->series + SERIES_LIMIT; series++) {
         for (const struct curve_point *point = series->curve; point < series->curve + series->curve_count; point++) {
-            least = fmin(least, fmin(point->tok_s, point->measured_tok_s > 0 ? point->measured_tok_s : INFINITY));
-            most = fmax(most, fmax(point->measured_tok_s, fmax(point->ceiling_tok_s, point->doubled_tok_s)));
+            const struct measurement *measured = series_at(series, point->share);
+            least = fmin(least, fmin(point->tok_s, measured ? measured->tok_s : INFINITY));
+            most = fmax(most, fmax(measured ? measured->tok_s : 0, fmax(point->ceiling_tok_s, point->doubled_tok_s)));
         }
     }
     double unit = pow(10, floor(log10(most / 2))), units = most / unit;
@@ -100,7 +101,8 @@ static void draw_heading(const struct plot *plot)
     print_escaped(slash && slash[1] ? slash + 1 : path, plot->out);
     fprintf(plot->out, "</text>\n<text x='%d' y='54'>", LEFT);
     print_escaped(facts.machine, plot->out);
-    fprintf(plot->out, "</text>\n<text x='%d' y='74'>%s; sluice ", LEFT, facts.workload);
+    fprintf(plot->out, "</text>\n<text class='%s' x='%d' y='74'>%s; sluice ",
+            trial_speculates(&plot->sweep->trial) ? "small" : "", LEFT, facts.workload);
     print_escaped(sluice_version(), plot->out);
     fputs("</text>\n", plot->out);
 }

@@ -6,7 +6,7 @@
 
 #include "io/units.h"
 #include "policy/predict.h"
-#include "tools/bench/trial.h"
+#include "tools/bench/speculating.h"
 
 enum { SIZE_LIMIT = 32, SERIES_LIMIT = 8, CURVE_LIMIT = SIZE_LIMIT + 48 };
 
@@ -15,6 +15,7 @@ struct measurement {
     double tok_s, slowest_tok_s, fastest_tok_s; /* of the repeats; the first, and what follows, is the median's */
     double hit_rate;
     uint64_t read_bytes; /* for each token */
+    struct tally tally;
 };
 
 /* One policy on one set of drives, with one size of the cards' cache. */
@@ -38,7 +39,7 @@ struct sweep {
     struct series series[SERIES_LIMIT];
     size_t series_count;
 
-    uint32_t warmup_count, step_count;
+    uint32_t warmup_count, token_count;
     struct routing routing;    /* the same at every point; the warm-up counts as a prompt */
     double trunk_s, experts_s; /* a token's computing */
     bool compute_timed_alone, interrupted;
@@ -58,7 +59,7 @@ struct circumstances {
     char processor[128];
     uint64_t memory_bytes;
     bool emulated;
-    char machine[256], workload[256];
+    char machine[256], workload[320];
 };
 
 struct circumstances sweep_circumstances(const struct sweep *sweep);

@@ -32,8 +32,11 @@ struct circumstances sweep_circumstances(const struct sweep *sweep)
     snprintf(facts.machine, sizeof facts.machine, "%s; %s of RAM; %u drive%s%s", facts.processor,
              size_text(facts.memory_bytes).text, model->storage.mount_count, model->storage.mount_count > 1 ? "s" : "",
              facts.emulated ? ", emulated by rate caps" : "");
-    snprintf(facts.workload, sizeof facts.workload, "%s; %u steps to warm up, %d x %u timed; %s census",
-             workload_name(workload), sweep->warmup_count, (int)sweep->arguments->repeat, sweep->step_count,
+    char drafts[64] = "";
+    if (trial_speculates(&sweep->trial))
+        snprintf(drafts, sizeof drafts, "; %s drafts, not in the curves", sluice_get_layout(model).drafts);
+    snprintf(facts.workload, sizeof facts.workload, "%s%s; %u tokens to warm up, %d x %u timed; %s census",
+             workload_name(workload), drafts, sweep->warmup_count, (int)sweep->arguments->repeat, sweep->token_count,
              model->keeping.prior ? "warm" : "cold");
     return facts;
 }
@@ -47,10 +50,19 @@ static bool is_landmark(double share)
     return false;
 }
 
+static void print_measurement(const struct measurement *measured, FILE *out)
+{
+    char accepted[16] = "-";
+    if (measured->tally.drafted_count > 0)
+        snprintf(accepted, sizeof accepted, "%.1f%%", 100 * acceptance_rate(measured->tally));
+    fprintf(out, "%11s %9s %9.2f %10s", size_text(measured->read_bytes).text, accepted, measured->tok_s, "");
+}
+
 static void print_series(const struct sweep *sweep, const struct series *series, FILE *out)
 {
     fprintf(out, "\n%s, reading at up to %.2f GB/s; speeds in tok/s\n", series->name, series->drive_bytes_per_s * 1e-9);
-    fprintf(out, "%18s %9s %9s %10s %8s %10s\n", "cache", "hit rate", "measured", "predicted", "ceiling", "2x drives");
+    fprintf(out, "%18s %9s %11s %9s %9s %10s %8s %10s\n", "cache", "hit rate", "read/token", "accepted", "measured",
+            "predicted", "ceiling", "2x drives");
     for (const struct curve_point *point = series->curve; point < series->curve + series->curve_count; point++) {
         const struct measurement *measured = series_at(series, point->share);
         if (!measured && !is_landmark(point->share))
@@ -59,9 +71,9 @@ static void print_series(const struct sweep *sweep, const struct series *series,
                 size_text(sweep_cache_bytes(sweep, point->share)).text,
                 100 * (measured ? measured->hit_rate : point->hit_rate));
         if (measured)
-            fprintf(out, "%9.2f %10s", measured->tok_s, "");
+            print_measurement(measured, out);
         else
-            fprintf(out, "%9s %10.2f", "", point->tok_s);
+            fprintf(out, "%31s %10.2f", "", point->tok_s);
         fprintf(out, " %8.2f %10.2f%s\n", point->ceiling_tok_s, point->doubled_tok_s,
                 !measured && point->share > sweep_largest_share(sweep) ? "  needs more memory" : "");
     }
@@ -93,7 +105,8 @@ static void print_cell(const char *text, FILE *out)
 void sweep_print_csv(const struct sweep *sweep, FILE *out)
 {
     struct circumstances facts = sweep_circumstances(sweep);
-    fputs("series,cache_share,cache_bytes,measured_tok_s,measured_hit_rate,predicted_tok_s,predicted_hit_rate,"
+    fputs("series,cache_share,cache_bytes,measured_tok_s,measured_hit_rate,measured_read_bytes_per_token,"
+          "measured_acceptance_rate,predicted_tok_s,predicted_hit_rate,"
           "unaided_tok_s,ceiling_tok_s,doubled_drives_tok_s,drive_bytes_s,model,machine,workload,version,emulated\n",
           out);
     for (const struct series *series = sweep->series; series < sweep->series + sweep->series_count; series++) {
@@ -102,9 +115,10 @@ void sweep_print_csv(const struct sweep *sweep, FILE *out)
             print_cell(series->name, out);
             fprintf(out, "%g,%llu,", point->share, (unsigned long long)sweep_cache_bytes(sweep, point->share));
             if (measured)
-                fprintf(out, "%g,%g,", measured->tok_s, measured->hit_rate);
+                fprintf(out, "%g,%g,%llu,%g,", measured->tok_s, measured->hit_rate,
+                        (unsigned long long)measured->read_bytes, acceptance_rate(measured->tally));
             else
-                fputs(",,", out);
+                fputs(",,,,", out);
             fprintf(out, "%g,%g,%g,%g,%g,%.0f,", point->tok_s, point->hit_rate, point->unaided_tok_s,
                     point->ceiling_tok_s, point->doubled_tok_s, series->drive_bytes_per_s);
             print_cell(sweep->trial.model->checkpoint->name, out);
@@ -140,14 +154,14 @@ static json_t *describe_series(const struct sweep *sweep, const struct series *s
             "doubled_drives_tok_s", point->doubled_tok_s));
         const struct measurement *measured = series_at(series, point->share);
         if (measured)
-            json_array_append_new(measurements, json_pack("{sf sI sf sf sf sf sI}",
+            json_array_append_new(measurements, json_with_tally(json_pack("{sf sI sf sf sf sf sI}",
                 "cache_share", point->share,
                 "cache_bytes", cache_bytes,
                 "decode_tok_s", measured->tok_s,
                 "slowest_tok_s", measured->slowest_tok_s,
                 "fastest_tok_s", measured->fastest_tok_s,
                 "hit_rate", measured->hit_rate,
-                "read_bytes_per_token", (json_int_t)measured->read_bytes));
+                "read_bytes_per_token", (json_int_t)measured->read_bytes), measured->tally));
     }
     return json_pack("{ss ss so sf sf so so}",
         "name", series->name,
@@ -174,7 +188,7 @@ json_t *sweep_describe(const struct sweep *sweep)
             "folder", text_or_null(model->storage.mounts[d].folder),
             "bytes_s", sweep->trial.drive_rates[d],
             "cap_bytes_s", model->storage.mounts[d].cap_bytes_per_s));
-    return json_pack("{ss so ss sI s{so sI ss ss so} sb s{ss so so sf ss sI si si si si} sf sf sb sb si so}",
+    return json_pack("{ss so ss sI s{so sI ss ss so} sb s{ss so so sf ss so ss sI si si si si} sf sf sb sb si so}",
         "version", sluice_version(),
         "model", text_or_null(model->checkpoint->name),
         "family", model->blueprint.family,
@@ -191,11 +205,13 @@ json_t *sweep_describe(const struct sweep *sweep)
             "file", text_or_null(arguments->file ? arguments->file : arguments->tokens_file),
             "routing", text_or_null(arguments->routing),
             "precision", arguments->precision,
+            "drafts", sluice_get_layout(model).drafts,
+            "acceptance", model->speculation.pretence.draft ? json_real(arguments->acceptance) : json_null(),
             "prefetch", arguments->prefetch,
             "seed", (json_int_t)arguments->seed,
             "depth", (int)sweep->trial.depth,
             "warmup", (int)sweep->warmup_count,
-            "tokens", (int)sweep->step_count,
+            "tokens", (int)sweep->token_count,
             "repeat", (int)arguments->repeat,
         "largest_cache_share", sweep_largest_share(sweep),
         "compute_tok_s", 1 / (sweep->trunk_s + sweep->experts_s),

@@ -41,6 +41,25 @@ Test(http, routes_ignore_the_query_a_final_slash_and_v1)
     served_stop(SIGTERM);
 }
 
+Test(http, drafts_show_in_the_log_the_timings_and_the_metrics)
+{
+    SERVE("--spec", "ngram");
+    await_log("Sources of drafts: ngram.");
+    ASSERT_ANSWER(fetch("GET /props", "", NULL), 200, "\"drafts\":\"ngram\"");
+    /* The long prompt brings all experts in, so that no draft is dropped for its misses. */
+    struct answer answer = fetch(CHAT, "", chat_body(200, "\"max_tokens\": 40, \"logit_bias\": {\"97\": 100}"));
+    double drafted = number_at(answer.body, "timings.draft_n"),
+           accepted = number_at(answer.body, "timings.draft_n_accepted");
+    cr_assert(accepted > 0 && drafted >= accepted, "%s", answer.body);
+    char lines[3][64];
+    snprintf(lines[0], sizeof *lines, "\nsluice_accepted_tokens_total %.0f\n", accepted);
+    snprintf(lines[1], sizeof *lines, "\nsluice_acceptance_rate %.15g\n", accepted / drafted);
+    snprintf(lines[2], sizeof *lines, "\nsluice_decoded_tokens_total 39\n");
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        ASSERT_ANSWER(fetch("GET /metrics", "", NULL), 200, lines[i]);
+    served_stop(SIGTERM);
+}
+
 Test(http, text_becomes_tokens_and_comes_back)
 {
     SERVE("-v");

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "engine/format/paths.h"
 #include "io/text_file.h"
 #include "tests/support/models.h"
 #include "tests/support/runs.h"
@@ -149,4 +150,25 @@ Test(sweep, ctrl_c_keeps_the_finished_points)
     cr_assert_eq(field_at(0, "measured", 1, "hit_rate"), 1);
     const char *json = written("sweep.json");
     ASSERT_SAYS(json, "\"interrupted\": true");
+}
+
+Test(sweep, drafts_are_labelled_and_counted_and_leave_the_curve_alone)
+{
+    struct outcome outcome;
+    UNTIL_CALM (field_at(0, "measured", 0.25, "drafted_tokens") > 0)
+        outcome = SLUICE("sweep", model.text, HERE, "--out", out.text, "-n", "40", "--warmup", "0", "--time", "2",
+                         "--sizes", "25%", "--acceptance", "1");
+    ASSERT_SAYS(outcome.out, "simulated drafts, not in the curves");
+    ASSERT_SAYS(outcome.out, "B    100.0% ");
+    cr_assert_eq(field_at(0, "measured", 0.25, "acceptance_rate"), 1);
+    cr_assert_float_eq(field_at(0, "predicted", 0.25, "decode_tok_s") / field_at(0, "predicted", 0.25, "unaided_tok_s"),
+                       1, 1e-6);
+    struct file_path cells = path_format(",%.0f,1,", field_at(0, "measured", 0.25, "read_bytes_per_token"));
+    double replayed_hit_rate = field_at(0, "predicted", 0.25, "hit_rate");
+    const char *csv = written("sweep.csv");
+    ASSERT_SAYS(csv, cells.text);
+
+    outcome = SLUICE("sweep", model.text, HERE, "--out", out.text, "-n", "40", "--warmup", "0", "--sizes", "25%");
+    cr_assert_eq(outcome.exit_status, 0);
+    cr_assert_eq(field_at(0, "predicted", 0.25, "hit_rate"), replayed_hit_rate, "the real tokens' routing is replayed");
 }

@@ -64,11 +64,15 @@ static json_t *timings_of(const sluice_progress *progress)
 {
     uint32_t computed = progress->prompt_tokens - progress->cached_tokens, generated = progress->output_tokens;
     double prefill_ms = progress->prefill_s * 1e3, decode_ms = progress->decode_s * 1e3;
-    return json_pack("{si si sf sf sf si sf sf sf}", "cache_n", progress->cached_tokens, "prompt_n", computed,
-                     "prompt_ms", prefill_ms, "prompt_per_token_ms", rate_of(prefill_ms, computed), "prompt_per_second",
-                     rate_of(computed, progress->prefill_s), "predicted_n", generated, "predicted_ms", decode_ms,
-                     "predicted_per_token_ms", rate_of(decode_ms, generated), "predicted_per_second",
-                     rate_of(generated, progress->decode_s));
+    json_t *timings = json_pack("{si si sf sf sf si sf sf sf}", "cache_n", progress->cached_tokens, "prompt_n",
+                                computed, "prompt_ms", prefill_ms, "prompt_per_token_ms", rate_of(prefill_ms, computed),
+                                "prompt_per_second", rate_of(computed, progress->prefill_s), "predicted_n", generated,
+                                "predicted_ms", decode_ms, "predicted_per_token_ms", rate_of(decode_ms, generated),
+                                "predicted_per_second", rate_of(generated, progress->decode_s));
+    if (progress->drafted_tokens == 0)
+        return timings;
+    timings = json_with(timings, "draft_n", json_integer(progress->drafted_tokens));
+    return json_with(timings, "draft_n_accepted", json_integer(progress->accepted_tokens));
 }
 
 static const char *finish_reason(const sluice_progress *progress)
