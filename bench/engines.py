@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Protocol
 
 LAYER_BYTES = 351_500_000  # of Qwen3-30B-A3B in Q4_K
 
@@ -42,6 +42,16 @@ class Shape:
 
 
 QWEN3 = Shape("qwen3moe", "qwen3-30b-a3b", 48, 151936)
+
+
+class Subject(Protocol):
+    """A model's files, and its state folder."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def state(self) -> Path: ...
 
 
 @dataclass(frozen=True)
@@ -89,7 +99,7 @@ class Sluice:
             output_of([self.program, "synth", shape.family, *flags, "--shards", shard_count, "--out", path])
             yield Model(min(path.parent.glob("*.gguf")), shape, layers, vocabulary)
 
-    def report(self, command: str, model: Model, *flags: object) -> Report:
+    def report(self, command: str, model: Subject, *flags: object) -> Report:
         words = [
             *self.launcher,
             self.program,

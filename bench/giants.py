@@ -26,7 +26,9 @@ GIANTS = {
     giant.shape.preset: giant
     for giant in [
         Giant(Shape("glm-dsa", "glm-5.2", 78, 154880), 3, 32, "--type FP8 --shards 141"),
-        Giant(Shape("kimi-k3", "kimi-k3", 93, 163840, "Q4_K", "MXFP4"), 3, 32, "--expert-type MXFP4_PACKED --shards 96"),
+        Giant(
+            Shape("kimi-k3", "kimi-k3", 93, 163840, "Q4_K", "MXFP4"), 3, 32, "--expert-type MXFP4_PACKED --shards 96"
+        ),
         Giant(
             Shape("deepseek4", "deepseek-v4-flash", 43, 129280, "Q8_0", "MXFP4"),
             4,
@@ -52,7 +54,9 @@ def start(setup: Setup, model: Model) -> None:
 def cost_of(command: Sequence[object]) -> str:
     """The time and peak memory of one process."""
     begun = time.monotonic()
-    with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+    with subprocess.Popen(
+        [str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if status != 0:
         sys.exit(f"{command} failed")
@@ -64,7 +68,19 @@ def whole(setup: Setup, folder: Path, giant: Giant) -> None:
     program, shape = setup.sluice.program, giant.shape
     with TemporaryDirectory(dir=folder) as scratch:
         path, state = Path(scratch) / "model", Path(scratch) / "state"
-        output_of([program, "synth", shape.family, "--preset", shape.preset, *giant.published.split(), "--sparse", "--out", path])
+        output_of(
+            [
+                program,
+                "synth",
+                shape.family,
+                "--preset",
+                shape.preset,
+                *giant.published.split(),
+                "--sparse",
+                "--out",
+                path,
+            ]
+        )
         flags = [path, "--gpu", "off", "--ram", "16G", "--state-dir", state]
         print(f"The whole of {shape.preset}, as sparse files: plan takes {cost_of([program, 'plan', *flags])}")
         print(f"  a token in --ram 16G: {cost_of([program, 'run', *flags, '--raw', '-p', 'a', '-n', 1])}")

@@ -8,6 +8,7 @@ import cards
 import families
 import giants
 import pager
+import speculation
 from comparisons import EXPERT_TYPE_LAYER_BYTES, PARTS, by_expert_type, compare_decode, in_ram
 from engines import LAYER_BYTES, Model, Peer, Setup, Sluice, column, fio, ratios, spread, traffic
 
@@ -37,15 +38,20 @@ def first_token(setup: Setup, model: Model) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["standard", "streaming", "pager", "types", "families", "giants", "gpu"])
-    parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager suite")
+    suites = ["standard", "streaming", "pager", "speculation", "types", "families", "giants", "gpu"]
+    parser.add_argument("suite", choices=suites)
+    parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager and speculation suites")
     parser.add_argument("--only", choices=pager.SUITES, action="append", help="a part of the pager suite")
     parser.add_argument("--type", choices=EXPERT_TYPE_LAYER_BYTES, action="append", help="for the types suite")
-    parts = dict.fromkeys(PARTS + families.PARTS + giants.PARTS + cards.PARTS)
+    parts = dict.fromkeys(PARTS + families.PARTS + giants.PARTS + cards.PARTS + speculation.PARTS)
     parser.add_argument("--part", choices=parts, action="append", help="of some suites")
     parser.add_argument("--preset", choices=families.SHAPES, action="append", help="for the families suite")
     parser.add_argument("--giant", choices=giants.GIANTS, action="append", help="for the giants suite")
-    parser.add_argument("--layers", type=int, help="for types, by default as many as fit 6 GB; for gpu, all")
+    parser.add_argument("--model", type=Path, help="for speculation: a trained model with a chat template")
+    parser.add_argument("--cache", choices=speculation.SIZES, action="append", metavar="SIZE", help="for speculation")
+    parser.add_argument("--acceptance", type=float, action="append", help="for speculation, from 0 to 1")
+    parser.add_argument("--tokens", type=int, help="for speculation, in each run; by default more for a larger cache")
+    parser.add_argument("--layers", type=int, help="by default 6 GB of them for types, all for gpu, 4 for speculation")
     parser.add_argument("--isa", default="auto", help="sluice's instruction set; build the peers for the same")
     parser.add_argument("--sluice", type=Path, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="where the model is written: the drive to measure")
@@ -76,6 +82,15 @@ def main() -> None:
         return
     if options.suite == "giants":
         giants.by_giant(setup, options.folder, options.giant or list(giants.GIANTS), options.part or giants.PARTS)
+        return
+    if options.suite == "speculation":
+        wishes = speculation.Wishes(
+            options.part or speculation.PARTS,
+            options.cache or list(speculation.SIZES),
+            options.acceptance or speculation.ACCEPTANCES,
+            options.tokens,
+        )
+        speculation.against_none(setup, options.folder, options.model, options.trace, options.layers, wishes)
         return
     if options.suite == "gpu":
         cards.on_a_card(setup, options.folder, options.part or cards.PARTS, options.layers)

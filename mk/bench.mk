@@ -3,7 +3,7 @@
 BENCH_FOLDER ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sluice/bench
 measure = python3 -u bench/targets.py $1 --sluice $(BUILD)/sluice --folder '$(BENCH_FOLDER)' $(BENCH_FLAGS)
 
-.PHONY: bench bench-streaming bench-types bench-families bench-giants bench-pager bench-serving
+.PHONY: bench bench-streaming bench-types bench-families bench-giants bench-pager bench-speculation bench-serving
 
 bench: $(BUILD)/sluice ## Measure speed against the bounds and any peers; writes 6 GB in BENCH_FOLDER for the while
 	@$(call measure,standard)
@@ -22,6 +22,9 @@ bench-giants: $(BUILD)/sluice ## Measure the four largest families at a 2% cache
 
 bench-pager: $(BUILD)/sluice ## Measure the pager on real routing; BENCH_FLAGS='--trace FILE' names it
 	@$(call measure,pager)
+
+bench-speculation: $(BUILD)/sluice ## Measure drafts against none; BENCH_FLAGS='--model MODEL --trace FILE'
+	@$(call measure,speculation --rounds 2)
 
 bench-serving: $(BUILD)/sluice ## Measure a server: concurrent requests, a saved prefix, and /health meanwhile
 	@python3 -u bench/serving.py --sluice $(BUILD)/sluice --folder '$(BENCH_FOLDER)' $(BENCH_FLAGS)
