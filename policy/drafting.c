@@ -9,10 +9,13 @@
 
 /* What a first draft adds to a step until that is measured. It errs low, so that it will be. */
 #define FIRST_SLOPE 0.4
-#define LEAST_SPEEDUP 1.04 /* less is lost in the noise */
+#define SLOPE_BELIEF 2.0   /* in drafts: one odd step does not outweigh it */
+#define DEAREST_DRAFT 1.25 /* in plain steps; more is a stall, and no fault of the draft */
+#define LEAST_SPEEDUP 1.06 /* less is lost in the noise */
+#define TIMING_SHARE 0.02  /* of the time, lost to plain steps that only serve to be timed */
 #define PROBING_SHARE 0.01 /* of the time, for a drafter that does not seem to pay */
 
-enum { FIRST_PLAIN_STEPS = 2, PLAIN_PERIOD = 24, FIRST_JUDGED_MARK = 2 };
+enum { FIRST_PLAIN_STEPS = 2, SHORTEST_PERIOD = 3, LONGEST_PERIOD = 32, FIRST_JUDGED_MARK = 2 };
 
 struct odds odds_of(float chance)
 {
@@ -39,7 +42,7 @@ static double bulk_of(uint32_t count)
 /* Fills in, for each count, what was measured for it or else what the others suggest. */
 static void estimate_costs(const struct drafting *drafting, double costs[DRAFT_LIMIT + 1])
 {
-    double sum = 0.25 * FIRST_SLOPE, bulk = 0.25;
+    double sum = SLOPE_BELIEF * FIRST_SLOPE, bulk = SLOPE_BELIEF;
     for (uint32_t count = 1; count <= DRAFT_LIMIT; count++) {
         sum += drafting->dearness[count].sum;
         bulk += drafting->dearness[count].weight * bulk_of(count);
@@ -51,9 +54,12 @@ static void estimate_costs(const struct drafting *drafting, double costs[DRAFT_L
     }
 }
 
+/* Plain steps come more often at first, while the cache warms, and where drafts hardly pay. */
 uint32_t drafting_limit(const struct drafting *drafting)
 {
-    return drafting->plain_count < FIRST_PLAIN_STEPS || drafting->steps_since_plain >= PLAIN_PERIOD ? 0 : DRAFT_LIMIT;
+    double period = fmin(fmax((drafting->speedup - 1) / TIMING_SHARE, SHORTEST_PERIOD), LONGEST_PERIOD);
+    bool is_due = drafting->steps_since_plain >= fmin(period, 2.0 * drafting->plain_count);
+    return is_due || drafting->plain_count < FIRST_PLAIN_STEPS ? 0 : DRAFT_LIMIT;
 }
 
 /* `fee` is what each draft has yet to cost before the step, in plain steps. */
@@ -92,7 +98,7 @@ void drafting_note_proposals(struct drafting *drafting, uint32_t count, double s
 
 static void note_dearness(struct drafting *drafting, uint32_t count, double seconds)
 {
-    drafting->dearness[count].sum += seconds / drafting->plain_s - 1;
+    drafting->dearness[count].sum += fmin(seconds / drafting->plain_s - 1, DEAREST_DRAFT * count);
     drafting->dearness[count].weight++;
 }
 
@@ -108,27 +114,31 @@ bool drafting_gives_up(struct drafting *drafting, struct venture venture, const 
     return true;
 }
 
-/* The first steps find a cold cache, and after many others the last is old, so these count for more. */
+/* The first steps find a cold cache, and after many others the last is old, so these count for more. A stall counts
+ * for less. */
 static void note_plain_step(struct drafting *drafting, const struct stopwatch *watch, double seconds)
 {
-    double gain = drafting->plain_count < FIRST_PLAIN_STEPS ? 1 : PLAIN_GAIN;
-    gain = fmax(gain, 0.5 * drafting->steps_since_plain / PLAIN_PERIOD);
-    drafting->plain_count += drafting->plain_count < FIRST_PLAIN_STEPS;
+    double gain = drafting->plain_count < FIRST_PLAIN_STEPS ? 1 : fmax(1.0 / drafting->plain_count, PLAIN_GAIN);
+    gain = fmax(gain, 0.5 * drafting->steps_since_plain / LONGEST_PERIOD);
+    seconds = drafting->plain_count < FIRST_PLAIN_STEPS ? seconds : fmin(seconds, 2 * drafting->plain_s);
+    drafting->plain_count += drafting->plain_count < LONGEST_PERIOD;
     drafting->steps_since_plain = 0;
     drafting->plain_s += gain * (seconds - drafting->plain_s);
     for (uint32_t mark = 0; mark < watch->mark_count; mark++)
-        drafting->marks[mark] += gain * (watch->marks_s[mark] / seconds - drafting->marks[mark]);
+        drafting->marks[mark] += gain * (fmin(watch->marks_s[mark] / seconds, 1) - drafting->marks[mark]);
 }
 
-void drafting_note_step(struct drafting *drafting, uint32_t count, const struct stopwatch *watch, double seconds)
+void drafting_note_step(struct drafting *drafting, struct venture venture, const struct stopwatch *watch,
+                        double seconds)
 {
     for (struct dearness *each = drafting->dearness; each <= drafting->dearness + DRAFT_LIMIT; each++)
         *each = (struct dearness){FADING * each->sum, FADING * each->weight};
     drafting->purse_s = fmin(drafting->purse_s + PROBING_SHARE * seconds, 2 * drafting->proposal_s);
-    if (count == 0) {
+    if (venture.count == 0) {
         note_plain_step(drafting, watch, seconds);
         return;
     }
     drafting->steps_since_plain++;
-    note_dearness(drafting, count, seconds);
+    drafting->speedup = venture.speedup;
+    note_dearness(drafting, venture.count, seconds);
 }

@@ -24,6 +24,7 @@ struct drafting {
     double marks[PACE_MARKS]; /* the share of that which has passed after each such part of the layers */
     uint32_t plain_count;     /* of such steps, while they are few */
     uint32_t steps_since_plain;
+    double speedup; /* that the last step with drafts was expected to bring */
     struct dearness {
         double sum, weight;
     } dearness[DRAFT_LIMIT + 1]; /* of steps with so many drafts, in plain steps beyond the first */
@@ -62,5 +63,6 @@ struct stopwatch {
  * so, it learns what the step would have cost. */
 bool drafting_gives_up(struct drafting *drafting, struct venture venture, const struct stopwatch *watch);
 
-/* Learns from a step that ran to its end with so many drafts. */
-void drafting_note_step(struct drafting *drafting, uint32_t count, const struct stopwatch *watch, double seconds);
+/* Learns from a step that ran to its end with its drafts, if any. */
+void drafting_note_step(struct drafting *drafting, struct venture venture, const struct stopwatch *watch,
+                        double seconds);

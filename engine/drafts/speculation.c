@@ -175,7 +175,7 @@ uint32_t speculation_join(struct speculation *speculation, struct segment *segme
     while (count < venture->count && kv_table_venture(segment->table))
         count++;
     if (count < venture->count)
-        *venture = (struct venture){count, venture->tokens * count / venture->count, 1};
+        *venture = (struct venture){count, venture->tokens * count / venture->count, venture->speedup};
     memcpy(tokens, speculation->drafts->tokens, count * sizeof *tokens);
     segment->token_count += count;
     segment->earlier_count = count;
@@ -212,7 +212,7 @@ void speculation_mind(struct speculation *speculation, struct pass *pass, struct
 void speculation_settle(struct speculation *speculation, struct segment *segment, uint32_t right_count, double seconds)
 {
     if (speculation->is_typical)
-        drafting_note_step(&speculation->drafting, segment->earlier_count, &speculation->watch, seconds);
+        drafting_note_step(&speculation->drafting, speculation->venture, &speculation->watch, seconds);
     speculation->drafted_count += segment->earlier_count;
     speculation->accepted_count += right_count;
     cut(segment, right_count);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "engine/scheduler/parts.h"
+#include "io/clock.h"
 
 /* A head sees only the end of a long prompt, as the last layer's experts are otherwise spared. */
 enum { WATCHED_PROMPT_TOKENS = 1024 };
@@ -51,7 +52,10 @@ void drafts_join(sluice_scheduler *scheduler, struct lane *lane)
     uint32_t room =
         ticket->is_suspect ? 0 : speculation_room(scheduler->model, ticket->count, lane->row_limit - lane->row_count);
     follow(scheduler, ticket);
+    uint64_t start_ns = clock_ns(), read_bytes = model_counts(scheduler->model).read_bytes;
     free_draft_states(scheduler, speculation_draft(speculation, ticket->tokens, ticket->count, room));
+    recent_rate_add(&scheduler->decode_rate, 0, seconds_since(start_ns));
+    scheduler->model->decode_read_bytes += model_counts(scheduler->model).read_bytes - read_bytes;
     lane->row_count += speculation_join(speculation, lane->segments, ticket->tokens + ticket->count);
 }
 

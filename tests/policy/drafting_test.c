@@ -33,11 +33,12 @@ static double simulate(struct drafting *drafting, struct odds *odds, struct worl
             offered++;
         if (offered > 0)
             drafting_note_proposals(drafting, offered, offered * world.fee);
-        uint32_t count = drafting_choose(drafting, chances, offered).count;
+        struct venture venture = drafting_choose(drafting, chances, offered);
+        uint32_t count = venture.count;
         for (bool is_right = true; is_right && right < MIN(offered, count + 1); right += is_right)
             odds_note(odds, is_right = draw(&world) < world.acceptance);
         double cost = 1 + world.slope * count;
-        drafting_note_step(drafting, count, &(struct stopwatch){0}, cost * (0.7 + 0.6 * draw(&world)));
+        drafting_note_step(drafting, venture, &(struct stopwatch){0}, cost * (0.7 + 0.6 * draw(&world)));
         seconds += cost + offered * world.fee;
         done += 1 + MIN(right, count);
     }
@@ -77,6 +78,16 @@ Test(drafting, starts_again_once_the_text_or_the_cache_has_changed)
         simulate(&drafting, &odds, good, 1500);
         cr_expect_gt(simulate(&drafting, &odds, good, 1000), 0.85 * best_speed(good));
     }
+}
+
+Test(drafting, one_stall_does_not_put_it_off)
+{
+    struct world world = {0.9, 0.3, 0, 0};
+    struct drafting drafting = {0};
+    struct odds odds = odds_of(0.8f);
+    simulate(&drafting, &odds, world, 10);
+    drafting_note_step(&drafting, (struct venture){2, 1.5, 1.5}, &(struct stopwatch){0}, 100);
+    cr_expect_gt(simulate(&drafting, &odds, world, 200), 0.8 * best_speed(world));
 }
 
 Test(drafting, gives_up_only_on_misses_and_only_while_that_saves_enough)
