@@ -3,6 +3,7 @@
 
 #include "cache/feeds.h"
 #include "cache/pager_parts.h"
+#include "policy/eviction.h"
 
 /* A place on a card that lasts is not for an expert that RAM has served fewer times than this. */
 enum { PROVEN_USE_COUNT = 2 };
@@ -91,7 +92,7 @@ void card_take_experts(struct pager *pager, struct card *card, uint32_t layer, c
 
     struct chore *chores = memset(pager->chores, 0, sizes->expert_count * sizeof *chores);
     for (size_t i = 0; i < (size_t)token_count * sizes->top_k; i++)
-        chores[choices[i]].token_count++;
+        chores[choices[i]].token_count += !is_repeat(choices + i - i % sizes->top_k, i % sizes->top_k);
     uint32_t count = 0;
     for (page_id page = first; page < first + sizes->expert_count; page++) {
         if (!pager->flags[page - first])

@@ -57,6 +57,7 @@ static status read_options(sluice_model *model, const sluice_options *options, s
     }
     model->state_folder = state_folder(options->state_folder);
     TRY(speculation_read(&model->speculation, options, error));
+    TRY(lossy_check(options, error));
     TRY(read_policy(options->policy, &model->keeping, error));
     return numa_choice_parse(options->numa, numa_allowed_nodes(), &model->numa, error);
 }
@@ -103,6 +104,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
     checkpoint_forget_tensors(model->checkpoint);
     log_omissions(&model->blueprint);
+    model->lossy = lossy_choose(options, model->blueprint.shape.expert_count > 0);
     TRY(tokenizer_open(model->checkpoint, &model->tokenizer, error));
     TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
     TRY(advice_read(model->checkpoint, sluice_vocabulary_size(model), &model->advice, error));
@@ -203,6 +205,7 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     model->pass = (struct pass){
         .shape = shape,
         .kv_type = model->kv_type,
+        .lossy = model->lossy,
         .parts = model->parts,
         .weights = &model->weights,
         .storage = &model->storage,

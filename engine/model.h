@@ -31,6 +31,7 @@ struct sluice_model {
     uint64_t identity;
     struct numa_choice numa;
     enum kv_type kv_type;
+    struct lossy lossy;
     struct keeping keeping;
     bool sizes_its_batches; /* a long prompt may borrow from the cache for a larger one */
     bool scores_text;       /* see scoring.h */

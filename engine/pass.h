@@ -2,6 +2,7 @@
  * more or fewer rows. Between layers the caller may pause, or give the pass up. */
 #pragma once
 
+#include "engine/blocks/lossy.h"
 #include "engine/census.h"
 #include "engine/kv.h"
 #include "engine/processors.h"
@@ -50,6 +51,7 @@ struct pass {
     /* The model's, set once. */
     const struct shape *shape;
     enum kv_type kv_type;
+    struct lossy lossy;
     const struct layer_parts *parts; /* of each layer */
     const struct weights *weights;
     const struct storage *storage;

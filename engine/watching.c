@@ -43,7 +43,8 @@ sluice_layout sluice_get_layout(const sluice_model *model)
         .drive_count = model->storage.mount_count,
         .path = path,
         .drafts = speculation_sources(&model->speculation),
-
+        .expert_top_p = model->lossy.top_p > 0 ? model->lossy.top_p : 1,
+        .prefer_cached = model->lossy.margin,
         .kv = kv_type_infos[model->kv_type].name,
         .trunk = grade_names[trunk_grade(&model->trunk)],
     };

@@ -2,8 +2,7 @@
  * includes this defines crew_meet() and crew_choose(). */
 #pragma once
 
-#include "kernels/formulas.h"
-#include "kernels/ops.h"
+#include "kernels/ratings.h"
 
 #ifdef __CUDACC__
 #define CREWED static __device__ __forceinline__
@@ -42,12 +41,6 @@ FORMULA uint32_t number_in(uint64_t standing)
 FORMULA float finite_or_nan(float value)
 {
     return fabsf(value) < INFINITY ? value : NAN;
-}
-
-/* Of a router that is no softmax. */
-FORMULA float rating_of(enum rating rating, float logit)
-{
-    return rating == RATE_BY_ROOT ? sqrtf(softplus(logit)) : times_sigmoid(1, logit);
 }
 
 /* A group is as good as its two best experts together. */

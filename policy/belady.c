@@ -18,7 +18,8 @@ static void route(struct eviction *policy, uint32_t layer, const uint32_t *choic
         const uint32_t *next = routing_choices(&next_uses, self->words[layer]++, layer);
         for (uint32_t rank = 0; rank < future->top_k; rank++) {
             uint64_t needed_at = (uint64_t)next[rank] * future->layer_count + layer;
-            ranking_set(&self->ranking, layer, choices[t * future->top_k + rank], UINT64_MAX - needed_at);
+            if (!is_repeat(&choices[t * future->top_k], rank))
+                ranking_set(&self->ranking, layer, choices[t * future->top_k + rank], UINT64_MAX - needed_at);
         }
     }
     ranking_settle(&self->ranking, layer, choices, token_count);

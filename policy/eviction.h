@@ -16,6 +16,12 @@ struct eviction_setup {
     uint32_t pin_count; /* so many of the prior's hottest have room set aside, and stay once chosen or adopted */
 };
 
+/* A token that uses fewer than top_k experts repeats its last one, which counts once. */
+static inline bool is_repeat(const uint32_t *choices, uint32_t rank)
+{
+    return rank > 0 && choices[rank] == choices[rank - 1];
+}
+
 struct eviction;
 
 struct eviction_ops {

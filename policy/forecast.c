@@ -58,7 +58,7 @@ static void learn(struct forecast *self, const struct record *records, const uin
     float rate = learning_rate / layer_count + 1 / ((float)++self->lesson_count + 2 * layer_count);
     for (int c = 0; c < CLUE_COUNT; c++) {
         for (uint32_t rank = 0; rank < self->cache.top_k; rank++)
-            slopes[c] += records[choices[rank]].clues[c];
+            slopes[c] += is_repeat(choices, rank) ? 0 : records[choices[rank]].clues[c];
         float step = rate * slopes[c] / (powers[c] + 0.1f);
         self->trust[c] = clamp(self->trust[c] + step, 0, 1);
     }
@@ -80,6 +80,8 @@ static void average(const struct eviction_setup *cache, struct record *records, 
             records[e].averages[a] = records[e].averages[a] * remains[a] + tiny;
     for (size_t t = token_count; t-- > 0;) {
         for (uint32_t rank = 0; rank < cache->top_k; rank++) {
+            if (is_repeat(&choices[t * cache->top_k], rank))
+                continue;
             struct record *record = &records[choices[t * cache->top_k + rank]];
             record->ever_chosen = true;
             for (int a = 0; a < AVERAGE_COUNT; a++)
@@ -103,6 +105,8 @@ static void predict(struct forecast *self, uint32_t layer, const uint32_t *last_
     for (uint32_t e = 0; e < self->cache.expert_count; e++)
         records[e].clues[LAST_USE] = records[e].clues[LAST_RANK] = 0;
     for (uint32_t rank = 0; rank < self->cache.top_k; rank++) {
+        if (is_repeat(last_choices, rank))
+            continue;
         records[last_choices[rank]].clues[LAST_USE] = 1;
         records[last_choices[rank]].clues[LAST_RANK] = 0.5f - ((float)rank + 0.5f) / (float)self->cache.top_k;
     }

@@ -63,8 +63,11 @@ static uint16_t compare(struct precedents *self, const struct ring *ring)
 {
     for (uint32_t age = 0; age < SPAN; age++)
         self->likeness[age] -= self->likeness[age] >> FADE;
+    const uint16_t *newest = ring->choices[ring->newest];
     for (uint32_t rank = 0; rank < self->width; rank++) {
-        const uint64_t *users = ring->users[ring->choices[ring->newest][rank]];
+        if (rank > 0 && newest[rank] == newest[rank - 1]) /* see is_repeat() */
+            continue;
+        const uint64_t *users = ring->users[newest[rank]];
         for (uint32_t word = 0; word < SPAN / 64; word++)
             for (uint64_t bits = users[word]; bits; bits &= bits - 1)
                 self->likeness[(word * 64 + __builtin_ctzll(bits) - ring->newest) % SPAN] += MATCH;
@@ -93,7 +96,7 @@ float precedents_vote(struct precedents *precedents, uint32_t layer, const uint3
         float weight = cube * cube; /* a few close precedents say more than many loose ones */
         const uint16_t *successor = ring->choices[(ring->newest + age - 1) % SPAN];
         for (uint32_t rank = 0; rank < width; rank++)
-            votes[successor[rank]] += weight;
+            votes[successor[rank]] += rank > 0 && successor[rank] == successor[rank - 1] ? 0 : weight;
         total += weight;
     }
     return total;

@@ -108,13 +108,15 @@ bool replay(const struct routing *routing, const struct replay_setup *setup, str
         for (uint32_t layer = 0; layer < routing->layer_count; layer++) {
             const uint32_t *choices = routing_choices(routing, t, layer);
             if (scored) {
-                uint32_t hit_count = 0;
-                for (uint32_t rank = 0; rank < routing->top_k; rank++)
-                    hit_count += policy->ops->keeps(policy, layer, choices[rank]);
+                uint32_t used_count = 0, hit_count = 0;
+                for (uint32_t rank = 0; rank < routing->top_k; rank++) {
+                    used_count += !is_repeat(choices, rank);
+                    hit_count += !is_repeat(choices, rank) && policy->ops->keeps(policy, layer, choices[rank]);
+                }
                 score->hit_count += hit_count;
-                score->lookup_count += routing->top_k;
+                score->lookup_count += used_count;
                 if (setup->misses)
-                    setup->misses[score->token_count * routing->layer_count + layer] = routing->top_k - hit_count;
+                    setup->misses[score->token_count * routing->layer_count + layer] = used_count - hit_count;
             }
             policy->ops->route(policy, layer, choices, 1);
         }

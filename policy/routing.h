@@ -14,7 +14,7 @@ struct routing {
     uint32_t layer_count, expert_count, top_k;
     uint32_t token_count;
     struct routed_token *tokens;
-    uint32_t *choices; /* [token][layer][top_k], distinct, best first where the order is known */
+    uint32_t *choices; /* [token][layer][top_k], distinct but for is_repeat(), best first where that is known */
 };
 
 static inline uint32_t *routing_choices(const struct routing *routing, uint32_t token, uint32_t layer)

@@ -6,6 +6,7 @@
 
 #include "engine/scoring.h"
 #include "io/log.h"
+#include "io/units.h"
 #include "tools/interrupt.h"
 #include "tools/load.h"
 #include "tools/perplexity/figures.h"
@@ -21,7 +22,8 @@ struct job {
     float *weights;
     struct digest digest; /* the saved one, and then this run's */
     struct figures figures;
-    char label[64]; /* of the progress */
+    uint64_t loaded_bytes; /* read before the first token */
+    char label[64];        /* of the progress */
 };
 
 static status check_save(const struct arguments *arguments, struct error *error)
@@ -104,6 +106,7 @@ static status score(struct job *job, struct error *error)
     const struct chunks *chunks = &job->chunks;
     struct scoring scoring = {
         chunks->tokens, chunks->count, chunks->length, chunks_context(chunks), {score_token, job}};
+    job->loaded_bytes = sluice_get_stats(job->model).read_bytes;
     struct progress progress = progress_begin(job->label, PROGRESS_TOKENS, 0);
     status result = scoring_run(job->model, &scoring, &(sluice_watcher){watch_progress, &progress}, error);
     progress_end(&progress);
@@ -113,21 +116,26 @@ static status score(struct job *job, struct error *error)
 static status report(struct job *job, bool is_whole, struct error *error)
 {
     uint64_t token_count = job->figures.loss.count, chunk_count = divide_up(token_count, chunks_scored(&job->chunks));
+    sluice_stats stats = sluice_get_stats(job->model);
+    uint64_t fed_count = (uint64_t)job->chunks.count * (job->chunks.length - 1);
+    uint64_t bytes_per_token = (stats.read_bytes - job->loaded_bytes) / fed_count;
     if (!job->arguments->json) {
         printf("Scored         %" PRIu64 " tokens, in %" PRIu64 " chunk%s of %u%s\n", token_count, chunk_count,
                chunk_count == 1 ? "" : "s", job->chunks.length, is_whole ? "" : " (stopped early)");
         figures_print(&job->figures);
+        if (is_whole)
+            printf("Read           %s for each token\n", size_text(bytes_per_token).text);
         return OK;
     }
-    sluice_stats stats = sluice_get_stats(job->model);
     json_t *object = figures_describe(&job->figures);
     /* clang-format off */
-    json_t *more = json_pack("{sI sI si sb sI sI}",
+    json_t *more = json_pack("{sI sI si sb sI so sI}",
         "scored_tokens", (json_int_t)token_count,
         "chunks", (json_int_t)chunk_count,
         "chunk_tokens", job->chunks.length,
         "complete", is_whole,
         "read_bytes", (json_int_t)stats.read_bytes,
+        "read_bytes_per_token", is_whole ? json_integer((json_int_t)bytes_per_token) : json_null(),
         "peak_rss_bytes", (json_int_t)stats.peak_rss_bytes);
     /* clang-format on */
     if (json_object_update_new(object, more) == 0)

@@ -111,7 +111,7 @@ static void print_drives(const struct storage *storage)
                "          while the others wait. Copy the model to each, or use `sluice place`.\n");
 }
 
-static void print_forecast(const struct forecast *forecast)
+static void print_forecast(const sluice_model *model, const struct forecast *forecast)
 {
     const struct speed *here = &forecast->here, *typical = forecast->typical;
     printf("\nPredicted decoding, at best: hit rate %.0f%%, %s read for each token\n", 100 * forecast->token.hit_rate,
@@ -127,6 +127,8 @@ static void print_forecast(const struct forecast *forecast)
                    typical[d].tok_s, drive_rates[d] * 1e-9, typical[d].limit->name);
         printf("Run `sluice drives` once, and the prediction will be for your drives.\n");
     }
+    if (lossy_is_on(model->lossy))
+        printf("This leaves out the reads that --expert-top-p and --prefer-cached save.\n");
     printf("`sluice bench` measures it, and `sluice sweep` shows what more RAM or drives would buy.\n");
 }
 
@@ -177,7 +179,7 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
         putchar('\n');
         trunk_offers_tell(model, &forecast->trunks, print_line, NULL);
     }
-    print_forecast(forecast);
+    print_forecast(model, forecast);
 }
 
 static json_t *describe_tier(uint64_t limit_bytes, uint64_t fixed_bytes, const struct tier_plan *tier)

@@ -37,7 +37,8 @@ void experts_anticipate(struct experts *experts)
         queue_input_for_host(experts);
 }
 
-/* A counting sort of the choices. Each processor's parts lie together, and the home's come first. */
+/* A counting sort of the choices. Each processor's parts lie together, and the home's come first. A dropped
+ * choice has the part of the one that it repeats. */
 static void group_by_expert(struct experts *experts)
 {
     struct pass *pass = experts->pass;
@@ -45,8 +46,12 @@ static void group_by_expert(struct experts *experts)
     const struct processors *processors = pass->processors;
     uint32_t expert_count = pass->shape->expert_count, top_k = pass->shape->top_k, end = 0;
     struct part_run *groups = memset(work->host.groups, 0, expert_count * sizeof *groups);
-    for (uint32_t i = 0; i < pass->row_count * top_k; i++)
-        groups[work->host.choices[i]].part_count++;
+    for (size_t row = 0; row < pass->row_count; row++) {
+        const uint32_t *choices = work->host.choices + row * top_k;
+        for (uint32_t rank = 0; rank < top_k; rank++)
+            groups[choices[rank]].part_count +=
+                !lossy_has_dropped(choices, work->host.shares + row * experts->share_count, rank);
+    }
     for (unsigned turn = 0; turn < processors->count; turn++) {
         unsigned processor = (processors->home + turn) % processors->count;
         uint32_t first = end;
@@ -55,10 +60,16 @@ static void group_by_expert(struct experts *experts)
                 groups[expert].first_part = end += groups[expert].part_count;
         experts->posts[processor] = (struct post){station_of(experts, processor), first, end - first};
     }
-    for (uint32_t i = end; i-- > 0;) {
-        uint32_t part = --groups[work->host.choices[i]].first_part;
-        work->host.shares[i / top_k * experts->share_count + i % top_k].part = part;
-        work->host.picks[part] = i / top_k;
+    experts->part_count = end;
+    for (size_t row = pass->row_count; row-- > 0;) {
+        const uint32_t *choices = work->host.choices + row * top_k;
+        struct share *shares = work->host.shares + row * experts->share_count;
+        for (uint32_t rank = top_k; rank-- > 0;) {
+            struct part_run *group = &groups[choices[rank]];
+            shares[rank].part = group->first_part - 1;
+            if (!lossy_has_dropped(choices, shares, rank))
+                work->host.picks[--group->first_part] = (uint32_t)row;
+        }
     }
 }
 
@@ -184,7 +195,7 @@ static status bring_parts_home(const struct experts *experts, struct error *erro
                                     post->station.outputs + post->first_part * width, post->part_count * part_bytes,
                                     error));
     }
-    size_t first = experts->posts[home].part_count, end = (size_t)pass->row_count * pass->shape->top_k;
+    size_t first = experts->posts[home].part_count, end = experts->part_count;
     if (home != ON_CPU)
         pass->backend->ops->upload(pass->backend, pass->work->parts + first * width, host_parts + first * width,
                                    (end - first) * part_bytes);

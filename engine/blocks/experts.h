@@ -14,6 +14,7 @@ struct experts {
     uint32_t share_count;      /* of a row, in the workspace's `shares` */
 
     bool input_is_on_host;
+    uint32_t part_count; /* one for each choice that was not dropped */
     struct post {
         struct station station;
         uint32_t first_part, part_count;

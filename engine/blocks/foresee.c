@@ -1,5 +1,5 @@
 /* Runs the routers of the coming layers early, on a residual that lacks their last updates. Where a table holds
- * the choices, they are known. */
+ * the choices, they are known, unless their weights decide which are dropped. */
 #include <string.h>
 
 #include "engine/blocks/blocks.h"
@@ -35,15 +35,18 @@ static status run_router(struct pass *pass, uint32_t layer, struct error *error)
 static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, struct error *error)
 {
     struct workspace *work = pass->work;
+    struct router router;
     if (guess.is_certain) {
         memcpy(work->host.guesses, told_choices(pass, layer),
                (size_t)pass->row_count * pass->shape->top_k * sizeof(uint32_t));
     } else {
-        TRY(run_router(pass, layer, error));
-        route_on_host(pass, layer, 0, work->host.guesses);
+        TRY(run_router(pass, layer, error)); /* its download has also freed the host's shares */
+        router = route_on_host(pass, layer, pass->lossy.top_p > 0 ? pass->shape->top_k : 0, work->host.guesses);
     }
     if (pass->probe.guess)
         pass->probe.guess(pass->probe.context, guess.layer, work->host.guesses, pass->row_count);
+    if (!guess.is_certain && lossy_is_on(pass->lossy))
+        lossy_apply(pass, layer, &router);
     pager_guess(pass->pager, guess, work->host.guesses);
     return OK;
 }
@@ -52,7 +55,7 @@ status foresee(struct pass *pass, uint32_t next_layer, struct error *error)
 {
     for (uint32_t reach = 1, layer = next_layer; reach <= REACH_LIMIT; reach++, layer++) {
         struct guess guess = {layer - pass->shape->dense_layer_count, pass->row_count, reach,
-                              layer < pass->shape->hashed_layer_count && !pass->probe.steer};
+                              layer < pass->shape->hashed_layer_count && !pass->probe.steer && pass->lossy.top_p == 0};
         if (is_worth_guessing(pass, layer, guess))
             TRY(guess_at(pass, layer, guess, error));
     }

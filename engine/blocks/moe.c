@@ -32,9 +32,13 @@ static status choose_experts(struct moe *moe, struct error *error)
                                        logit_count * sizeof(float));
     TRY(pass_wait(pass, error));
     TRY(pass_check_finite(pass, work->host.router_logits, logit_count, error));
-    route_on_host(pass, moe->layer, moe->share_count, work->host.choices);
+    struct router router = route_on_host(pass, moe->layer, moe->share_count, work->host.choices);
     if (pass->probe.steer)
         pass->probe.steer(pass->probe.context, moe->routed_layer, work->host.choices, pass->row_count);
+    if (lossy_is_on(pass->lossy)) { /* the census and traces outlive the setting, so they get the router's own */
+        report_choices(pass, moe->routed_layer, pass->row_count);
+        lossy_apply(pass, moe->layer, &router);
+    }
     return OK;
 }
 
@@ -59,7 +63,8 @@ static status compute_shared(const struct moe *moe, projector *projecting, struc
 static status compute_experts(struct moe *moe, bool with_shared, struct error *error)
 {
     struct pass *pass = moe->pass;
-    report_choices(pass, moe->routed_layer, pass->row_count);
+    if (!lossy_is_on(pass->lossy))
+        report_choices(pass, moe->routed_layer, pass->row_count);
     TRY(experts_start(&moe->experts, error));
     TRY(foresee(pass, moe->layer + 1, error));
     if (with_shared)

@@ -46,6 +46,8 @@ static enum likeness compare_experts(const struct pass *pass, uint32_t layer)
 
 bool resident_takes(struct pass *pass, uint32_t layer)
 {
+    if (pass->lossy.top_p > 0) /* only the host drops experts */
+        return false;
     if (pass->row_count > pass->work->ledger_row_count || !pager_holds_layer(pass->pager, routed(pass, layer)))
         return false;
     struct ledger_entry *entry = &pass->work->host.entries[routed(pass, layer)];

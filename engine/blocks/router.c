@@ -37,7 +37,7 @@ struct router router_at_home(const struct pass *pass, uint32_t layer, uint32_t s
     return router;
 }
 
-void route_on_host(const struct pass *pass, uint32_t layer, uint32_t share_count, uint32_t *choices)
+struct router route_on_host(const struct pass *pass, uint32_t layer, uint32_t share_count, uint32_t *choices)
 {
     struct router router = describe(pass, layer, share_count, pass->work->host.router_logits);
     router.biases = weights_host_vector(pass->weights, ROLE_CHOICE_BIAS, layer);
@@ -49,6 +49,7 @@ void route_on_host(const struct pass *pass, uint32_t layer, uint32_t share_count
         memcpy(choices, told_choices(pass, layer), (size_t)router.row_count * router.top_k * sizeof *choices);
     struct backend *cpu = processor_backend(pass->processors, ON_CPU);
     cpu->ops->route(cpu, &router);
+    return router;
 }
 
 void report_choices(const struct pass *pass, uint32_t routed_layer, uint32_t row_count)

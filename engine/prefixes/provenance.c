@@ -35,6 +35,12 @@ static uint64_t hash_of_settings(const struct shape *shape)
     return with_rope(with_rope(XXH3_64bits_withSeed(numbers, sizeof numbers, hash), &shape->rope), &shape->window.rope);
 }
 
+static uint64_t hash_of_lossy(struct lossy lossy)
+{
+    const double numbers[] = {lossy.top_p, lossy.margin};
+    return lossy_is_on(lossy) ? XXH3_64bits(numbers, sizeof numbers) : 0;
+}
+
 static uint64_t hash_of_arithmetic(const struct backend *backend)
 {
     char library[64] = ""; /* it computes the sines of positions */
@@ -50,7 +56,7 @@ struct provenance provenance_of(const sluice_model *model)
     return (struct provenance){
         .model = model->identity,
         .files = files_stamp(model->checkpoint),
-        .settings = hash_of_settings(&model->blueprint.shape) ^ model->trunk.layout.hash,
+        .settings = hash_of_settings(&model->blueprint.shape) ^ model->trunk.layout.hash ^ hash_of_lossy(model->lossy),
         .arithmetic = hash_of_arithmetic(model->backend),
     };
 }

@@ -10,7 +10,7 @@ enum { ARITHMETIC_VERSION = 1 };
 struct provenance {
     uint64_t model;      /* its identity */
     uint64_t files;      /* their sizes and times */
-    uint64_t settings;   /* those that the identity leaves out, as people edit them, and any quantizing of the trunk */
+    uint64_t settings;   /* those that the identity leaves out, as people edit them; a quantized trunk; lossy routing */
     uint64_t arithmetic; /* its version, the back end with its instruction set, and the C library */
 };
 

@@ -45,6 +45,18 @@ Test(replay, a_cycle_defeats_lru_but_not_belady_or_reuse)
     cr_assert_geq(score_of(setup).hit_count, 90);
 }
 
+Test(replay, an_expert_that_is_repeated_counts_once)
+{
+    static uint32_t doubled[2 * TOKENS];
+    for (uint32_t i = 0; i < 2 * TOKENS; i++)
+        doubled[i] = choices[i / 2];
+    const struct routing repeating = {1, CYCLE, 2, TOKENS, tokens, doubled};
+    struct replay_setup setup = {.policy = REPLAY_BELADY, .capacity = CYCLE / 2};
+    struct replay_score once = score_of(setup), twice;
+    cr_assert(replay(&repeating, &setup, &twice));
+    cr_assert(twice.lookup_count == once.lookup_count && twice.hit_count == once.hit_count);
+}
+
 Test(replay, tells_which_tokens_missed)
 {
     uint16_t misses[90];

@@ -82,18 +82,21 @@ bool serve_props(struct call *call)
 {
     const struct server *server = call->server;
     json_int_t context_tokens = sluice_context_tokens(server->model);
+    sluice_layout layout = sluice_get_layout(server->model);
     /* clang-format off */
-    call_send_json(call, HTTP_OK, json_pack("{so ss sI ss ss sI so s{sI so} s{sb sb} ss ss+}",
+    call_send_json(call, HTTP_OK, json_pack("{so ss sI ss ss sf sf sI so s{sI so} s{sb sb} ss ss+}",
         "model_path", string_of(server->model_path),
         "model_alias", server->model_name,
         "n_ctx", context_tokens,
-        "kv", sluice_get_layout(server->model).kv,
-        "trunk", sluice_get_layout(server->model).trunk,
+        "kv", layout.kv,
+        "trunk", layout.trunk,
+        "expert_top_p", layout.expert_top_p,
+        "prefer_cached", layout.prefer_cached,
         "total_slots", (json_int_t)server->parallel,
         "chat_template", string_of(sluice_chat_template(server->model)),
         "default_generation_settings", "n_ctx", context_tokens, "params", describe_defaults(server),
         "modalities", "vision", false, "audio", false,
-        "drafts", sluice_get_layout(server->model).drafts,
+        "drafts", layout.drafts,
         "build_info", "sluice ", sluice_version()));
     /* clang-format on */
     return true;

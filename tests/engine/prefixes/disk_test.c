@@ -189,6 +189,20 @@ Test(disk, each_kv_type_restores_its_own_prefixes_and_no_others)
     cr_assert_eq(matched(PROMPT(1, 70)), 0);
 }
 
+Test(disk, a_prefix_serves_only_the_lossy_setting_that_saved_it)
+{
+    const struct lossy settings[] = {{0, 0}, {0.5, 0}, {0.6, 0}, {0, 0.5}, {0.5, 0.5}};
+    for (size_t i = 0; i < 2 * COUNT_OF(settings); i++) {
+        struct lossy lossy = settings[i % COUNT_OF(settings)];
+        keeper_load(
+            (sluice_options){.context_tokens = 8 * BLOCK, .expert_top_p = lossy.top_p, .prefer_cached = lossy.margin});
+        keeper_open(0, AMPLE_BLOCKS);
+        cr_assert_eq(matched(PROMPT(1, 10)), i < COUNT_OF(settings) ? 0 : 10);
+        if (i < COUNT_OF(settings))
+            serve_prompt(PROMPT(1, 10));
+    }
+}
+
 static void age_files(uint64_t days)
 {
     for (size_t f = list_files(); f-- > 0;) {

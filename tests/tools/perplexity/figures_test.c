@@ -199,6 +199,15 @@ Test(figures, several_chunks_read_a_streamed_model_once)
                  1.6 * model_bytes);
 }
 
+Test(figures, the_bytes_for_each_token_are_those_of_its_experts)
+{
+    struct path model = synth_model("qwen3moe", "Q4_K", "m.gguf", 1), text = write_digits("t.txt", 2 * 16, 1);
+    double one_in_each_layer = json_field(SLUICE("plan", model.text, "--gpu", "off", "--json"), "expert_bytes") / 32;
+    struct outcome outcome =
+        SCORE(model, text, "-c", "16", "--cache", "0", "--batch", "1", "--prefetch", "off", "--expert-top-p", "0.01");
+    cr_assert_float_eq(json_field(outcome, "read_bytes_per_token") / one_in_each_layer, 1, 0.15);
+}
+
 Test(figures, the_logits_of_a_large_vocabulary_stay_within_ram)
 {
     skip_if_sanitized("the sanitizer's own memory would count");

@@ -31,6 +31,7 @@ Test(http, routes_ignore_the_query_a_final_slash_and_v1)
     ASSERT_ANSWER(fetch("GET /models/any/name", "", NULL), 200, "\"display_name\"");
     ASSERT_ANSWER(fetch("GET /props", "", NULL), 200, "/model/m.gguf\"");
     ASSERT_ANSWER(fetch("GET /props", "", NULL), 200, "\"kv\":\"f16\"");
+    ASSERT_ANSWER(fetch("GET /props", "", NULL), 200, "\"expert_top_p\":1.0,\"prefer_cached\":0.0");
     cr_assert_eq(number_at(fetch("GET /slots", "", NULL).body, "3.id"), 3);
     ASSERT_ANSWER(fetch("GET /metrics", "", NULL), 200, "{model=\"a\\\"b\\\\c\"}");
     ASSERT_ANSWER(fetch("GET /metrics", "", NULL), 200, "\nsluice_requests_total 7\n");
