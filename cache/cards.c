@@ -31,7 +31,7 @@ status cards_create(struct pager *pager, struct error *error)
         struct card *card = &pager->cards[c];
         *card = (struct card){.bus = bus_feed_create(setup->table, pager->ram, pager->arena, &given->device),
                               .plan = given->plan,
-                              .splitter = {given->rates},
+                              .splitter = {.rates = given->rates},
                               .processor = card_processor(c)};
         if (!card->bus)
             return FAIL_NO_MEMORY(error);

@@ -41,7 +41,7 @@ static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, st
                (size_t)pass->row_count * pass->shape->top_k * sizeof(uint32_t));
     } else {
         TRY(run_router(pass, layer, error)); /* its download has also freed the host's shares */
-        router = route_on_host(pass, layer, pass->lossy.top_p > 0 ? pass->shape->top_k : 0, work->host.guesses);
+        router = route_on_host(pass, layer, lossy_is_on(pass->lossy) ? pass->shape->top_k : 0, work->host.guesses);
     }
     if (pass->probe.guess)
         pass->probe.guess(pass->probe.context, guess.layer, work->host.guesses, pass->row_count);

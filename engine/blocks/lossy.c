@@ -41,7 +41,7 @@ static struct router row_of(const struct router *router, size_t row)
     one.choices += row * router->top_k;
     one.logits += row * (router->expert_count + router->rival_count);
     one.ratings += row * router->expert_count;
-    one.shares = router->shares ? router->shares + row * router->share_count : NULL;
+    one.shares += row * router->share_count;
     one.shared_logits = router->shared_logits ? router->shared_logits + row : NULL;
     return one;
 }
@@ -196,7 +196,7 @@ void lossy_apply(const struct pass *pass, uint32_t layer, const struct router *r
     for (uint32_t r = 0; r < router->row_count; r++) {
         struct router row = row_of(router, r);
         uint32_t kept_count = count_kept(&row, lossy.top_p);
-        if (takes_stand_ins && stand_in(&row, kept_count, lossy.margin, at_hand) && row.shares)
+        if (takes_stand_ins && stand_in(&row, kept_count, lossy.margin, at_hand))
             weigh_again(pass, &row);
         if (kept_count < row.top_k)
             drop_rest(&row, kept_count);

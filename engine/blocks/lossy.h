@@ -24,7 +24,7 @@ struct lossy lossy_choose(const sluice_options *options, bool has_experts);
 struct pass;
 
 /* Rewrites the choices and weights that route_on_host() has made. A row still has top_k choices: those that it has
- * dropped come last, repeat the one before them, and weigh 0. Without `top_p` the router need have no shares. */
+ * dropped come last, repeat the one before them, and weigh 0. */
 void lossy_apply(const struct pass *pass, uint32_t layer, const struct router *router);
 
 /* Of one row's choices and shares. */

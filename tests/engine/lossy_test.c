@@ -204,7 +204,7 @@ static void route(double top_p, double margin)
 
 #define ASSERT_ROW(row, first, second, second_weight)                              \
     cr_assert(rig.choices[row][0] == (first) && rig.choices[row][1] == (second) && \
-              fabs(rig.shares[row][1].weight - (second_weight)) < 1e-5 &&          \
+              fabsf(rig.shares[row][1].weight - (float)(second_weight)) < 1e-5f && \
               fabsf(rig.shares[row][0].weight + rig.shares[row][1].weight - 1) < 1e-5f)
 
 Test(lossy, top_p_keeps_the_weightiest_and_gives_them_the_whole_weight)
