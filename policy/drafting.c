@@ -86,7 +86,10 @@ bool drafting_asks(const struct drafting *drafting, const float *chances, uint32
 {
     if (count == 0 && drafting->purse_s >= drafting->proposal_s)
         return true;
-    return best_venture(drafting, chances, count + 1, drafting->proposal_s / drafting->plain_s).count > count;
+    float hopes[DRAFT_LIMIT];
+    for (uint32_t i = 0; i < DRAFT_LIMIT; i++)
+        hopes[i] = chances[i < count ? i : count];
+    return best_venture(drafting, hopes, DRAFT_LIMIT, drafting->proposal_s / drafting->plain_s).count > count;
 }
 
 void drafting_note_proposals(struct drafting *drafting, uint32_t count, double seconds)

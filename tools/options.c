@@ -266,7 +266,7 @@ const struct flag flag_table[] = {
      .unset = "the last choice for this model, or in --state-dir"},
     {"expert-top-p", REAL(expert_top_p), LOADERS,
      "Use only a token's weightiest experts, up to this share of their weight; below 1 this changes the output",
-     RANGE(0.01, 1), .initial = "1", .example = "0.8"},
+     RANGE(0.01, 1), .initial = "1", .example = "0.9"},
     {"prefer-cached", REAL(prefer_cached), LOADERS,
      "Take a cached expert for a missing one if its score is lower by at most this share; above 0 this changes the "
      "output",
