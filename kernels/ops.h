@@ -179,6 +179,8 @@ struct mixture {
     uint32_t row_count, share_count, width;
 };
 
+enum { STREAM_COUNT_LIMIT = 32 };
+
 /* Turns logits into shares of the residual streams, where a row has several; kernels/streams.h is the rule. Stream i of
  * row t is part t · stream_count + i, and a block's output for that row is part row_count · stream_count + t. */
 struct stream_weighing {

@@ -1,40 +1,28 @@
 /* The reference kernels against the mathematics in double precision, and the best kernels against them however the rows
  * are cut into batches. */
-#include <criterion/criterion.h>
-#include <math.h>
+#include "tests/support/textbook.h"
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/unpack.h"
-#include "tests/support/scratch.h"
 #include "tests/support/trial.h"
-#include "tests/support/weights.h"
-
-#define FLOATS_IN(array) (sizeof(array) / (sizeof(float)))
-
-static struct backend *open_backend(const char *isa, unsigned thread_count)
-{
-    struct error error;
-    struct backend *backend;
-    ASSERT_OK(cpu_backend_open(isa, thread_count, (struct numa_choice){0}, &backend, &error));
-    return backend;
-}
-
-static double worse(double worst, double got, double expected)
-{
-    return isnan(got - expected) ? INFINITY : fmax(worst, fabs(got - expected));
-}
 
 /* Attention */
 
-enum { POSITIONS = 300, HEADS = 6, KV_HEADS = 2, HEAD_SIZE = 48, LATENT_SIZE = 32, BLOCK_COUNT = 5 };
+enum { POSITIONS = 300, HEADS = 6, KV_HEADS = 2, HEAD_SIZE = 48, LATENT_SIZE = 32, BLOCK_COUNT = 5, REACH = 90 };
 
 static struct {
     float queries[POSITIONS][HEADS][HEAD_SIZE], sinks[HEADS];
     float keys[POSITIONS][KV_HEADS][HEAD_SIZE], values[POSITIONS][KV_HEADS][HEAD_SIZE];
+    float relations[POSITIONS][HEADS][RELATION_SIZE], table[RELATION_SIZE][REACH];
 } prompt;
 
 static const struct attention variants[] = {
-    {0}, {.sinks = prompt.sinks}, {.window = 70}, {.window = 128, .sinks = prompt.sinks}, {.latent_size = LATENT_SIZE},
+    {0},
+    {.sinks = prompt.sinks},
+    {.window = 70},
+    {.window = 128, .sinks = prompt.sinks},
+    {.latent_size = LATENT_SIZE},
+    {.relation = {.table = prompt.table[0], REACH}},
 };
 
 #define SCORE_SCALE 1.5f
@@ -45,6 +33,8 @@ static void make_prompt(void)
     static uint16_t halves[2][FLOATS_IN(prompt.keys)];
     random_floats(1, (float *)prompt.queries, FLOATS_IN(prompt.queries));
     random_floats(2, prompt.sinks, HEADS);
+    random_floats(4, (float *)prompt.relations, FLOATS_IN(prompt.relations));
+    random_floats(5, (float *)prompt.table, FLOATS_IN(prompt.table));
     random_weights(3, TYPE_F16, halves, 2 * COUNT_OF(halves[0]));
     type_widen(TYPE_F16, halves[0], COUNT_OF(halves[0]), (float *)prompt.keys);
     type_widen(TYPE_F16, halves[1], COUNT_OF(halves[1]), (float *)prompt.values);
@@ -76,6 +66,7 @@ static size_t attend_in_batches(struct backend *backend, struct attention attent
         attention.keys = prompt.keys[p][0];
         attention.values = prompt.values[p][0];
         attention.places = places + p;
+        attention.relation.vectors = attention.relation.table ? prompt.relations[p][0] : NULL;
         backend->ops->attend(backend, &attention);
     }
     backend->ops->destroy(backend);
@@ -91,7 +82,10 @@ static double softmax_error(const struct attention *variant, int row, int head, 
         double score = 0;
         for (int d = 0; d < HEAD_SIZE; d++)
             score += (double)prompt.queries[row][head][d] * prompt.keys[p][kv_head][d];
-        double weight = exp(score * SCORE_SCALE);
+        score *= SCORE_SCALE;
+        for (int j = 0; variant->relation.table && row - p < REACH && j < RELATION_SIZE; j++)
+            score += (double)prompt.relations[row][head][j] * prompt.table[j][REACH - 1 - (row - p)];
+        double weight = exp(score);
         total += weight;
         for (int d = 0; d < value_size; d++)
             sums[d] += weight * (variant->latent_size ? prompt.keys : prompt.values)[p][kv_head][d];
@@ -101,7 +95,7 @@ static double softmax_error(const struct attention *variant, int row, int head, 
     return worst;
 }
 
-Test(textbook, attention_is_causal_softmax_with_any_sinks_window_or_latent_values)
+Test(textbook, attention_is_causal_softmax_with_any_sinks_window_relation_or_latent_values)
 {
     static const double tolerances[] = {[KV_F16] = 3e-6, [KV_Q8] = 0.05};
     static float outputs[FLOATS_IN(prompt.queries)];
@@ -132,40 +126,47 @@ Test(textbook, attention_has_the_same_bits_in_any_batches)
 
 /* The delta rule */
 
-enum { ROWS = 41, KEY_HEADS = 2, VALUE_HEADS = 6, SIZE = 64, CHANNELS = (2 * KEY_HEADS + VALUE_HEADS) * SIZE };
+enum { ROWS = 41, KEY_HEADS = 2, VALUE_HEADS = 6, SIZE = 64, CHANNEL_LIMIT = 3 * VALUE_HEADS * SIZE };
 
+static const struct delta_heads layouts[] = {
+    {KEY_HEADS, VALUE_HEADS, SIZE, .keys_cycle = false},
+    {KEY_HEADS, VALUE_HEADS, SIZE, .keys_cycle = true},
+    {VALUE_HEADS, VALUE_HEADS, SIZE, .decay_floor = -5},
+};
+
+/* The first three have rows as long as a layout needs. */
 static struct {
-    float inputs[ROWS][CHANNELS], taps[DELTA_TAPS][CHANNELS];
-    float decays[ROWS][VALUE_HEADS], strengths[ROWS][VALUE_HEADS], decay_biases[VALUE_HEADS];
+    float inputs[ROWS * CHANNEL_LIMIT], taps[DELTA_TAPS * CHANNEL_LIMIT], decays[ROWS * VALUE_HEADS * SIZE];
+    float strengths[ROWS][VALUE_HEADS], decay_biases[VALUE_HEADS * SIZE];
 } layer;
 
 static const float rates[VALUE_HEADS] = {-0.001f, -0.02f, -0.1f, -0.5f, -2, -30};
 
 struct delta_results {
     float outputs[ROWS][VALUE_HEADS][SIZE];
-    float state[VALUE_HEADS * SIZE * SIZE + (DELTA_TAPS - 1) * CHANNELS];
+    float state[VALUE_HEADS * SIZE * SIZE + (DELTA_TAPS - 1) * CHANNEL_LIMIT];
 };
 
-static void recur_in_batches(struct backend *backend, bool keys_cycle, uint32_t batch_rows,
+static void recur_in_batches(struct backend *backend, struct delta_heads heads, uint32_t batch_rows,
                              struct delta_results *results)
 {
-    static float scratch[ROWS * CHANNELS];
+    static float scratch[ROWS * 5 * VALUE_HEADS * SIZE];
     random_floats(1, (float *)&layer, FLOATS_IN(layer));
     memset(results, 0xff, sizeof *results);
-    for (uint32_t row = 0; row < ROWS; row += batch_rows) {
+    for (size_t row = 0; row < ROWS; row += batch_rows) {
         struct recurrence recurrence = {
             .output = results->outputs[row][0],
-            .inputs = layer.inputs[row],
+            .inputs = layer.inputs + row * delta_channels(heads),
             .scratch = scratch,
-            .decays = layer.decays[row],
+            .decays = layer.decays + row * delta_decay_count(heads),
             .strengths = layer.strengths[row],
-            .taps = layer.taps[0],
+            .taps = layer.taps,
             .rates = rates,
             .decay_biases = layer.decay_biases,
             .from = row > 0 ? results->state : NULL,
             .to = results->state,
             .row_count = MIN(batch_rows, ROWS - row),
-            .heads = {KEY_HEADS, VALUE_HEADS, SIZE, keys_cycle},
+            .heads = heads,
         };
         backend->ops->recur(backend, &recurrence);
     }
@@ -173,32 +174,47 @@ static void recur_in_batches(struct backend *backend, bool keys_cycle, uint32_t 
 }
 
 /* Returns what L2 divides the head by. */
-static double convolve_head(int row, int head, double vector[SIZE])
+static double convolve_head(struct delta_heads heads, int row, int head, double vector[SIZE])
 {
+    int channels = (int)delta_channels(heads);
     double squares = 1e-6;
     for (int d = 0; d < SIZE; d++) {
         double sum = 0;
         for (int age = 0; age < DELTA_TAPS && age <= row; age++)
-            sum += (double)layer.taps[DELTA_TAPS - 1 - age][head * SIZE + d] * layer.inputs[row - age][head * SIZE + d];
+            sum += (double)layer.taps[(DELTA_TAPS - 1 - age) * channels + head * SIZE + d] *
+                   layer.inputs[(row - age) * channels + head * SIZE + d];
         vector[d] = sum / (1 + exp(-sum));
         squares += vector[d] * vector[d];
     }
     return sqrt(squares);
 }
 
-/* The largest error in one value head's outputs and in its last S. */
-static double delta_error(int head, int key_head, const struct delta_results *results)
+/* Of row i of a head's S. */
+static double retention_of(struct delta_heads heads, int row, int head, int i)
 {
-    double matrix[SIZE][SIZE] = {0}, q[SIZE], k[SIZE], v[SIZE], worst = 0;
+    int at = heads.decay_floor != 0 ? head * SIZE + i : head;
+    double decay = (double)layer.decays[row * delta_decay_count(heads) + at] + layer.decay_biases[at];
+    return exp(heads.decay_floor != 0 ? heads.decay_floor * sigmoid(-rates[head] * decay)
+                                      : rates[head] * log1p(exp(decay)));
+}
+
+/* The largest error in one value head's outputs and in its last S. */
+static double delta_error(struct delta_heads heads, int head, const struct delta_results *results)
+{
+    int key_count = (int)heads.key_count,
+        key_head = heads.keys_cycle ? head % key_count : head * key_count / VALUE_HEADS;
+    double matrix[SIZE][SIZE] = {0}, q[SIZE], k[SIZE], v[SIZE], alphas[SIZE], worst = 0;
     for (int row = 0; row < ROWS; row++) {
-        double q_length = convolve_head(row, key_head, q), k_length = convolve_head(row, KEY_HEADS + key_head, k);
-        convolve_head(row, 2 * KEY_HEADS + head, v);
-        double alpha = exp(rates[head] * log1p(exp((double)layer.decays[row][head] + layer.decay_biases[head])));
-        double beta = 1 / (1 + exp(-(double)layer.strengths[row][head]));
+        double q_length = convolve_head(heads, row, key_head, q),
+               k_length = convolve_head(heads, row, key_count + key_head, k);
+        convolve_head(heads, row, 2 * key_count + head, v);
+        for (int i = 0; i < SIZE; i++)
+            alphas[i] = retention_of(heads, row, head, i);
+        double beta = sigmoid(layer.strengths[row][head]);
         for (int j = 0; j < SIZE; j++) {
             double recalled = 0, output = 0;
             for (int i = 0; i < SIZE; i++) {
-                matrix[i][j] *= alpha;
+                matrix[i][j] *= alphas[i];
                 recalled += matrix[i][j] * k[i] / k_length;
             }
             for (int i = 0; i < SIZE; i++) {
@@ -213,14 +229,14 @@ static double delta_error(int head, int key_head, const struct delta_results *re
     return worst;
 }
 
-Test(textbook, recurrence_is_the_gated_delta_rule_with_either_order_of_heads)
+Test(textbook, recurrence_is_the_gated_delta_rule_with_either_order_of_heads_and_either_decay)
 {
     static struct delta_results results;
-    for (int keys_cycle = 0; keys_cycle <= 1; keys_cycle++) {
-        recur_in_batches(open_backend("ref", 1), keys_cycle, ROWS, &results);
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        recur_in_batches(open_backend("ref", 1), layouts[i], ROWS, &results);
         for (int head = 0; head < VALUE_HEADS; head++) {
-            double worst = delta_error(head, keys_cycle ? head % KEY_HEADS : head * KEY_HEADS / VALUE_HEADS, &results);
-            cr_assert_lt(worst, 1e-6, "head %d is off by %g", head, worst);
+            double worst = delta_error(layouts[i], head, &results);
+            cr_assert_lt(worst, 1e-6, "layout %zu, head %d is off by %g", i, head, worst);
         }
     }
 }
@@ -229,10 +245,12 @@ Test(textbook, recurrence_has_the_same_bits_in_any_batches)
 {
     static struct delta_results got, expected;
     static const uint32_t batches[] = {1, 2, 3, 17, ROWS};
-    recur_in_batches(open_backend("ref", 1), false, ROWS, &expected);
-    for (size_t i = 0; i < COUNT_OF(batches); i++) {
-        recur_in_batches(open_backend(NULL, 1 + i), false, batches[i], &got);
-        assert_same_floats((float *)&got, (float *)&expected, FLOATS_IN(got), "in batches");
+    for (const struct delta_heads *heads = layouts + 1; heads < layouts + COUNT_OF(layouts); heads++) {
+        recur_in_batches(open_backend("ref", 1), *heads, ROWS, &expected);
+        for (size_t i = 0; i < COUNT_OF(batches); i++) {
+            recur_in_batches(open_backend(NULL, 1 + i), *heads, batches[i], &got);
+            assert_same_floats((float *)&got, (float *)&expected, FLOATS_IN(got), "in batches");
+        }
     }
 }
 

@@ -29,6 +29,20 @@ static void play_norm(struct trial *trial, const void *parameters)
     trial_keep(trial, output, count + 1);
 }
 
+static void play_standardize(struct trial *trial, const void *parameters)
+{
+    const struct rows_case *shape = parameters;
+    size_t count = (size_t)shape->row_count * shape->width;
+    struct standardizing standardizing = {.row_count = shape->row_count, .width = shape->width, .epsilon = 1e-6f};
+    standardizing.rows = trial_floats(trial, count + 1, 30);
+    standardizing.weights = trial_floats(trial, shape->width, 2);
+    standardizing.biases = trial_floats(trial, shape->width, 1);
+    if (shape->row_count > 1)
+        trial_set(trial, standardizing.rows + count - 1, NAN);
+    trial->ops->standardize(trial->backend, &standardizing);
+    trial_keep(trial, standardizing.rows, count + 1);
+}
+
 /* `width` is the number of pairs. Heads are turned whole, and then with dimensions to spare. */
 static void play_rotate(struct trial *trial, const void *parameters)
 {
@@ -111,6 +125,46 @@ static void play_values(struct trial *trial, const void *parameters)
     trial_keep(trial, values, count + 1);
 }
 
+/* In a case, any pointer that is not NULL stands for memory. */
+static void play_streams(struct trial *trial, const void *parameters)
+{
+    struct stream_weighing weighing = *(const struct stream_weighing *)parameters;
+    size_t count = weighing.stream_count, logit_count = count * (weighing.outward ? count + 2 : 1);
+    size_t inward_count = (size_t)weighing.row_count * weighing.live_count + 1;
+    size_t outward_count = weighing.row_count * count * (count + 1) + 1;
+    float *logits = trial_floats(trial, weighing.row_count * logit_count, 6);
+    if (weighing.row_count > 2) {
+        trial_set(trial, logits + logit_count, NAN);
+        trial_set(trial, logits + 3 * logit_count - 1, NAN);
+    }
+    weighing.logits = logits;
+    weighing.inward = trial_poison(trial, inward_count * sizeof(struct share));
+    weighing.outward = weighing.outward ? trial_poison(trial, outward_count * sizeof(struct share)) : NULL;
+    weighing.biases = weighing.biases ? trial_floats(trial, logit_count, 2) : NULL;
+    weighing.scales = weighing.biases ? trial_floats(trial, 3, 1.5f) : NULL;
+    trial->ops->weigh_streams(trial->backend, &weighing);
+    trial_keep(trial, (const float *)weighing.inward, 2 * inward_count);
+    if (weighing.outward)
+        trial_keep(trial, (const float *)weighing.outward, 2 * outward_count);
+}
+
+static void check_streams(struct backend *backend)
+{
+    static const float some[1];
+    static struct share shares[1];
+    static const struct stream_weighing cases[] = {
+        {.row_count = 1, 1, 1},
+        {.row_count = 70, 9, 6, .epsilon = 0.5f},
+        {.biases = some, .row_count = 5, 4, 4, .epsilon = 1e-6f},
+        {.outward = shares, .biases = some, .row_count = 37, 4, 4, 20, 1e-6f},
+        {.outward = shares, .biases = some, .row_count = 1, 1, 1, 0, 1e-6f},
+        {.outward = shares, .biases = some, .row_count = 4, 7, 7, 1, 0.01f},
+        {.outward = shares, .biases = some, .row_count = 2, STREAM_COUNT_LIMIT, STREAM_COUNT_LIMIT, 3, 1e-6f},
+    };
+    for (const struct stream_weighing *shape = cases; shape < cases + COUNT_OF(cases); shape++)
+        trial_compare(backend, play_streams, shape, "%u rows of %u streams", shape->row_count, shape->stream_count);
+}
+
 enum { ROUTED_ROWS = 9, FIRST_FAULTY_ROW = 5 };
 
 /* Row 1 is all zeros, of either sign, and row 2 has many ties. */
@@ -154,6 +208,15 @@ static void assert_sound_routing(struct trial *trial, const struct router *route
     }
 }
 
+/* They may repeat. */
+static uint32_t *put_told_choices(struct trial *trial, const struct router *router)
+{
+    uint32_t choices[ROUTED_ROWS * ROUTER_LIST_LIMIT + 1];
+    for (size_t i = 0; i < COUNT_OF(choices); i++)
+        choices[i] = scramble(trial->seed++) % router->expert_count;
+    return trial_put(trial, choices, sizeof choices);
+}
+
 /* In a case, any pointer that is not NULL stands for random values. Whole numbers are kept as the floats of their bits.
  */
 static void play_route(struct trial *trial, const void *parameters)
@@ -161,19 +224,21 @@ static void play_route(struct trial *trial, const void *parameters)
     struct router router = *(const struct router *)parameters;
     size_t choice_count = (size_t)ROUTED_ROWS * router.top_k, share_count = (size_t)ROUTED_ROWS * router.share_count;
     router.row_count = ROUTED_ROWS;
-    router.logits = put_logits(trial, router.expert_count);
+    router.logits = put_logits(trial, router.expert_count + router.rival_count);
     router.shared_logits = router.shared_logits ? trial_floats(trial, ROUTED_ROWS, 4) : NULL;
     router.biases = router.biases ? trial_floats(trial, router.expert_count, 0.6f) : NULL;
     router.scales = router.scales ? trial_floats(trial, router.expert_count, 2) : NULL;
     router.ratings = trial_poison(trial, (size_t)ROUTED_ROWS * router.expert_count * sizeof(float));
     for (int weighs = 0; weighs < 2; weighs++) {
-        router.choices = trial_poison(trial, (choice_count + 1) * sizeof *router.choices);
+        router.choices = router.is_told ? put_told_choices(trial, &router)
+                                        : trial_poison(trial, (choice_count + 1) * sizeof *router.choices);
         router.shares = weighs ? trial_poison(trial, (share_count + 1) * sizeof *router.shares) : NULL;
         trial->ops->route(trial->backend, &router);
         trial_keep(trial, (const float *)router.choices, choice_count + 1);
     }
     trial_keep(trial, (const float *)router.shares, 2 * (share_count + 1));
-    assert_sound_routing(trial, &router);
+    if (!router.is_told)
+        assert_sound_routing(trial, &router);
 }
 
 void check_backend_routing(struct backend *backend)
@@ -188,6 +253,10 @@ void check_backend_routing(struct backend *backend)
         {.biases = some, .expert_count = 256, 8, 9, 8, 4, .renormalize = true, .scale = 2.5f},
         {.expert_count = 128, 6, 6, ROUTER_LIST_LIMIT, 3, .renormalize = true, .scale = 1},
         {.biases = some, .expert_count = 897, ROUTER_LIST_LIMIT, ROUTER_LIST_LIMIT + 1, 3, 2, .scale = 1},
+        {.biases = some, .expert_count = 256, 6, 7, .rating = RATE_BY_ROOT, .renormalize = true, .scale = 1.5f},
+        {.expert_count = 10, 6, 7, .rating = RATE_BY_ROOT, .is_told = true, .renormalize = true, .scale = 1.5f},
+        {.biases = some, .expert_count = 35, 6, 8, .rival_count = 2, .renormalize = true, .scale = 8},
+        {.expert_count = 70, 3, 43, .rival_count = 40, .renormalize = true, .scale = 1},
     };
     for (const struct router *router = cases; router < cases + COUNT_OF(cases); router++)
         trial_compare(backend, play_route, router, "route, %u of %u experts", router->top_k, router->expert_count);
@@ -198,6 +267,7 @@ void check_backend_vectors(struct backend *backend)
     static const struct rows_case cases[] = {{1, 1}, {3, 7}, {2, 64}, {5, 93}, {1, 2048}, {301, 333}};
     for (const struct rows_case *shape = cases; shape < cases + COUNT_OF(cases); shape++) {
         trial_compare(backend, play_norm, shape, "norm, %u rows of %u", shape->row_count, shape->width);
+        trial_compare(backend, play_standardize, shape, "standardize, %u rows of %u", shape->row_count, shape->width);
         trial_compare(backend, play_rotate, shape, "rotate, %u rows of %u pairs", shape->row_count, shape->width);
         trial_compare(backend, play_mix, shape, "mix, %u rows of %u", shape->row_count, shape->width);
         trial_compare(backend, play_add, shape, "add, %u rows of %u", shape->row_count, shape->width);
@@ -207,4 +277,7 @@ void check_backend_vectors(struct backend *backend)
     check_backend_transposed_products(backend);
     check_backend_recurrence(backend);
     check_backend_routing(backend);
+    check_backend_entries(backend);
+    check_backend_channels(backend);
+    check_streams(backend);
 }

@@ -23,5 +23,11 @@ void check_backend_recurrence(struct backend *backend);
 /* route() */
 void check_backend_routing(struct backend *backend);
 
-/* Those three, and all operations that are not named above */
+/* store_entries(), choose_entries() and gather_entries(), and attend() to what was gathered */
+void check_backend_entries(struct backend *backend);
+
+/* convolve() and pool(), with the states that they leave */
+void check_backend_channels(struct backend *backend);
+
+/* Those five, and all operations that are not named above */
 void check_backend_vectors(struct backend *backend);

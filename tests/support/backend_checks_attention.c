@@ -23,6 +23,7 @@ struct attention_case {
     bool sinks;
     uint32_t latent_size;
     uint32_t window; /* takes one stretch, within one block */
+    uint32_t reach;  /* of a relation, if not 0 */
     enum kv_type kv_type;
 };
 
@@ -132,6 +133,10 @@ static void play_attention(struct trial *trial, const void *parameters)
         .window = shape->window,
         .ring = shape->window ? put_ring(trial, shape) : NULL,
     };
+    if (shape->reach)
+        attention.relation =
+            (struct relation){trial_floats(trial, (size_t)all.row_count * shape->head_count * RELATION_SIZE, 2),
+                              trial_floats(trial, (size_t)RELATION_SIZE * shape->reach, 1), shape->reach};
     trial->ops->attend(trial->backend, &attention);
     trial_keep(trial, attention.output, output_floats + 1);
     if (shape->window)
@@ -171,6 +176,10 @@ void check_backend_attention(struct backend *backend)
         {7, 1, 576, {{70, 1}}, .query_size = 4, .latent_size = 512},
         {20, 1, 48, {{58, 9}, {130, 1}}, .query_size = 8, .faults = true, .latent_size = 32},
         {128, 1, 32, {{63, 2}}, .query_size = 4, .f16_only = true, .latent_size = 32},
+        {3, 1, 512, {{64, 2}}, .query_size = 4, .sinks = true, .latent_size = 512},
+        {6, 2, 16, {{125, 6}, {0, 3}}, .query_size = 4, .reach = 75},
+        {2, 1, 32, {{140, 20}}, .query_size = 4, .f16_only = true, .window = 90, .reach = 128},
+        {2, 2, 16, {{60, 8}}, .query_size = 4, .f16_only = true, .reach = 3},
     };
     compare_attention(backend, cases, COUNT_OF(cases));
 }
@@ -185,6 +194,7 @@ void check_backend_deep_attention(struct backend *backend)
         {4, 1, 32, {{2050, 1}}, .query_size = 4, .sinks = true, .window = 1024},
         {2, 1, 16, {{1317, 4}}, .query_size = 4, .sinks = true, .window = 1000},
         {20, 1, 80, {{1100, 1}}, .query_size = 8, .latent_size = 64},
+        {4, 2, 16, {{1200, 2}}, .query_size = 4, .f16_only = true, .reach = 1024},
     };
     compare_attention(backend, cases, COUNT_OF(cases));
 }

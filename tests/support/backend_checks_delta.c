@@ -30,7 +30,7 @@ static void play_recurrence(struct trial *trial, const void *parameters)
     struct recurrence recurrence = {.heads = heads};
     recurrence.taps = trial_floats(trial, DELTA_TAPS * channels, 1);
     recurrence.rates = put_rates(trial, heads.value_count);
-    recurrence.decay_biases = trial_floats(trial, heads.value_count, 2);
+    recurrence.decay_biases = trial_floats(trial, delta_decay_count(heads), 2);
     for (size_t call = 0; shape->row_counts[call] > 0; call++) {
         size_t row_count = shape->row_counts[call], output_floats = row_count * heads.value_count * heads.size;
         float *inputs = trial_floats(trial, row_count * channels, 3);
@@ -39,8 +39,8 @@ static void play_recurrence(struct trial *trial, const void *parameters)
         recurrence.row_count = row_count;
         recurrence.inputs = inputs;
         recurrence.output = trial_poison(trial, (output_floats + 1) * sizeof(float));
-        recurrence.scratch = trial_poison(trial, row_count * channels * sizeof(float));
-        recurrence.decays = trial_floats(trial, row_count * heads.value_count, 8);
+        recurrence.scratch = trial_poison(trial, row_count * delta_scratch_floats(heads) * sizeof(float));
+        recurrence.decays = trial_floats(trial, row_count * delta_decay_count(heads), 8);
         recurrence.strengths = trial_floats(trial, row_count * heads.value_count, 5);
         recurrence.from = recurrence.to;
         if (call % 2 == 0)
@@ -61,6 +61,9 @@ void check_backend_recurrence(struct backend *backend)
         {{2, 4, 96, true, 0}, .row_counts = {2, 9, 1}},
         {{1, 3, 128, false, 0}, .row_counts = {3, 1}},
         {{1, 1, DELTA_HEAD_LIMIT, true, 0}, .row_counts = {1, 2}},
+        {{4, 4, 32, .decay_floor = -5}, .row_counts = {19, 1, 2}, .faults = true},
+        {{2, 2, 128, .decay_floor = -5}, .row_counts = {1, 3, 1}},
+        {{1, 1, 160, .decay_floor = -0.3f}, .row_counts = {2, 1}},
     };
     for (const struct delta_case *shape = cases; shape < cases + COUNT_OF(cases); shape++)
         trial_compare(backend, play_recurrence, shape, "the delta rule, %u heads on %u of size %u",
