@@ -65,16 +65,32 @@ FORMULA void pool_channel(const struct pooling *work, size_t channel)
     }
 }
 
+struct standard {
+    float mean, factor;
+};
+
 /* Rows are short, so both sums are single chains. */
-FORMULA void standardize_row(const struct standardizing *work, size_t row)
+FORMULA struct standard standard_of(const struct standardizing *work, const float *values)
 {
-    float *values = work->rows + row * work->width, sum = 0, square_sum = 0;
+    float sum = 0, square_sum = 0;
     for (uint32_t i = 0; i < work->width; i++)
         sum += values[i];
     float mean = sum / (float)work->width;
     for (uint32_t i = 0; i < work->width; i++)
         square_sum = fmaf(values[i] - mean, values[i] - mean, square_sum);
-    float factor = norm_factor(square_sum, work->width, work->epsilon);
+    struct standard standard = {mean, norm_factor(square_sum, work->width, work->epsilon)};
+    return standard;
+}
+
+FORMULA float standardized(const struct standardizing *work, struct standard standard, const float *values, uint32_t i)
+{
+    return fmaf((values[i] - standard.mean) * standard.factor, work->weights[i], work->biases[i]);
+}
+
+FORMULA void standardize_row(const struct standardizing *work, size_t row)
+{
+    float *values = work->rows + row * work->width;
+    struct standard standard = standard_of(work, values);
     for (uint32_t i = 0; i < work->width; i++)
-        values[i] = fmaf((values[i] - mean) * factor, work->weights[i], work->biases[i]);
+        values[i] = standardized(work, standard, values, i);
 }

@@ -1,4 +1,4 @@
-/* The rule of weigh_streams(), for C and CUDA alike. A row has a few dozen numbers, so one thread takes it. */
+/* The rule of weigh_streams(). A row has a few dozen numbers, so one thread of the CPU takes it. */
 #pragma once
 
 #include "kernels/formulas.h"

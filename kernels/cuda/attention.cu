@@ -90,6 +90,8 @@ static void attend_coded(card *card, const attention_work &all)
         work.row_count = MIN(all.row_count - first, turn_rows);
         work.places += first;
         work.output += (size_t)first * all.head_count * all.value_size;
+        if (work.relation.vectors)
+            work.relation.vectors += (size_t)first * all.head_count * RELATION_SIZE;
         work.queries = (float *)card->scratch;
         uint64_t query_count = (uint64_t)work.row_count * work.head_count;
         cuda_turn(&card->backend, (float *)card->scratch, all.queries + first * row_floats, query_count, all.head_size);
@@ -120,7 +122,8 @@ void cuda_attend(backend *backend, const attention *attention)
     if (attention->row_count == 0)
         return;
     attention_work work = work_for(*attention);
-    cuda_store_kv(backend, work);
+    if (work.keys)
+        cuda_store_kv(backend, work);
     if (kv_is_coded(work.kv_type))
         attend_coded(card_of(backend), work);
     else
@@ -134,6 +137,5 @@ void cuda_load_attention(card *card)
     keep(card, cudaMalloc((void **)&card->scratch, card->scratch_bytes));
     for (auto kernel : kernels)
         load_kernels(card, kernel);
-    cuda_load_kv(card);
     cuda_load_split_attention(card);
 }

@@ -125,6 +125,13 @@ static const backend_ops operations = {
     .rotate = cuda_rotate,
     .attend = cuda_attend,
     .recur = cuda_recur,
+    .store_entries = cuda_store_entries,
+    .choose_entries = cuda_choose_entries,
+    .gather_entries = cuda_gather_entries,
+    .convolve = cuda_convolve,
+    .pool = cuda_pool,
+    .standardize = cuda_standardize,
+    .weigh_streams = cuda_weigh_streams,
     .route = cuda_route,
     .mix = cuda_mix,
     .add = cuda_add,
@@ -145,10 +152,14 @@ static status start(card *card, error *error)
     keep(card, cudaStreamCreateWithFlags(&card->stream, cudaStreamNonBlocking));
     cuda_open_bus(card);
     cuda_load_attention(card);
+    cuda_load_channels(card);
+    cuda_load_choice(card);
     cuda_load_delta(card);
+    cuda_load_kv(card);
     cuda_load_products(card);
     cuda_load_quantize(card);
     cuda_load_route(card);
+    cuda_load_streams(card);
     cuda_load_transposed(card);
     cuda_load_vectors(card);
 

@@ -25,7 +25,7 @@ static void launch_batches(backend *backend, void (*kernel)(batch<Job>), unsigne
             batch.first_blocks[count + 1] = batch.first_blocks[count] + block_count;
             count += block_count > 0;
         }
-        launch(backend, kernel, {batch.first_blocks[count], thread_count, 0}, batch);
+        launch(backend, kernel, {batch.first_blocks[count], thread_count}, batch);
     }
 }
 

@@ -13,12 +13,6 @@ DEVICE uint32_t read_even_u32(const uint8_t *bytes)
     return read_u16(bytes) | (uint32_t)read_u16(bytes + 2) << 16;
 }
 
-/* Starts to bring a line into the second-level cache. */
-DEVICE void prefetch(const void *address)
-{
-    asm volatile("prefetch.L2 [%0];" : : "l"(address));
-}
-
 /* A byte for each weight of a group. */
 struct alignas(16) group_bytes {
     uint32_t words[4];

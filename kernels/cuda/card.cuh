@@ -6,14 +6,15 @@
 extern "C" {
 #include "kernels/ops.h"
 }
+#include "kernels/cuda/ptx.cuh"
 #include "kernels/layouts.h"
 
 #define DEVICE static __device__ __forceinline__
 
 constexpr unsigned WARP_LANES = 32, WHOLE_WARP = 0xffffffff;
 
-/* What every card gives a kernel, and each of its thread blocks. */
-constexpr size_t PARAMETER_BYTES = 4096, SHARED_BYTES = 48 * KIB;
+/* What every card gives a kernel. */
+constexpr size_t PARAMETER_BYTES = 4096;
 
 struct card {
     struct backend backend;
@@ -59,19 +60,23 @@ static inline card *enter(backend *backend)
 struct grid {
     uint64_t block_count;
     unsigned thread_count;
-    size_t shared_bytes;
 };
 
 static inline grid thread_for_each(uint64_t count)
 {
     constexpr unsigned THREADS = 256;
-    return {divide_up(count, THREADS), THREADS, 0};
+    return {divide_up(count, THREADS), THREADS};
 }
 
 /* Which of its grid's threads this is. */
 DEVICE size_t own_index()
 {
     return (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+DEVICE unsigned own_lane()
+{
+    return threadIdx.x % WARP_LANES;
 }
 
 /* The stream for one more operation. */
@@ -89,8 +94,8 @@ template <typename Work> static void launch(backend *backend, void (*kernel)(Wor
         return;
     card *card = enter(backend);
     void *arguments[] = {(void *)&work};
-    keep(card, cudaLaunchKernel(kernel, (unsigned)MIN(grid.block_count, UINT32_MAX), grid.thread_count, arguments,
-                                grid.shared_bytes, queue_of(card)));
+    keep(card, cudaLaunchKernel(kernel, (unsigned)MIN(grid.block_count, UINT32_MAX), grid.thread_count, arguments, 0,
+                                queue_of(card)));
 }
 
 /* CUDA would put a kernel on the card at its first launch, when the plan has given that memory away. */
@@ -98,14 +103,6 @@ template <typename... Kernels> static void load_kernels(card *card, Kernels... k
 {
     cudaFuncAttributes attributes;
     (keep(card, cudaFuncGetAttributes(&attributes, kernels)), ...);
-}
-
-/* The hardware's half_to_float(). */
-DEVICE float widen_half(uint16_t half)
-{
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
-    return value;
 }
 
 /* join_lanes() over 16 neighbouring threads, each of which gets the sum. The whole warp calls it. */
@@ -147,8 +144,19 @@ status cuda_reach_mark(backend *backend, bool wait, bool *is_reached, error *err
 void cuda_load_attention(card *card);
 void cuda_attend(backend *backend, const attention *attention);
 
+void cuda_load_channels(card *card);
+void cuda_convolve(backend *backend, const convolution *convolution);
+void cuda_pool(backend *backend, const pooling *pooling);
+
+void cuda_load_choice(card *card);
+void cuda_choose_entries(backend *backend, const choosing *choosing);
+
 void cuda_load_delta(card *card);
 void cuda_recur(backend *backend, const recurrence *recurrence);
+
+void cuda_load_kv(card *card);
+void cuda_store_entries(backend *backend, const storing *storing);
+void cuda_gather_entries(backend *backend, const gathering *gathering);
 
 void cuda_load_products(card *card); /* and notes their weight types */
 void cuda_multiply(backend *backend, const product *products, size_t count);
@@ -159,12 +167,16 @@ void cuda_quantize(backend *backend, const input *inputs, size_t count);
 void cuda_load_route(card *card);
 void cuda_route(backend *backend, const router *router);
 
+void cuda_load_streams(card *card);
+void cuda_weigh_streams(backend *backend, const stream_weighing *weighing);
+
 void cuda_load_transposed(card *card);
 void cuda_multiply_transposed(backend *backend, const product *products, size_t count);
 
 void cuda_load_vectors(card *card);
 void cuda_norm(backend *backend, float *output, const float *input, const float *weights, uint32_t row_count,
                uint32_t width, float epsilon);
+void cuda_standardize(backend *backend, const standardizing *standardizing);
 void cuda_rotate(backend *backend, const rotation *rotation);
 void cuda_mix(backend *backend, const mixture *mixture);
 void cuda_add(backend *backend, float *sum, const float *addend, float scale, size_t count);

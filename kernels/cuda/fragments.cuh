@@ -50,15 +50,11 @@ template <typename Line> DEVICE token_piece read_tokens(const Line *lines, unsig
 DEVICE void add_products(fragment_sums &sums, row_piece rows, token_piece tokens)
 {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                 : "+r"(sums.at[0][0]), "+r"(sums.at[0][1]), "+r"(sums.at[1][0]), "+r"(sums.at[1][1])
-                 : "r"(rows.rows[0]), "r"(rows.rows[1]), "r"(tokens));
+    mma_16x8x16(sums.at, rows.rows, tokens);
 #else
 #pragma unroll
     for (unsigned r = 0; r < 2; r++)
-        asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
-                     : "+r"(sums.at[r][0]), "+r"(sums.at[r][1])
-                     : "r"(rows.rows[r]), "r"(tokens));
+        mma_8x8x16(sums.at[r], rows.rows[r], tokens);
 #endif
 }
 
@@ -102,11 +98,7 @@ DEVICE void add_products(fragment_sums &sums, const row_piece (&rows)[GROUPS], c
 {
 #if __CUDA_ARCH__ >= 800
     if constexpr (GROUPS == 2)
-        asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-                     "{%0, %1, %2, %3};"
-                     : "+r"(sums.at[0][0]), "+r"(sums.at[0][1]), "+r"(sums.at[1][0]), "+r"(sums.at[1][1])
-                     : "r"(rows[0].rows[0]), "r"(rows[0].rows[1]), "r"(rows[1].rows[0]), "r"(rows[1].rows[1]),
-                       "r"(tokens[0]), "r"(tokens[1]));
+        mma_16x8x32(sums.at, rows[0].rows, rows[1].rows, tokens);
     else
 #endif
         for (unsigned g = 0; g < GROUPS; g++)

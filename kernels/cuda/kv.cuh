@@ -31,12 +31,7 @@ constexpr unsigned ATTENTION_WARPS = 4, ATTENTION_THREADS = ATTENTION_WARPS * WA
 
 static inline grid warp_for_each(uint64_t count)
 {
-    return {divide_up(count, ATTENTION_WARPS), ATTENTION_THREADS, 0};
-}
-
-DEVICE unsigned own_lane()
-{
-    return threadIdx.x % WARP_LANES;
+    return {divide_up(count, ATTENTION_WARPS), ATTENTION_THREADS};
 }
 
 DEVICE uint32_t warp_max(uint32_t value)
@@ -47,7 +42,6 @@ DEVICE uint32_t warp_max(uint32_t value)
 }
 
 /* kv.cu */
-void cuda_load_kv(card *card);
 void cuda_store_kv(backend *backend, const attention_work &work);
 /* The Walsh-Hadamard transform of each vector. `to` may be `from`. */
 void cuda_turn(backend *backend, float *to, const float *from, uint64_t count, uint32_t size);

@@ -99,14 +99,14 @@ template <typename Visit> DEVICE void each_sequence(const query_tile &tile, Visi
 }
 
 /* Reads two entries at a time, as the lower bytes of a word, and widens them without their scale. */
-template <kv_type TYPE> struct entries {
+template <kv_type TYPE> struct pair_reader {
     static constexpr unsigned BYTES = TYPE == KV_F16 ? 2 : 1;
     /* Dimensions go in runs of this many, which KV_Q4 keeps in the same half of their bytes. */
     static constexpr unsigned RUN = HEAD_SIZE_UNIT / 2;
 
     uint32_t index, shift = 0; /* of a dimension's entry */
 
-    __device__ __forceinline__ entries(const attention &work, uint32_t dimension) : index(dimension)
+    __device__ __forceinline__ pair_reader(const attention &work, uint32_t dimension) : index(dimension)
     {
         if (TYPE == KV_Q4 && dimension < work.head_size / 2)
             shift = 4;
@@ -160,7 +160,7 @@ DEVICE void accumulate(float2 (&sums)[TILE_QUERIES], const tile_stage &stage, ui
         float2 wide[4];
 #pragma unroll
         for (unsigned j = 0; j < 4; j++)
-            wide[j] = entries<TYPE>::widen(pairs[i + j]);
+            wide[j] = pair_reader<TYPE>::widen(pairs[i + j]);
 #pragma unroll
         for (unsigned q = 0; q < TILE_QUERIES; q++) {
             float4 four = *(const float4 *)&stage.factors[q][first + i];
@@ -178,14 +178,14 @@ template <kv_type TYPE, bool IS_LATENT>
 DEVICE void score_dimensions(float2 (&scores)[TILE_QUERIES], const attention_work &work, const tile_stage &stage,
                              const uint8_t *keys, uint32_t first, uint32_t end)
 {
-    constexpr unsigned BYTES = entries<TYPE>::BYTES, RUN = entries<TYPE>::RUN;
+    constexpr unsigned BYTES = pair_reader<TYPE>::BYTES, RUN = pair_reader<TYPE>::RUN;
     keys += 2 * own_lane() * (IS_LATENT ? work.vector_bytes : BYTES);
 #pragma unroll 2
     for (uint32_t d = first; d < end; d += STEPS) {
         uint32_t pairs[STEPS];
 #pragma unroll
         for (unsigned start = 0; start < STEPS; start += RUN) {
-            entries<TYPE> run(work, d + start);
+            pair_reader<TYPE> run(work, d + start);
             const uint8_t *bytes = keys + run.index * BYTES * (IS_LATENT ? 1 : KV_BLOCK_POSITIONS);
             if constexpr (IS_LATENT) {
                 run.read_runs(pairs + start, bytes, bytes + work.vector_bytes);
@@ -229,19 +229,45 @@ template <kv_type TYPE> DEVICE void score_block(const attention_work &work, tile
     put_pairs(stage, scores);
 }
 
-/* Turns the scores into weights. A thread has every fourth position, and so four of the SUM_LANES partial sums. */
-template <kv_type TYPE>
-DEVICE softmax weigh(const attention &work, tile_stage &stage, stored_head head, uint32_t base, span seen)
+/* In the softmax a thread has every fourth position of a block. */
+constexpr unsigned OWN_POSITIONS = KV_BLOCK_POSITIONS / QUERY_LANES;
+
+/* The first of the thread's positions is at that distance from its query's. One that lies after the query's wraps
+ * round, and so is out of reach. */
+DEVICE void add_relation(float (&scores)[OWN_POSITIONS], const relation &relation, uint32_t query, uint32_t distance)
 {
-    constexpr unsigned OWN_POSITIONS = KV_BLOCK_POSITIONS / QUERY_LANES, OWN_SUMS = SUM_LANES / QUERY_LANES;
+    const float *vector = relation.vectors + (size_t)query * RELATION_SIZE,
+                *nearest = relation.table + relation.reach - 1;
+    float sums[OWN_POSITIONS] = {};
+#pragma unroll 1
+    for (unsigned j = 0; j < RELATION_SIZE; j++, nearest += relation.reach)
+#pragma unroll
+        for (unsigned i = 0; i < OWN_POSITIONS; i++)
+            if (distance - i * QUERY_LANES < relation.reach)
+                sums[i] = fmaf(__ldg(vector + j), __ldg(nearest - (distance - i * QUERY_LANES)), sums[i]);
+#pragma unroll
+    for (unsigned i = 0; i < OWN_POSITIONS; i++)
+        scores[i] += sums[i];
+}
+
+/* Turns the scores into weights. A thread has four of the SUM_LANES partial sums. */
+template <kv_type TYPE>
+DEVICE softmax weigh(const attention &work, const query_tile &tile, stored_head head, uint32_t base, span seen)
+{
+    constexpr unsigned OWN_SUMS = SUM_LANES / QUERY_LANES;
     static_assert(QUERY_LANES == 4 && OWN_SUMS == 4, "the trees below");
-    float *factors = stage.factors[own_lane() / QUERY_LANES], scores[OWN_POSITIONS], peak = -INFINITY;
+    float *factors = tile.stage.factors[own_lane() / QUERY_LANES], scores[OWN_POSITIONS], peak = -INFINITY;
 #pragma unroll
     for (unsigned i = 0; i < OWN_POSITIONS; i++) {
         unsigned p = i * QUERY_LANES + own_lane() % QUERY_LANES;
         scores[i] = (TYPE == KV_F16 ? factors[p] : factors[p] * __ldg(head.key_scales + p)) * work.score_scale;
-        peak = holds(seen, base + p) ? fmaxf(peak, scores[i]) : peak; /* NaN never wins */
     }
+    if (work.relation.vectors && seen.end < base + KV_BLOCK_POSITIONS + work.relation.reach)
+        add_relation(scores, work.relation, tile.own_query, seen.end - 1 - base - own_lane() % QUERY_LANES);
+#pragma unroll
+    for (unsigned i = 0; i < OWN_POSITIONS; i++)
+        if (holds(seen, base + i * QUERY_LANES + own_lane() % QUERY_LANES))
+            peak = fmaxf(peak, scores[i]); /* NaN never wins */
     peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 2));
     peak = fmaxf(peak, __shfl_xor_sync(WHOLE_WARP, peak, 1));
 
@@ -282,7 +308,7 @@ DEVICE weighed_block weigh_block(const attention_work &work, const query_tile &t
     uint32_t base = block * KV_BLOCK_POSITIONS;
     bool sees = holds(blocks_of(seen), block), sees_all = seen.first <= base && base + KV_BLOCK_POSITIONS <= seen.end;
     score_block<TYPE>(work, tile.stage, head.keys);
-    return {head.values, weigh<TYPE>(work, tile.stage, head, base, seen), __ballot_sync(WHOLE_WARP, sees),
+    return {head.values, weigh<TYPE>(work, tile, head, base, seen), __ballot_sync(WHOLE_WARP, sees),
             __ballot_sync(WHOLE_WARP, sees && !sees_all) != 0};
 }
 
@@ -290,8 +316,8 @@ template <kv_type TYPE, bool SKIPS_UNSEEN>
 DEVICE void chain_values(float2 (&sums)[TILE_QUERIES], const attention_work &work, const tile_stage &stage,
                          const uint8_t *values, uint32_t d)
 {
-    entries<TYPE> column(work, d);
-    values += column.index * entries<TYPE>::BYTES;
+    pair_reader<TYPE> column(work, d);
+    values += column.index * pair_reader<TYPE>::BYTES;
 #pragma unroll 2
     for (uint32_t p = 0; p < KV_BLOCK_POSITIONS; p += STEPS) {
         uint32_t pairs[STEPS];

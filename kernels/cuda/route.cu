@@ -42,7 +42,7 @@ static __global__ __launch_bounds__(WARP_LANES) void route_rows(const router wor
 
 void cuda_route(backend *backend, const router *router)
 {
-    launch(backend, route_rows, {router->row_count, WARP_LANES, 0}, *router);
+    launch(backend, route_rows, {router->row_count, WARP_LANES}, *router);
 }
 
 void cuda_load_route(card *card)

@@ -134,7 +134,7 @@ void cuda_attend_split(backend *backend, const attention_work &attention, uint8_
     work.sums = (float *)scratch;
     work.results = (softmax *)(work.sums + query_count * work.wave_room * work.value_size);
     work.running = work.results + query_count * work.wave_room;
-    launch(backend, kernels[work.kv_type], {card->multiprocessor_count * RESIDENT_BLOCKS, ATTENTION_THREADS, 0}, work);
+    launch(backend, kernels[work.kv_type], {card->multiprocessor_count * RESIDENT_BLOCKS, ATTENTION_THREADS}, work);
 }
 
 void cuda_load_split_attention(card *card)

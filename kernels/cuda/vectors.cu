@@ -1,5 +1,7 @@
-/* The operations on vectors: norm, rotation, mixture, and those that take each value alone. */
+/* The operations on vectors: norms, rotation, mixture, and those that take each value alone. */
 #include "kernels/cuda/card.cuh"
+
+#include "kernels/channels.h"
 
 constexpr unsigned NORM_THREAD_LIMIT = 512;
 
@@ -30,7 +32,22 @@ void cuda_norm(backend *backend, float *output, const float *input, const float 
                uint32_t width, float epsilon)
 {
     unsigned thread_count = MIN(width / WARP_LANES * WARP_LANES + WARP_LANES, NORM_THREAD_LIMIT);
-    launch(backend, norm_rows, {row_count, thread_count, 0}, norming{output, input, weights, width, epsilon});
+    launch(backend, norm_rows, {row_count, thread_count}, norming{output, input, weights, width, epsilon});
+}
+
+/* A warp takes a row. Each thread finds the same two sums. */
+static __global__ void standardize_rows(const standardizing work)
+{
+    float *values = work.rows + (size_t)blockIdx.x * work.width;
+    standard standard = standard_of(&work, values);
+    __syncwarp();
+    for (uint32_t i = threadIdx.x; i < work.width; i += WARP_LANES)
+        values[i] = standardized(&work, standard, values, i);
+}
+
+void cuda_standardize(backend *backend, const standardizing *standardizing)
+{
+    launch(backend, standardize_rows, {standardizing->row_count, WARP_LANES}, *standardizing);
 }
 
 static __global__ void rotate_pairs(const rotation work)
@@ -161,6 +178,6 @@ void cuda_cap(backend *backend, float *values, float limit, size_t count)
 
 void cuda_load_vectors(card *card)
 {
-    load_kernels(card, norm_rows, rotate_pairs, mix_parts, copy_values, change_values<adding>,
+    load_kernels(card, norm_rows, standardize_rows, rotate_pairs, mix_parts, copy_values, change_values<adding>,
                  change_values<activating>, change_values<scaling>, change_values<capping>);
 }
