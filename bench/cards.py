@@ -20,7 +20,7 @@ CONTEXT = ["-c", 8192]
 
 
 def bench(setup: Setup, model: Model, *flags: object, gpu: str = "0") -> Report:
-    return replace(setup.sluice, gpu=gpu).report("bench", model, *flags)
+    return replace(setup.sluice, gpu=gpu).report("bench", model, *setup.ram_flags, *flags)
 
 
 def vram_for(setup: Setup, model: Model, share: float) -> list[object]:

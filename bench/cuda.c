@@ -1,4 +1,5 @@
-/* Times the CUDA back end through the operation table, on synthetic weights of Qwen3-30B-A3B's shapes. Each figure is
+/* Times the CUDA back end through the operation table, on synthetic weights of Qwen3-30B-A3B's shapes, and on
+ * the delta rule of Kimi-K3 and the indexer of GLM-5.2. Each figure is
  * the median of several runs of queued calls, by the host's clock. Calls rotate through more memory than a card caches.
  */
 #include <stdio.h>
@@ -11,6 +12,7 @@
 
 enum { WIDTH = 2048, HIDDEN_WIDTH = 768, EXPERTS = 8, TOKEN_LIMIT = 512, HEADS = 32, KV_HEADS = 4, HEAD_SIZE = 128 };
 enum { RUNS = 5, CALLS = 32, POOL_BYTES = 1024 * MIB, STAGE_BYTES = 16 * MIB, BLOCK_LIMIT = 512 };
+enum { INDEX_SIZE = 128, INDEX_BLOCK_LIMIT = MIB / KV_BLOCK_POSITIONS };
 
 struct bench {
     struct backend *card;
@@ -147,18 +149,75 @@ static void queue_attention(struct bench *bench, struct load load)
     bench->ops->attend(bench->card, &attention);
 }
 
-static void time_attention(struct bench *bench, uint32_t past, uint32_t token_count)
+static void place_rows(struct bench *bench, uint32_t past, size_t block_bytes)
 {
-    struct row_place places[TOKEN_LIMIT];
-    uint8_t *blocks[BLOCK_LIMIT];
+    static struct row_place places[TOKEN_LIMIT];
+    static uint8_t *blocks[INDEX_BLOCK_LIMIT];
     for (uint32_t t = 0; t < TOKEN_LIMIT; t++)
         places[t] = (struct row_place){past + t, 0};
-    for (size_t b = 0; b < BLOCK_LIMIT; b++)
-        blocks[b] = bench->pool + b * (POOL_BYTES / BLOCK_LIMIT);
+    for (size_t b = 0; b < COUNT_OF(blocks); b++)
+        blocks[b] = bench->pool + b * block_bytes % POOL_BYTES;
     bench->ops->upload(bench->card, bench->places, places, sizeof places);
     bench->ops->upload(bench->card, bench->blocks, blocks, sizeof blocks);
+    finish(bench->card);
+}
+
+static void time_attention(struct bench *bench, uint32_t past, uint32_t token_count)
+{
+    place_rows(bench, past, POOL_BYTES / BLOCK_LIMIT);
     printf("attention, %3u after %5u   %7.1f us\n", token_count, past,
            1e6 * seconds_for(bench, queue_attention, (struct load){.token_count = token_count}));
+}
+
+static void queue_recurrence(struct bench *bench, struct load load)
+{
+    static const struct delta_heads heads = {96, 96, 128, .decay_floor = -5};
+    const float *values = (const float *)bench->pool;
+    uint8_t *states = bench->pool + POOL_BYTES / 2;
+    size_t state_bytes = delta_state_bytes(heads);
+    bench->used_bytes = (bench->used_bytes / state_bytes + 1) % (POOL_BYTES / 2 / state_bytes) * state_bytes;
+    struct recurrence recurrence = {
+        .output = (float *)(bench->pool + POOL_BYTES / 8),
+        .inputs = values,
+        .scratch = (float *)(bench->pool + POOL_BYTES / 4),
+        .decays = values,
+        .strengths = values,
+        .taps = values,
+        .rates = values,
+        .decay_biases = values,
+        .from = states + bench->used_bytes,
+        .to = states + bench->used_bytes,
+        .row_count = load.token_count,
+        .heads = heads,
+    };
+    bench->ops->recur(bench->card, &recurrence);
+}
+
+/* The width is the number of entries. */
+static void queue_choice(struct bench *bench, struct load load)
+{
+    const float *values = bench->input.rows[FORM_F32];
+    struct choosing choosing = {
+        .entries = {bench->blocks, .ratio = 1, INDEX_SIZE, KV_F16},
+        .chosen = bench->input.rows[FORM_Q32],
+        .keys = values,
+        .queries = values,
+        .weights = values,
+        .scores = bench->output,
+        .places = bench->places,
+        .score_stride = load.width,
+        .row_count = load.token_count,
+        .head_count = 32,
+        .limit = 2048,
+    };
+    bench->ops->choose_entries(bench->card, &choosing);
+}
+
+static void time_choice(struct bench *bench, uint32_t entry_count, uint32_t token_count)
+{
+    place_rows(bench, entry_count - token_count, entries_bytes(KV_F16, INDEX_SIZE, 1));
+    printf("choosing, %3u among %7u  %7.1f us\n", token_count, entry_count,
+           1e6 * seconds_for(bench, queue_choice, (struct load){.width = entry_count, .token_count = token_count}));
 }
 
 static void queue_upload(struct bench *bench, struct load load)
@@ -203,6 +262,12 @@ static void time_all(struct bench *bench)
     time_attention(bench, 32000, 1);
     time_attention(bench, 0, TOKEN_LIMIT);
     time_attention(bench, 3584, TOKEN_LIMIT);
+    time_choice(bench, 8192, 1);
+    time_choice(bench, MIB, 1);
+    time_choice(bench, 8192, TOKEN_LIMIT);
+    printf("%-28s %7.1f us\n", "delta rule, 1 token", 1e6 * seconds_for(bench, queue_recurrence, row));
+    row.token_count = TOKEN_LIMIT;
+    printf("%-28s %7.1f us\n", "delta rule, 512 tokens", 1e6 * seconds_for(bench, queue_recurrence, row));
 
     time_transfer(bench, "download, pageable", download);
     time_transfer(bench, "upload, pageable", queue_upload);

@@ -27,7 +27,8 @@ static inline size_t input_row_bytes(enum input_form form, uint32_t width)
 }
 
 /* Picks one of several matrices that are alike, by a number that the host need not know. Number i lies offsets[i] bytes
- * after the one that a product describes, as do its gate and their scales; its biases lie i times its rows later. */
+ * after the one that a product describes, as do its gate and their scales, but not a factor; its biases lie i times its
+ * rows later. */
 struct selection {
     const uint32_t *number; /* NULL for the one described */
     const int64_t *offsets;

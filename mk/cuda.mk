@@ -56,5 +56,10 @@ GPU_TESTS := tests/kernels-cuda tests/engine-gpu
 test-gpu: $(addprefix $(BUILD)/,sluice $(GPU_TESTS)) ## Run the tests that need an NVIDIA card
 	@scripts/run-tests $(addprefix $(BUILD)/,$(GPU_TESTS))
 
-bench-gpu: $(BUILD)/bench/cuda ## Time the CUDA kernels
-	@$<
+GPU_BENCH_SECONDS ?= 290
+
+# Python takes an interrupt as a request to delete its model.
+bench-gpu: $(BUILD)/bench/cuda $(BUILD)/sluice ## Time the CUDA kernels, then models of eight layers, in five minutes
+	@end=$$(($$(date +%s) + $(GPU_BENCH_SECONDS))); $< && \
+		timeout --foreground --verbose -s INT $$((end > $$(date +%s) ? end - $$(date +%s) : 1)) \
+		$(call measure,gpu --layers 8 --rounds 1)

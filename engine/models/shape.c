@@ -2,7 +2,7 @@
 
 #include "engine/models/settings.h"
 
-enum { TOTAL_EXPERT_LIMIT = 1 << 19, LATENT_PART_UNIT = 32, WINDOW_LIMIT = 1 << 16, STREAM_LIMIT = 32 };
+enum { TOTAL_EXPERT_LIMIT = 1 << 19, LATENT_PART_UNIT = 32, WINDOW_LIMIT = 1 << 16 };
 
 #define DEFAULT_TO(field, value) ((field) = (field) ? (field) : (value))
 
@@ -193,7 +193,7 @@ void shape_check(const struct shape *shape, struct objections *objections)
     if (shape->convolves)
         check_size("width", shape->width, CHANNEL_UNIT, WIDTH_LIMIT, objections);
     if (shape->streams.count > 0)
-        check_size("number of residual streams", shape->streams.count, 1, STREAM_LIMIT, objections);
+        check_size("number of residual streams", shape->streams.count, 1, STREAM_COUNT_LIMIT, objections);
     if (shape->local_mixer == MIXER_WINDOW)
         check_heads(shape, MIXER_WINDOW, objections);
     else if (shape->local_mixer == MIXER_DELTA)

@@ -12,7 +12,6 @@ DEVICE matrix moved(matrix matrix, int64_t bytes)
 {
     matrix.data = (const uint8_t *)matrix.data + bytes;
     matrix.scales.data = (const uint8_t *)matrix.scales.data + bytes;
-    matrix.scales.factor = (const uint8_t *)matrix.scales.factor + bytes;
     return matrix;
 }
 

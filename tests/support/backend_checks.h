@@ -14,6 +14,10 @@ void check_backend_attention(struct backend *backend);
 /* The same for few rows that are deep in their contexts */
 void check_backend_deep_attention(struct backend *backend);
 
+/* The same for a prompt of many rows and heads, and choose_entries() at a real model's sizes. These take seconds. */
+void check_backend_large_attention(struct backend *backend);
+void check_backend_large_choosing(struct backend *backend);
+
 /* multiply_transposed() */
 void check_backend_transposed_products(struct backend *backend);
 

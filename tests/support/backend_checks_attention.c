@@ -198,3 +198,9 @@ void check_backend_deep_attention(struct backend *backend)
     };
     compare_attention(backend, cases, COUNT_OF(cases));
 }
+
+void check_backend_large_attention(struct backend *backend)
+{
+    static const struct attention_case shape = {128, 8, 64, {{0, 100}, {30, 101}}, .query_size = 4, .reach = 50};
+    compare_attention(backend, &shape, 1);
+}

@@ -226,3 +226,14 @@ void check_backend_entries(struct backend *backend)
             trial_compare(backend, play_gathering, &shape, "gathering case %zu in %s", i,
                           kv_type_infos[shape.type].name);
 }
+
+void check_backend_large_choosing(struct backend *backend)
+{
+    static const struct entries_case cases[] = {
+        {1, 128, {{40000, 1}, {5000, 1}}, .limit = 2048, 32},
+        {1, 16, {{(1 << 20) - 1, 1}}, .limit = 2048, 2},
+        {4, 16, {{300000, 2}}, .limit = 512, 1, SCORES_TIED},
+    };
+    for (const struct entries_case *shape = cases; shape < cases + COUNT_OF(cases); shape++)
+        trial_compare(backend, play_choosing, shape, "large choosing case %td", shape - cases);
+}

@@ -29,7 +29,8 @@ Test(gpu, codebook_weights_give_the_cpus_bits)
 
 Test(gpu, quantized_keys_and_values_give_the_cpus_bits)
 {
-    static const char *const names[] = {"qwen3moe", "deepseek2", "gpt-oss"}, *const types[] = {"q8", "q4"};
+    static const char *const names[] = {"qwen3moe", "deepseek2", "gpt-oss", "glm-dsa", "deepseek4", "inkling"};
+    static const char *const types[] = {"q8", "q4"};
     for (size_t f = 0; f < COUNT_OF(names); f++) {
         struct path path = synth_model(names[f], NULL, names[f], 1);
         for (size_t t = 0; t < COUNT_OF(types); t++) {

@@ -65,6 +65,13 @@ Test(cuda, attention_equals_the_reference)
     open_card();
     check_backend_attention(card);
     check_backend_deep_attention(card);
+    check_backend_large_attention(card);
+}
+
+Test(cuda, choices_among_up_to_a_million_entries_equal_the_reference)
+{
+    open_card();
+    check_backend_large_choosing(card);
 }
 
 Test(cuda, all_other_operations_equal_the_reference)
