@@ -43,7 +43,8 @@ static void carve(struct slots *slots)
         slots->caches[c].lender = (struct lender){.base = memory, .unlent_bytes = pool.slot_bytes * pool.slot_count};
         carve_pool(slots, &slots->caches[c].pool, pool, &memory);
     }
-    slots->spare = (struct lender){.base = memory, .unlent_bytes = plan->spare_bytes};
+    enum { LOAN_ALIGNMENT = 256 }; /* loans are cut from the end, and a card faults on one that is misaligned */
+    slots->spare = (struct lender){.base = memory, .unlent_bytes = align_down(plan->spare_bytes, LOAN_ALIGNMENT)};
 }
 
 static bool assign_layers(struct slots *slots, struct cache *cache)

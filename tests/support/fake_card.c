@@ -13,7 +13,7 @@ __typeof__(cpu_backend_open) __wrap_cpu_backend_open, __real_cpu_backend_open;
 __typeof__(time_card) __wrap_time_card, __real_time_card;
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-enum { BLOCK_LIMIT = 16, COPY_LIMIT = 8192, POISON = 0xff };
+enum { BLOCK_LIMIT = 16, COPY_LIMIT = 8192, POISON = 0xff, CONTEXT_ALIGNMENT = 16 };
 
 struct fake_card fake_cards[FAKE_CARD_COUNT];
 uint64_t fake_cpu_product_count;
@@ -106,6 +106,30 @@ static void multiply(struct backend *backend, const struct product *products, si
     unsigned number = number_of(backend);
     *(number < FAKE_CARD_COUNT ? &fake_cards[number].product_count : &fake_cpu_product_count) += count;
     real_ops.multiply(backend, products, count);
+}
+
+/* The CPU would take the context at any address, where a real card faults. */
+static void check_context(const struct backend *backend, const void *address)
+{
+    check_owner(backend, address, 1);
+    if ((uintptr_t)address % CONTEXT_ALIGNMENT != 0)
+        cr_assert_fail("A card was given context at %p, which is misaligned", address);
+}
+
+static void attend(struct backend *backend, const struct attention *attention)
+{
+    for (const struct row_place *place = attention->places; place < attention->places + attention->row_count; place++)
+        check_context(backend, attention->window
+                                   ? attention->ring
+                                   : attention->blocks[place->first_block + place->position / KV_BLOCK_POSITIONS] +
+                                         attention->layer_offset);
+    real_ops.attend(backend, attention);
+}
+
+static void recur(struct backend *backend, const struct recurrence *recurrence)
+{
+    check_context(backend, recurrence->to);
+    real_ops.recur(backend, recurrence);
 }
 
 static void *allocate(struct backend *backend, size_t bytes)
@@ -239,6 +263,8 @@ static void learn_ops(const struct backend *cpu)
 {
     real_ops = cpu_ops = card_ops = *cpu->ops;
     cpu_ops.multiply = card_ops.multiply = multiply;
+    card_ops.attend = attend;
+    card_ops.recur = recur;
     card_ops.destroy = destroy;
     card_ops.allocate = allocate;
     card_ops.release = release;
