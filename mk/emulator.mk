@@ -7,7 +7,7 @@ EMULATED_BUILD := $(BUILD)/emulated-$(EMULATED_ARCH)
 EMULATED_OBJECTS := $(patsubst %,$(EMULATED_BUILD)/%.o,$(call find,kernels/cuda,*.cu))
 EMULATED_TESTS := $(addprefix $(EMULATED_BUILD)/,$(GPU_TESTS))
 
-EMULATED_FLAGS := -x c++ -std=c++17 -O1 -g1 -march=native -ffp-contract=off -fno-math-errno -fno-strict-aliasing \
+EMULATED_FLAGS := -x c++ -std=c++17 -O2 -g1 -march=native -ffp-contract=off -fno-math-errno -fno-strict-aliasing \
 	-fno-exceptions -fno-threadsafe-statics -fsanitize=alignment -fsanitize-undefined-trap-on-error \
 	-Itests/emulator -I. -D__CUDACC__ -D__CUDA_ARCH__=$(EMULATED_ARCH)0
 

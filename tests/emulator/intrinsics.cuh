@@ -134,9 +134,10 @@ template <typename Value> const offer *offers_of(uint32_t mask, Value value, int
     static_assert(sizeof value <= sizeof(offer));
     if (mask != UINT32_MAX)
         emulated_fault("a mask of some lanes is not emulated", line);
-    offer own = {};
-    memcpy(&own, &value, sizeof value);
-    return meet_warp(&own, line);
+    offer *offers = next_offers();
+    memcpy(offers + threadIdx.x % EMULATED_LANES, &value, sizeof value);
+    meet_warp(line);
+    return offers;
 }
 
 inline void __syncwarp(uint32_t mask = UINT32_MAX, int line = __builtin_LINE())

@@ -1,10 +1,6 @@
-/* It would take a jump to another stack for an error. */
-#undef _FORTIFY_SOURCE
-
 #include "tests/emulator/threads.h"
 
 #include <pthread.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,16 +14,21 @@ enum halt { HAS_ENDED, AT_WARP_MEETING, AT_BLOCK_MEETING, IS_READY };
 
 struct emulated_index threadIdx, blockIdx, blockDim, gridDim;
 
+/* Where to go on from. Most of the time goes into these jumps, and the compiler's cost a fraction of the C library's.
+ */
+typedef void *place[5];
+
 static struct fibre {
-    jmp_buf place;
+    place place;
     enum halt halt;
     int line;
 } fibres[EMULATED_THREAD_LIMIT];
 
 static struct {
-    jmp_buf place;
+    place place;
     unsigned fibre_count;
     bool is_reversed;
+    unsigned lanes_to_go; /* in the running warp, after the running lane */
     void (*kernel)(const void *);
     const void *context;
 
@@ -44,19 +45,28 @@ void emulated_fault(const char *what, int line)
     abort();
 }
 
-/* Unlike swapcontext(), this makes no system call. */
-static void switch_fibres(jmp_buf from, jmp_buf to)
+/* Goes on with the next lane of the warp that has not ended, or else with the scheduler. */
+static void jump_to_next(void)
 {
-    if (!_setjmp(from))
-        _longjmp(to, 1);
+    while (scheduler.lanes_to_go > 0) {
+        scheduler.lanes_to_go--;
+        threadIdx.x += scheduler.is_reversed ? -1 : 1;
+        if (fibres[threadIdx.x].halt != HAS_ENDED)
+            __builtin_longjmp(fibres[threadIdx.x].place, 1);
+    }
+    __builtin_longjmp(scheduler.place, 1);
 }
+
+/* The compiler must not see that this never returns: it would take registers and memory to stay as they are. */
+static void (*volatile const pass_on)(void) = jump_to_next;
 
 static void halt(enum halt halt, int line)
 {
     struct fibre *own = &fibres[threadIdx.x];
     own->halt = halt;
     own->line = line;
-    switch_fibres(own->place, scheduler.place);
+    if (!__builtin_setjmp(own->place))
+        pass_on();
 }
 
 static void serve(void)
@@ -77,7 +87,7 @@ static void add_fibre(void)
     if (context.uc_stack.ss_sp == MAP_FAILED)
         emulated_fault("no memory for a stack", __LINE__);
     makecontext(&context, serve, 0);
-    if (!_setjmp(scheduler.place))
+    if (!__builtin_setjmp(scheduler.place))
         setcontext(&context);
 }
 
@@ -89,12 +99,14 @@ bool meet_block(bool vote, int line)
     return *votes;
 }
 
-const struct offer *meet_warp(const struct offer *own, int line)
+struct offer *next_offers(void)
 {
-    struct offer *offers = scheduler.offers[scheduler.warp_turn];
-    offers[threadIdx.x % EMULATED_LANES] = *own;
+    return scheduler.offers[scheduler.warp_turn];
+}
+
+void meet_warp(int line)
+{
     halt(AT_WARP_MEETING, line);
-    return offers;
 }
 
 static unsigned in_order(unsigned step, unsigned count)
@@ -116,22 +128,25 @@ static const struct fibre *meeting_of(const struct fibre *first, unsigned count)
     return host;
 }
 
+static void run_lanes(unsigned first, unsigned count)
+{
+    threadIdx.x = scheduler.is_reversed ? first + count : first - 1;
+    scheduler.lanes_to_go = count;
+    if (!__builtin_setjmp(scheduler.place))
+        pass_on();
+}
+
 static void run_warp(unsigned first)
 {
     unsigned lane_count = MIN(blockDim.x - first, EMULATED_LANES);
     for (;; scheduler.warp_turn ^= 1) {
-        unsigned live_count = 0;
-        for (unsigned step = 0; step < lane_count; step++) {
-            threadIdx.x = first + in_order(step, lane_count);
-            if (fibres[threadIdx.x].halt != HAS_ENDED)
-                switch_fibres(scheduler.place, fibres[threadIdx.x].place);
-            live_count += fibres[threadIdx.x].halt != HAS_ENDED;
-        }
+        run_lanes(first, lane_count);
         const struct fibre *host = meeting_of(fibres + first, lane_count);
         if (!host || host->halt != AT_WARP_MEETING)
             return;
-        if (live_count < EMULATED_LANES)
-            emulated_fault("a warp meets with lanes missing", host->line);
+        for (unsigned lane = 0; lane < EMULATED_LANES; lane++)
+            if (lane >= lane_count || fibres[first + lane].halt == HAS_ENDED)
+                emulated_fault("a warp meets with lanes missing", host->line);
     }
 }
 

@@ -28,5 +28,8 @@ struct offer {
     uint32_t words[EMULATED_LANE_WORDS];
 };
 
-/* A whole warp calls it. Returns the offers of its lanes, which last until the caller next meets anyone. */
-const struct offer *meet_warp(const struct offer *own, int line);
+/* Each lane may write its own before it meets its warp, and read all of them until the meeting after that. */
+struct offer *next_offers(void);
+
+/* A whole warp calls it. */
+void meet_warp(int line);
