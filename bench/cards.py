@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from comparisons import compare
@@ -30,6 +31,15 @@ def vram_for(setup: Setup, model: Model, share: float) -> list[object]:
     card = plan["cards"][0]
     others = card["program_bytes"] + card["staging_bytes"] + card["pinned_trunk_bytes"]
     return [*sizes, "--vram", f"{(others + max(share * plan['expert_bytes'], plan['context_bytes'])) / 2**20:.0f}M"]
+
+
+def sizes_that_fit(setup: Setup, model: Model, *sizes_gib: int) -> list[str]:
+    """Values for --vram. It names those that the card lacks."""
+    free_gib = replace(setup.sluice, gpu="0").report("plan", model, *CONTEXT)["cards"][0]["limit_bytes"] / 2**30
+    for size in sizes_gib:
+        if size > free_gib:
+            print(f"--vram {size}G is skipped: the card has {free_gib:.1f} GiB free")
+    return [f"{size}G" for size in sizes_gib if size <= free_gib]
 
 
 def all_in_vram(setup: Setup, model: Model) -> list[Report]:
@@ -74,11 +84,12 @@ def shared(setup: Setup, model: Model) -> None:
 
 
 def small(setup: Setup, model: Model) -> None:
+    sizes = sizes_that_fit(setup, model, 2, 4, 32)
     for token_count in (25, 54, 1653):
         decodes = token_count == 25
         workload = [*CONTEXT, "--warmup", 32 * decodes, "-n", 64 * decodes, "--prefill", token_count]
         off = bench(setup, model, *workload, gpu="off")
-        for size in ("2G", "4G", "32G"):
+        for size in sizes:
             on = bench(setup, model, *workload, "--vram", size, gpu="auto")
             gain = {kind: on[f"{kind}_tok_s"] / (off[f"{kind}_tok_s"] or 1) for kind in ("prefill", "decode")}
             line = f"--vram {size}, times the CPU alone: a prompt of {token_count} tokens {gain['prefill']:.2f}"
@@ -108,18 +119,19 @@ def with_peak_vram(run: Callable[[], Report]) -> tuple[Report, str]:
     return running.result(), f"{peak - before} MiB of VRAM at most"
 
 
-def fit(setup: Setup, model: Model, size: str) -> None:
-    workload = ["--vram", size, "--depth", 65000, "--warmup", 2, "-n", 8, "--prefill", 0]
-    report, peak = with_peak_vram(lambda: bench(setup, model, *workload))
-    print(f"At a depth of 65,000 in --vram {size}: {report['decode_tok_s']:.1f} tok/s; {peak}")
+def fit(setup: Setup, model: Model, size_gib: int) -> None:
+    workload = ["--depth", 65000, "--warmup", 2, "-n", 8, "--prefill", 0]
+    for size in sizes_that_fit(setup, model, size_gib):
+        report, peak = with_peak_vram(partial(bench, setup, model, "--vram", size, *workload))
+        print(f"At a depth of 65,000 in --vram {size}: {report['decode_tok_s']:.1f} tok/s; {peak}")
 
 
 def on_a_card(setup: Setup, folder: Path, parts: Sequence[str], layers: int | None) -> None:
     steps: dict[Shape, dict[str, Callable[[Setup, Model], None]]] = {
         QWEN3: {"shared": shared, "small": small},
-        QWEN38: {"dense": dense, "fit": lambda setup, model: fit(setup, model, "8G")},
-        QWEN35_MOE: {"fit": lambda setup, model: fit(setup, model, "4G")},
-        QWEN35_DENSE: {"fit": lambda setup, model: fit(setup, model, "4G")},
+        QWEN38: {"dense": dense, "fit": partial(fit, size_gib=8)},
+        QWEN35_MOE: {"fit": partial(fit, size_gib=4)},
+        QWEN35_DENSE: {"fit": partial(fit, size_gib=4)},
     }
     for shape, named in steps.items():
         wanted = [step for name, step in named.items() if name in parts]
