@@ -9,6 +9,6 @@ BUNDLE_PROGRAMS ?= sluice $(GPU_TESTS) bench/cuda
 bundle: ## Pack sluice and the GPU tests with their libraries, for a machine that has only the NVIDIA driver
 	@scripts/packages install build test bundle
 	@$(if $(CUDA_SOURCES),,echo "This bundle will have no CUDA: nvcc was not found, or CUDA=off was given." >&2)
-	@$(MAKE) --no-print-directory -j$(JOBS) BUILD=$(BUILD)/portable CUDA_ARCHS='$(BUNDLE_ARCHS)' \
+	@$(MAKE) --no-print-directory -j$(JOBS) BUILD=$(BUILD)/portable SHARED_CUDA=1 CUDA_ARCHS='$(BUNDLE_ARCHS)' \
 		$(addprefix $(BUILD)/portable/,$(BUNDLE_PROGRAMS))
 	@scripts/bundle $(BUILD)/portable $(BUILD) $(BUNDLE_PROGRAMS)

@@ -16,7 +16,7 @@ endif
 CUDA_SOURCES := $(if $(filter off,$(CUDA)),,$(if $(NVCC),$(call find,kernels/cuda,*.cu)))
 
 ifneq ($(CUDA_SOURCES),)
-LIBRARY_SOURCES := $(filter-out kernels/cuda/absent.c,$(LIBRARY_SOURCES)) $(CUDA_SOURCES)
+LIBRARY_SOURCES := $(filter-out kernels/cuda/absent.c,$(LIBRARY_SOURCES))
 
 # dp4a came with 6.1.
 KNOWN_ARCHS := $(shell $(NVCC) --list-gpu-arch | tr -dc '0-9\n' | sort -nu | awk '$$1 >= 61')
@@ -33,6 +33,20 @@ CUDA_FLAGS := -std=c++17 -O2 -I. --fmad=false --prec-div=true --prec-sqrt=true -
 
 # nvcc knows where its libraries are, even when it is reached through a link or a distribution's wrapper.
 CUDA_LIBRARIES := $(shell $(NVCC) --dryrun nothing.o 2>&1 | sed -n 's/^.. LIBRARIES=//p') -lcudart_static -ldl -lrt -lstdc++
+
+# The bundle's programs share one copy of the kernels, which in turn use a little of libsluice.a.
+ifdef SHARED_CUDA
+CUDA_FLAGS += -Xcompiler=-fPIC -Xfatbin=-compress-all
+CUDA_RUNTIME := $(CUDA_LIBRARIES)
+CUDA_LIBRARIES := -L$(BUILD) -Wl,-rpath,$(abspath $(BUILD)) -lsluice-cuda $(BUILD)/libsluice.a
+
+$(BUILD)/libsluice.a: | $(BUILD)/libsluice-cuda.so
+$(BUILD)/libsluice-cuda.so: $(call objects_of,$(CUDA_SOURCES))
+	@echo "  LINK  $@"
+	@$(CC) -shared $^ -Wl,--as-needed $(CUDA_RUNTIME) -pthread -lm -o $@
+else
+LIBRARY_SOURCES += $(CUDA_SOURCES)
+endif
 
 $(BUILD)/objects/%.cu.o: %.cu mk/cuda.mk
 	@mkdir -p $(@D)
