@@ -74,6 +74,10 @@ static double textbook_activation(enum activation activation, double gate, doubl
         return gate / 2 * (1 + tanh(sqrt(2 / M_PI) * (gate + 0.044715 * pow(gate, 3)))) * up;
     case ACTIVATION_CLAMPED:
         return fmin(gate, 7) / (1 + exp(-1.702 * fmin(gate, 7))) * (fmax(-7, fmin(up, 7)) + 1);
+    case ACTIVATION_BOUNDED:
+        return fmin(gate, 10) / (1 + exp(-fmin(gate, 10))) * fmax(-10, fmin(up, 10));
+    case ACTIVATION_SITU:
+        return 4 * tanh(gate / 4) / (1 + exp(-gate)) * 25 * tanh(up / 25);
     case ACTIVATION_SIGMOID:
         return up / (1 + exp(-gate));
     default:
@@ -84,10 +88,11 @@ static double textbook_activation(enum activation activation, double gate, doubl
 Test(formulas, activations_are_those_of_the_textbook_and_keep_nan)
 {
     for (enum activation activation = 0; activation <= ACTIVATION_SIGMOID; activation++) {
+        double slack = activation == ACTIVATION_SITU ? 3e-7 * SITU_GATE_CAP * SITU_UP_CAP : 1e-7; /* see capped() */
         for (int step = -300; step <= 300; step++) {
             float gate = (float)step / 7, up = (float)(step * step % 23) - 11;
             double expected = textbook_activation(activation, gate, up);
-            cr_assert_leq(fabs(activated(activation, gate, up) - expected), 6e-7 * fabs(expected) + 1e-7,
+            cr_assert_leq(fabs(activated(activation, gate, up) - expected), 6e-7 * fabs(expected) + slack,
                           "number %d at %g", activation, gate);
         }
         cr_assert_float_eq(activated(activation, -1e4f, 3), 0, 1e-30);

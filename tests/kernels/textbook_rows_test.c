@@ -135,27 +135,6 @@ Test(textbook_rows, shares_between_streams_are_the_balanced_exponentials)
     cr_assert_lt(worst, 5e-6, "off by %g", worst);
 }
 
-Test(textbook_rows, bounded_and_situ_activations_follow_their_formulas)
-{
-    enum { COUNT = 500 };
-    float gates[COUNT], ups[COUNT], bounded[COUNT], situ[COUNT];
-    random_floats(1, gates, COUNT);
-    random_floats(2, ups, COUNT);
-    for (int i = 0; i < COUNT; i++) {
-        gates[i] *= 15;
-        bounded[i] = situ[i] = ups[i] *= 30;
-    }
-    reference->ops->activate(reference, ACTIVATION_BOUNDED, bounded, gates, COUNT);
-    reference->ops->activate(reference, ACTIVATION_SITU, situ, gates, COUNT);
-    double worst = 0;
-    for (int i = 0; i < COUNT; i++) {
-        double gate = gates[i], up = ups[i];
-        worst = worse(worst, bounded[i], fmin(gate, 10) * sigmoid(fmin(gate, 10)) * fmax(fmin(up, 10), -10));
-        worst = worse(worst, situ[i], 4 * tanh(gate / 4) * sigmoid(gate) * 25 * tanh(up / 25));
-    }
-    cr_assert_lt(worst, 5e-5, "off by %g", worst);
-}
-
 Test(textbook_rows, told_experts_and_rivals_share_the_scale_by_their_roots)
 {
     static const float logits[] = {3, -1, 0.2f, 2, 0.7f}; /* the last is the rival's */
