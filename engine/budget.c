@@ -386,6 +386,46 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
     return choose_pins(weights, options, budget, error);
 }
 
+static void cut_staging(struct tier_plan *plan, enum staging kind, uint32_t slot_count)
+{
+    struct pool_plan *pool = &plan->staging[kind];
+    uint64_t spared_bytes = left_after(pool->slot_count, slot_count) * pool->slot_bytes;
+    pool->slot_count = MIN(pool->slot_count, slot_count);
+    plan->staging_bytes -= spared_bytes;
+    plan->total_bytes -= spared_bytes;
+}
+
+status budget_make_drafter(const struct weights *weights, const sluice_options *options, struct budget *budget,
+                           struct error *error)
+{
+    const struct shape *shape = &weights->blueprint->shape;
+    const struct page_sizes *sizes = &weights->pages.sizes;
+    *budget = (struct budget){.parallel = 1,
+                              .context_tokens = options->context_tokens,
+                              .kv_block_bytes = kv_block_bytes(shape, KV_F16),
+                              .state_bytes = local_state_bytes(shape, KV_F16)};
+    budget->state_count = budget->state_bytes ? 2 : 0;
+    plan_workspaces(weights, budget->context_tokens, options->batch_rows, budget);
+    budget->program_bytes = SLACK_BYTES / 4 + weights->vector_floats * sizeof(float) +
+                            eviction_bytes(sizes->layer_count, sizes->expert_count) +
+                            (uint64_t)weights->pages.page_count * BOOKKEEPING_BYTES_PER_PAGE + options->reserved_bytes;
+    budget->fixed_bytes = budget->program_bytes + buffer_bytes(weights, budget, ON_CPU);
+
+    struct tier_limits limits = {.cache_share = options->cache_share,
+                                 .kv_block_bytes = budget->kv_block_bytes,
+                                 .kv_block_count = kv_blocks_for(budget->context_tokens),
+                                 .state_bytes = budget->state_bytes,
+                                 .state_count = budget->state_count};
+    struct tier_needs needs = tier_needs(sizes, &limits);
+    limits.bytes = needs.trunk_bytes + needs.cache_bytes;
+    if (!tier_plan_make(sizes, &limits, &budget->ram))
+        return FAIL_NO_MEMORY(error);
+    cut_staging(&budget->ram, STAGING_DENSE, 2); /* nothing streams, and one row at a time is routed */
+    cut_staging(&budget->ram, STAGING_EXPERT, MAX(sizes->top_k, 2));
+    budget->ram_bytes = budget->fixed_bytes + budget->ram.total_bytes;
+    return OK;
+}
+
 status budget_check_length(const struct budget *budget, const struct shape *shape, size_t token_count,
                            struct error *error)
 {

@@ -77,6 +77,10 @@ static inline double budget_cached_share(const struct budget *budget)
 
 status budget_make(const struct weights *weights, enum kv_type kv_type, const sluice_options *options,
                    const struct means *means, struct budget *budget, struct error *error);
+/* For a drafter, on the CPU: what it takes to hold its trunk, that share of its experts and its context, and to fork
+ * one sequence. The options give the batch, the context and the share; `ram_bytes` is the result. */
+status budget_make_drafter(const struct weights *weights, const sluice_options *options, struct budget *budget,
+                           struct error *error);
 void budget_free(struct budget *budget);
 
 /* Fails, with flags that would do, if a sequence of that length does not fit. */

@@ -102,6 +102,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(read_options(model, options, &wishes, error));
     TRY(checkpoint_open_spread(path, wishes.folders, &model->checkpoint, error));
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
+    TRY(speculation_find(model, options, wishes.folders, error));
     checkpoint_forget_tensors(model->checkpoint);
     log_omissions(&model->blueprint);
     model->lossy = lossy_choose(options, model->blueprint.shape.expert_count > 0);
@@ -112,7 +113,8 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(trunk_open(model, options, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
-    TRY(speculation_open(model, options, error));
+    if (model->speculation.drafter)
+        TRY(drafter_open(&model->speculation.drafter, options, wishes.drives, error));
     model->sizes_its_batches = options->batch_rows == 0 && model->budget.card_count == 0;
 
     struct drives_setup drives = {

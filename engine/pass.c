@@ -32,6 +32,8 @@ bool pass_reaches_ffn(struct pass *pass)
 status pass_run_layer(struct pass *pass, struct error *error)
 {
     uint64_t start_ns = clock_ns();
+    if (pass->body)
+        TRY(mtp_join(pass, error));
     if (pass->next_layer == 0)
         TRY(foresee(pass, 0, error));
     TRY(pass->weights->blueprint->run_layer(pass, pass->next_layer, error));

@@ -61,6 +61,10 @@ struct pass {
     struct pager *pager;
     struct workspace *work;
     struct census *census;
+    /* Of an MTP head, which computes on the CPU: the model that looks its tokens up and gives its logits, between two
+     * layers of any pass of its own; and each row's hidden state. */
+    struct pass *body;
+    const float *hidden_states;
     struct probe probe;
     struct logit_reader reader; /* optional */
     struct onlooker onlooker;   /* likewise */

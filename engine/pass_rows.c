@@ -60,9 +60,14 @@ struct lookup {
     const struct stored_matrix *faulty; /* a table that names an expert who is not there */
 };
 
+static const struct pass *owner_of_tables(const struct pass *pass)
+{
+    return pass->body ? pass->body : pass;
+}
+
 static const struct stored_matrix *table_numbered(const struct pass *pass, uint32_t number)
 {
-    return blueprint_matrix(pass->weights->blueprint, number ? ROLE_CHOICE_TABLE : ROLE_EMBEDDING,
+    return blueprint_matrix(owner_of_tables(pass)->weights->blueprint, number ? ROLE_CHOICE_TABLE : ROLE_EMBEDDING,
                             number ? number - 1 : 0, 0);
 }
 
@@ -114,7 +119,7 @@ static status visit_tokens(struct lookup *lookup, uint32_t table_count,
         for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++)
             for (uint32_t t = 0; t < segment->token_count; t++)
                 extents[count++] = extent_of(table_numbered(pass, number), (uint32_t)segment->tokens[t], 1);
-    return pager_visit(pass->pager, extents, count, take, lookup, error);
+    return pager_visit(owner_of_tables(pass)->pager, extents, count, take, lookup, error);
 }
 
 static status look_up_tokens(struct pass *pass, struct error *error)

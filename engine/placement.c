@@ -13,6 +13,23 @@ struct card_list {
     bool is_automatic;
 };
 
+/* What has room with --spec off has it with auto too. */
+static bool plan_without_drafts(sluice_model *model, const sluice_options *options)
+{
+    struct speculation *speculation = &model->speculation;
+    if (!speculation->is_unasked || model->means.has_drafter)
+        return false;
+    struct error error;
+    budget_free(&model->budget);
+    model->means.draft_count = 0;
+    if (budget_make(&model->weights, model->kv_type, options, &model->means, &model->budget, &error) != OK)
+        return false;
+    speculation->limit = 0;
+    speculation->echoes = false;
+    log_line("Speculation is off: there is no memory for the logits of drafts.");
+    return true;
+}
+
 static status plan(sluice_model *model, const sluice_options *options, unsigned home, uint64_t peak_before_bytes,
                    struct error *error)
 {
@@ -29,7 +46,7 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
         .trunk_is_on_card = home != ON_CPU,
         .scores_text = model->scores_text,
         .draft_count = model->speculation.limit,
-        .has_drafter = model->speculation.drafter || model->speculation.pretence.draft,
+        .has_drafter = drafter_ram_bytes(model->speculation.drafter) > 0 || model->speculation.pretence.draft,
     };
     for (unsigned p = 0; p < processors->count; p++) {
         const struct backend *backend = processor_backend(processors, p);
@@ -39,7 +56,8 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
             means.cards[means.card_count++] = (struct card_means){backend->device_bytes, backend->driver_bytes};
     }
     model->means = means;
-    return budget_make(&model->weights, model->kv_type, options, &means, &model->budget, error);
+    status result = budget_make(&model->weights, model->kv_type, options, &means, &model->budget, error);
+    return result == FAILED && plan_without_drafts(model, options) ? OK : result;
 }
 
 /* Whole models have not been run on a card, so it takes --vram or a card's number to go there. */

@@ -120,6 +120,15 @@ static void lay_out_streams(const struct shape *shape, const struct workspace_li
     CARVE(backend, work->streams.outward, mingles ? rows * count * (count + 1) : 0);
 }
 
+static void lay_out_mtp(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
+                        struct workspace *work)
+{
+    uint64_t rows = (uint64_t)limits->row_count * MAX(shape->streams.count, 1);
+    work->mtp.next = carve_input(backend, rows, shape->width, limits->forms);
+    work->mtp.hidden = carve_input(backend, rows, shape->width, limits->forms);
+    work->mtp.both = carve_input(backend, rows, 2 * shape->width, limits->forms);
+}
+
 static void lay_out_ffns(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
                          struct carver *host, struct workspace *work)
 {
@@ -182,6 +191,8 @@ static void lay_out(const struct shape *shape, const struct workspace_limits *li
     lay_out_mixers(shape, limits, backend, host, work);
     lay_out_entries(shape, limits, backend, work);
     lay_out_streams(shape, limits, backend, work);
+    if (shape->is_mtp)
+        lay_out_mtp(shape, limits, backend, work);
     lay_out_ffns(shape, limits, backend, host, work);
     lay_out_ledgers(shape, limits, backend, host, work);
     CARVE(backend, work->logits, (uint64_t)limits->logit_row_count * shape->vocabulary_size);

@@ -64,6 +64,10 @@ struct workspace {
         struct share *inward, *outward;
     } streams;
 
+    struct {
+        struct input next, hidden, both; /* with a row for each stream */
+    } mtp;
+
     float *projected; /* a mixer's widest projection, where that has to be taken apart */
     float *queries, *keys, *values, *gates, *decays, *strengths, *relations;
     float *taps;         /* once: the delta net's, where they have to be joined */

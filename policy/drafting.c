@@ -82,14 +82,28 @@ struct venture drafting_choose(const struct drafting *drafting, const float *cha
     return best_venture(drafting, chances, count, 0);
 }
 
-bool drafting_asks(const struct drafting *drafting, const float *chances, uint32_t count)
+static bool is_worth_asking(const struct drafting *drafting, const float *chances, uint32_t count)
 {
-    if (count == 0 && drafting->purse_s >= drafting->proposal_s)
-        return true;
     float hopes[DRAFT_LIMIT];
     for (uint32_t i = 0; i < DRAFT_LIMIT; i++)
         hopes[i] = chances[i < count ? i : count];
     return best_venture(drafting, hopes, DRAFT_LIMIT, drafting->proposal_s / drafting->plain_s).count > count;
+}
+
+bool drafting_asks(const struct drafting *drafting, const float *chances, uint32_t count)
+{
+    return (count == 0 && drafting->purse_s >= drafting->proposal_s) || is_worth_asking(drafting, chances, count);
+}
+
+bool drafting_catches_up(const struct drafting *drafting, float chance, uint32_t lag)
+{
+    return is_worth_asking(drafting, &chance, 0) ||
+           (drafting_asks(drafting, &chance, 0) && drafting->savings_s >= lag * drafting->lag_s);
+}
+
+void drafting_note_catching_up(struct drafting *drafting, uint32_t lag, double seconds)
+{
+    drafting->lag_s = seconds / lag;
 }
 
 void drafting_note_proposals(struct drafting *drafting, uint32_t count, double seconds)
@@ -97,6 +111,7 @@ void drafting_note_proposals(struct drafting *drafting, uint32_t count, double s
     double each_s = seconds / count;
     drafting->proposal_s = drafting->proposal_s > 0 ? 0.75 * drafting->proposal_s + 0.25 * each_s : each_s;
     drafting->purse_s = fmax(drafting->purse_s - seconds, 0);
+    drafting->savings_s = 0;
 }
 
 static void note_dearness(struct drafting *drafting, uint32_t count, double seconds)
@@ -137,6 +152,7 @@ void drafting_note_step(struct drafting *drafting, struct venture venture, const
     for (struct dearness *each = drafting->dearness; each <= drafting->dearness + DRAFT_LIMIT; each++)
         *each = (struct dearness){FADING * each->sum, FADING * each->weight};
     drafting->purse_s = fmin(drafting->purse_s + PROBING_SHARE * seconds, 2 * drafting->proposal_s);
+    drafting->savings_s += PROBING_SHARE * seconds;
     if (venture.count == 0) {
         note_plain_step(drafting, watch, seconds);
         return;

@@ -31,6 +31,8 @@ struct drafting {
 
     double proposal_s; /* that a drafter takes for a token */
     double purse_s;    /* that it may yet take in vain */
+    double lag_s;      /* that it takes to catch up by a token */
+    double savings_s;  /* for that, since it was last asked */
 };
 
 struct venture {
@@ -51,6 +53,10 @@ bool drafting_asks(const struct drafting *drafting, const float *chances, uint32
 
 /* Learns the time that it took for so many. */
 void drafting_note_proposals(struct drafting *drafting, uint32_t count, double seconds);
+
+/* Whether a drafter that lags by many tokens should read them now: if it seems to pay, or has been spared for long. */
+bool drafting_catches_up(const struct drafting *drafting, float chance, uint32_t lag);
+void drafting_note_catching_up(struct drafting *drafting, uint32_t lag, double seconds);
 
 /* A step's time so far. */
 struct stopwatch {

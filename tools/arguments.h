@@ -119,7 +119,7 @@ struct arguments {
     struct text_list to;
 
     /* synth */
-    const char *out, *preset, *type, *expert_type, *upcycle;
+    const char *out, *preset, *type, *expert_type, *mtp, *upcycle;
     int64_t layers, vocabulary, experts, shards;
     bool sparse;
 };

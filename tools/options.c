@@ -234,6 +234,8 @@ const struct flag flag_table[] = {
     {"ctx", INTEGER(context), SYNTH, "The context's length", .letter = 'c', FROM(1), .example = "131072",
      .unset = "the preset's"},
     {"experts", INTEGER(experts), SYNTH, "Experts in a layer", FROM(1), .example = "8", .unset = "the preset's"},
+    {"mtp", CHOICE(mtp, "inside|alone"), SYNTH, "Write an MTP head too, or only that", .example = "inside",
+     .unset = "none"},
     {"shards", INTEGER(shards), SYNTH, "Split the model into N files", RANGE(1, 99999), .example = "3"},
     {"sparse", SWITCH(sparse), SYNTH, .help = "Leave the tensors as holes, which take no disk space"},
     {"upcycle", NAME(upcycle, "MODEL"), SYNTH, "Turn this dense Llama into a mixture that speaks the same",

@@ -140,6 +140,21 @@ static void print_line(void *context, const char *line)
     puts(text.text);
 }
 
+static void print_drafter(const struct speculation *speculation)
+{
+    const sluice_model *own = drafter_model(speculation->drafter);
+    if (!own)
+        return;
+    struct file_path name = path_format("%s", own->checkpoint->name);
+    log_disarm(name.text);
+    printf("Drafter   %s %s, on the CPU: %s of the program's RAM",
+           drafter_is_head(speculation->drafter) ? "the MTP head in" : "the model", name.text,
+           size_text(own->budget.ram_bytes).text);
+    if (own->blueprint.shape.expert_count)
+        printf(", with %.0f%% of its experts", 100 * own->budget.ram.cache_share);
+    putchar('\n');
+}
+
 static void print_text(const sluice_model *model, const struct forecast *forecast)
 {
     const struct shape *shape = &model->blueprint.shape;
@@ -161,6 +176,7 @@ static void print_text(const sluice_model *model, const struct forecast *forecas
     print_drives(&model->storage);
     if (shape->expert_count)
         printf("Policy    %s\n", model->keeping.policy);
+    print_drafter(&model->speculation);
     const struct tier_plan *top = budget_home(budget);
     uint64_t states_bytes = budget->state_count * budget->state_bytes;
     bool is_lent = top->spare_bytes < context_bytes(model) + states_bytes;
@@ -239,6 +255,16 @@ static json_t *describe_trunks(const struct trunk_offers *offers)
     return trunks;
 }
 
+static json_t *describe_drafter(const struct drafter *drafter)
+{
+    const sluice_model *own = drafter_model(drafter);
+    if (!own)
+        return json_null();
+    return json_pack("{ss so sI sf}", "kind", drafter_is_head(drafter) ? "mtp" : "model", "name",
+                     json_lenient_string(own->checkpoint->name, strlen(own->checkpoint->name)), "ram_bytes",
+                     (json_int_t)own->budget.ram_bytes, "cache_share", own->budget.ram.cache_share);
+}
+
 static json_t *describe(const sluice_model *model, const struct forecast *forecast)
 {
     const struct shape *shape = &model->blueprint.shape;
@@ -247,7 +273,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
     for (size_t d = 0; d < COUNT_OF(drive_rates); d++)
         json_array_append_new(speeds, describe_speed(&forecast->typical[d]));
     /* clang-format off */
-    return json_pack("{so ss si si si si sI sI sI ss ss si si sI si sI ss ss ss so so ss so sb s{sf sI so so? so}}",
+    return json_pack("{so ss si si si si sI sI sI ss ss si si sI si sI ss ss ss so so ss so sb so s{sf sI so so? so}}",
         "model", json_lenient_string(model->checkpoint->name, strlen(model->checkpoint->name)),
         "family", model->blueprint.family,
         "layers", shape->layer_count,
@@ -272,6 +298,7 @@ static json_t *describe(const sluice_model *model, const struct forecast *foreca
         "policy", model->keeping.policy,
         "drives", describe_drives(&model->storage),
         "merely_split", is_merely_split(&model->storage),
+        "drafter", describe_drafter(model->speculation.drafter),
         "predicted",
             "hit_rate", forecast->token.hit_rate,
             "read_bytes_per_token", (json_int_t)forecast->read_bytes,

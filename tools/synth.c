@@ -61,6 +61,8 @@ static status write_random(const struct arguments *arguments, const struct famil
         return MISUSE(error,
                       "%s has no experts. Leave out --experts and --expert-type, or choose a family such as mixtral.",
                       family->name);
+    if (arguments->mtp)
+        recipe.mtp = strcmp(arguments->mtp, "alone") == 0 ? MTP_ALONE : MTP_INSIDE;
     TRY(find_preset(family, arguments->preset, &recipe.preset, error));
     uint32_t whole_count = shape->layer_count;
     TRY(override("--layers", arguments->layers, LAYER_LIMIT, &shape->layer_count, error));
@@ -79,9 +81,9 @@ static status write_upcycled(const struct arguments *arguments, const struct fam
         return MISUSE(error, "--upcycle makes a mixtral. Name that family instead of %s.", family->name);
     if (strcmp(arguments->preset, "tiny") != 0 || arguments->type || arguments->expert_type ||
         arguments->layers != UNSET || arguments->vocabulary != UNSET || arguments->context != UNSET ||
-        arguments->sparse)
+        arguments->sparse || arguments->mtp)
         return MISUSE(error, "--upcycle takes the shape and weights from the dense model. Leave out --preset, --type, "
-                             "--expert-type, --layers, --vocab, --ctx and --sparse.");
+                             "--expert-type, --layers, --vocab, --ctx, --mtp and --sparse.");
     uint32_t expert_count = UPCYCLED_EXPERT_COUNT;
     TRY(override("--experts", arguments->experts, EXPERT_LIMIT, &expert_count, error));
     return synth_upcycle(arguments->upcycle, expert_count, (uint64_t)arguments->seed, destination, error);

@@ -42,6 +42,11 @@ status moe_block(struct pass *pass, uint32_t layer, struct moe_ports ports, stru
 /* Turns rows of the residual into the workspace's `logits`. */
 status output_block(struct pass *pass, uint32_t first_row, uint32_t row_count, struct error *error);
 
+/* An MTP head begins by joining the embeddings in the workspace's `residual` with the pass's hidden states, which
+ * starts the residual or all streams. It ends with the model's output matrix, for one row of `normed`. */
+status mtp_join(struct pass *pass, struct error *error);
+status mtp_logits(struct pass *pass, struct error *error);
+
 /* These two take rows of the model's width. `output` may be `input`. */
 void normalize(struct pass *pass, uint32_t layer, enum role role, const float *input, float *output);
 void accumulate(struct pass *pass, float *sum, const float *addend, float scale);

@@ -75,7 +75,8 @@ status output_block(struct pass *pass, uint32_t first_row, uint32_t row_count, s
     backend->ops->norm(backend, work->normed.rows[FORM_F32], work->residual + (size_t)first_row * shape->width,
                        weights_vector(pass->weights, ROLE_OUTPUT_NORM, 0), row_count, shape->width,
                        shape->norm_epsilon);
-    TRY(project(pass, 0, &work->normed, row_count, TO({ROLE_OUTPUT, work->logits}), error));
+    TRY(pass->body ? mtp_logits(pass, error)
+                   : project(pass, 0, &work->normed, row_count, TO({ROLE_OUTPUT, work->logits}), error));
     if (shape->logit_scale != 1)
         backend->ops->scale(backend, work->logits, shape->logit_scale, logit_count);
     if (shape->logit_cap > 0)

@@ -139,7 +139,7 @@ static void mingle(struct pass *pass)
 
 status mingling_layer(struct pass *pass, uint32_t layer, struct error *error)
 {
-    if (layer == 0)
+    if (layer == 0 && !pass->shape->is_mtp)
         begin_streams(pass);
     TRY(draw_by_rater(pass, layer, ROLE_MIXER_STREAM_NORM, error));
     TRY(mixer_block(pass, layer, error));

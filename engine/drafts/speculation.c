@@ -37,6 +37,7 @@ status speculation_read(struct speculation *speculation, const sluice_options *o
                  : options->draft_tokens ? options->draft_tokens
                                          : DRAFT_LIMIT,
         .echoes = is_word(spec, "auto") || is_word(spec, "ngram"),
+        .is_unasked = is_word(spec, "auto") && !options->draft_path,
         .proposal_chance = 0.8f,
     };
     for (size_t kind = 0; kind < DRAFT_KINDS; kind++)
@@ -44,12 +45,14 @@ status speculation_read(struct speculation *speculation, const sluice_options *o
     return OK;
 }
 
-status speculation_open(sluice_model *model, const sluice_options *options, struct error *error)
+status speculation_find(sluice_model *model, const sluice_options *options, const char *const *folders,
+                        struct error *error)
 {
     if (is_word(options->spec, "off") || is_word(options->spec, "ngram"))
         return OK;
-    return drafter_open(model, options, is_word(options->spec, "mtp") ? DRAFTER_HEAD : DRAFTER_IF_THERE,
-                        &model->speculation.drafter, error);
+    return drafter_find(model, options->draft_path, folders,
+                        is_word(options->spec, "mtp") ? DRAFTER_HEAD : DRAFTER_IF_THERE, &model->speculation.drafter,
+                        error);
 }
 
 const char *speculation_sources(const struct speculation *speculation)
@@ -117,10 +120,26 @@ static bool next_proposal(struct speculation *speculation, const int32_t *tokens
            drafter_next(speculation->drafter, token, probability);
 }
 
+/* What a drafter has to read after a pause is paid once, and is no part of what its tokens cost. */
+static bool is_caught_up(struct speculation *speculation, const int32_t *tokens, uint32_t count)
+{
+    uint32_t lag = speculation->pretence.draft ? 0 : drafter_lag(speculation->drafter, tokens, count);
+    if (lag <= STEP_TOKEN_LIMIT)
+        return true;
+    if (!drafting_catches_up(&speculation->drafting, speculation->proposal_chance, lag))
+        return false;
+    uint64_t start_ns = clock_ns();
+    drafter_catch_up(speculation->drafter, tokens, count);
+    drafting_note_catching_up(&speculation->drafting, lag, seconds_since(start_ns));
+    return true;
+}
+
 static struct venture propose(struct speculation *speculation, const int32_t *tokens, uint32_t limit)
 {
     struct drafts *drafts = &speculation->proposed;
     float chances[DRAFT_LIMIT], probability;
+    if (limit == 0 || !is_caught_up(speculation, tokens, drafts->position))
+        return drafting_choose(&speculation->drafting, NULL, 0);
     uint64_t start_ns = clock_ns();
     for (uint32_t i = 0; i < limit; i++) {
         int32_t token;

@@ -32,6 +32,7 @@ struct speculation {
     /* From opening. */
     uint32_t limit; /* of drafts in a step; 0 if it is off */
     bool echoes;
+    bool is_unasked;         /* so it gives way where memory is short */
     struct drafter *drafter; /* or NULL */
     struct pretence pretence;
 
@@ -53,8 +54,9 @@ struct speculation {
 /* Reads the options, before anything is opened. */
 status speculation_read(struct speculation *speculation, const sluice_options *options, struct error *error);
 
-/* Opens any drafter, for a model that is planned. */
-status speculation_open(sluice_model *model, const sluice_options *options, struct error *error);
+/* As drafter_find(), if the options want one. */
+status speculation_find(sluice_model *model, const sluice_options *options, const char *const *folders,
+                        struct error *error);
 
 /* As in sluice_layout; or "simulated". */
 const char *speculation_sources(const struct speculation *speculation);

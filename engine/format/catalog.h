@@ -28,6 +28,7 @@ struct catalog {
     struct tensor_slot *tensor_slots; /* a hash table */
     size_t slot_count;                /* a power of two */
     const char *const *other_folders; /* while it is read */
+    bool wants_drafts;                /* likewise */
     struct pool tensor_pool;          /* the names of tensors and their types */
     struct pool pool;                 /* all other names and values */
 };

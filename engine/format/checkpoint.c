@@ -32,8 +32,8 @@ status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct
     return checkpoint_open_spread(model, (const char *[]){NULL}, checkpoint, error);
 }
 
-status checkpoint_open_spread(const char *model, const char *const *folders, struct checkpoint **checkpoint,
-                              struct error *error)
+static status open_files(const char *model, const char *const *folders, bool wants_drafts,
+                         struct checkpoint **checkpoint, struct error *error)
 {
     *checkpoint = NULL;
     struct location location;
@@ -42,12 +42,25 @@ status checkpoint_open_spread(const char *model, const char *const *folders, str
     if (!catalog)
         return FAIL_NO_MEMORY(error);
     catalog->other_folders = folders;
+    catalog->wants_drafts = wants_drafts;
     status result = read_model(catalog, &location, error);
     if (result == OK)
         *checkpoint = &catalog->checkpoint;
     else
         checkpoint_close(&catalog->checkpoint);
     return result;
+}
+
+status checkpoint_open_spread(const char *model, const char *const *folders, struct checkpoint **checkpoint,
+                              struct error *error)
+{
+    return open_files(model, folders, false, checkpoint, error);
+}
+
+status checkpoint_open_drafts(const char *model, const char *const *folders, struct checkpoint **checkpoint,
+                              struct error *error)
+{
+    return open_files(model, folders, true, checkpoint, error);
 }
 
 void checkpoint_close(struct checkpoint *checkpoint)

@@ -40,6 +40,9 @@ status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct
 /* The same, but a shard that is not beside the others may lie in one of `folders`, which ends with NULL. */
 status checkpoint_open_spread(const char *model, const char *const *folders, struct checkpoint **checkpoint,
                               struct error *error);
+/* The same for just those files of colibri's that the others leave out, which hold the MTP head. */
+status checkpoint_open_drafts(const char *model, const char *const *folders, struct checkpoint **checkpoint,
+                              struct error *error);
 void checkpoint_close(struct checkpoint *checkpoint);
 
 /* NULL if there is none. */

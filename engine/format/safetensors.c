@@ -14,6 +14,7 @@
 struct roster {
     json_t *names;         /* an object, for its keys */
     uint64_t weight_bytes; /* in all of them, if the index tells */
+    bool wants_drafts;
     bool out_of_memory;
 };
 
@@ -108,7 +109,7 @@ static void enrol_folder(struct roster *roster, const char *folder)
         for (size_t i = 0; i < listing.count; i++) {
             struct file_path name = finished_name(listing.entries[i]->d_name);
             if (has_suffix(name.text, SAFETENSORS_EXTENSION) && !has_prefix(name.text, "adapter_") &&
-                !series_file_is_idle(path_join(folder, name.text).text) &&
+                !series_file_is_idle(path_join(folder, name.text).text, roster->wants_drafts) &&
                 (with_consolidated || !has_prefix(name.text, "consolidated")))
                 enrol_set(roster, folder, name.text);
         }
@@ -147,7 +148,8 @@ static void enrol_spread(struct roster *roster, const char *const *folders)
         struct listing listing = listing_read(*folders);
         for (size_t i = 0; i < listing.count; i++) {
             const char *name = listing.entries[i]->d_name;
-            if (series_of(name, &number) != SERIES_COUNT && !series_file_is_idle(path_join(*folders, name).text))
+            if (series_of(name, &number) != SERIES_COUNT &&
+                !series_file_is_idle(path_join(*folders, name).text, roster->wants_drafts))
                 enrol(roster, name);
         }
         listing_release(&listing);
@@ -219,7 +221,7 @@ void safetensors_read(struct catalog *catalog, const char *folder, const char *f
     if (!check_if_started(path_join(folder, "tokenizer.json").text, CONTENT_JSON, faults))
         check_if_started(path_join(folder, "tiktoken.model").text, CONTENT_TEXT, faults);
 
-    struct roster roster = {.names = json_object()};
+    struct roster roster = {.names = json_object(), .wants_drafts = catalog->wants_drafts};
     enrol_model(&roster, folder, file, faults);
     enrol_spread(&roster, catalog->other_folders);
     if (roster.out_of_memory || read_weights(catalog, folder, &roster, faults) != OK) {

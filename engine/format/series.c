@@ -30,10 +30,21 @@ struct file_path series_name(enum series series, uint32_t number)
     return path_format("%s%0*u" SAFETENSORS_EXTENSION, stems[series], DIGIT_COUNT, number);
 }
 
-bool series_file_is_idle(const char *path)
+bool series_file_is_idle(const char *path, bool wants_drafts)
 {
     uint32_t number;
     struct stat facts;
     enum series series = series_of(path, &number);
-    return series == SERIES_DRAFT || (series != SERIES_COUNT && stat(path, &facts) == 0 && facts.st_size == 0);
+    return (series == SERIES_DRAFT) != wants_drafts ||
+           (series != SERIES_COUNT && stat(path, &facts) == 0 && facts.st_size == 0);
+}
+
+bool series_is_in_folder(enum series series, const char *folder)
+{
+    struct listing listing = listing_read(folder);
+    bool is_there = false;
+    for (size_t i = 0; i < listing.count; i++)
+        is_there |= series_of(listing.entries[i]->d_name, &(uint32_t){0}) == series;
+    listing_release(&listing);
+    return is_there;
 }

@@ -7,6 +7,7 @@
 #include "engine/format/pool.h"
 #include "engine/models/claims.h"
 #include "engine/models/foreign_types.h"
+#include "engine/models/mtp.h"
 #include "engine/models/settings.h"
 #include "engine/models/unfinished.h"
 
@@ -177,6 +178,10 @@ static void skip_unneeded(struct survey *survey)
          tensor++) {
         if (claims_hold(survey->claims, tensor))
             continue;
+        if (survey->blueprint->shape.is_mtp) { /* it lies among a model's tensors, or copies of some */
+            claims_skip(survey->claims, tensor);
+            continue;
+        }
         bool of_tower = name_is_of_tower(tensor->name);
         survey->blueprint->tower_bytes += of_tower ? tensor->bytes : 0;
         if (of_tower || name_is_of_draft(&survey->reading->naming, &survey->blueprint->shape, tensor->name))
@@ -188,7 +193,7 @@ static status survey_tensors(struct survey *survey)
 {
     struct objections *objections = survey->reading->objections;
     for (enum role role = 0; role < FIRST_LAYER_ROLE; role++) {
-        if (role == ROLE_OUTPUT && settings_tied(survey->reading))
+        if (role == ROLE_OUTPUT && !survey->blueprint->shape.is_mtp && settings_tied(survey->reading))
             survey->blueprint->matrices[role] = survey->blueprint->matrices[ROLE_EMBEDDING];
         else
             TRY(place_role(survey, role, 0, objections->error));
@@ -197,7 +202,8 @@ static status survey_tensors(struct survey *survey)
         for (enum role role = FIRST_LAYER_ROLE; role < ROLE_COUNT; role++)
             TRY(place_role(survey, role, layer, objections->error));
     skip_unneeded(survey);
-    survey->is_unfinished = object_if_unfinished(survey->reading->checkpoint, survey->reading->naming.family,
+    survey->is_unfinished = !survey->blueprint->shape.is_mtp &&
+                            object_if_unfinished(survey->reading->checkpoint, survey->reading->naming.family,
                                                  &survey->absences, objections);
     survey->cured_count = claims_report(survey->claims, !survey->is_unfinished, objections);
     return OK;
@@ -259,6 +265,43 @@ status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blu
                      "\nIf its files are incomplete, edited or from different downloads, fetch them again. "
                      "Otherwise it is a variant of %s that sluice does not run: choose another.",
                      family->name);
+    blueprint_free(blueprint);
+    return FAILED;
+}
+
+/* ---- An MTP head ---- */
+
+static status refuse_headless(const struct checkpoint *checkpoint, const struct blueprint *model, struct error *error)
+{
+    const struct tensor *other = any_drafting_tensor(checkpoint);
+    if (!other)
+        return FAIL(error, "%s has no MTP head, only the model's own layers.", checkpoint->name);
+    return FAIL(error,
+                "%s has tensors that draft, such as %.200s, but they are no MTP head that sluice runs for %s with %u "
+                "layers.",
+                checkpoint->name, other->name, model->family, model->shape.layer_count);
+}
+
+status blueprint_read_mtp(const struct checkpoint *checkpoint, const struct blueprint *model,
+                          struct blueprint *blueprint, struct error *error)
+{
+    *blueprint = (struct blueprint){model->family, mtp_shape(&model->shape), .run_layer = model->run_layer};
+    struct objections objections = {error, "The MTP head", 0};
+    struct reading reading = {checkpoint, naming_of(checkpoint, family_named(model->family)), &objections};
+    if (!mtp_naming_of(&reading.naming, &model->shape, checkpoint))
+        return refuse_headless(checkpoint, model, error);
+
+    struct survey survey = {.reading = &reading, .blueprint = blueprint};
+    const struct tensor_name *key_up = role_name(&reading.naming, ROLE_KEY_UP, 0);
+    blueprint->shape.latent.unsplit = !key_up || !is_there(&survey, key_up, 0); /* its format may not be the model's */
+    struct quantization quantization;
+    bool can_unpack = quantization_read(checkpoint, &quantization, &objections);
+    refuse_types(checkpoint, &quantization, &objections);
+    if (can_unpack)
+        TRY(place_tensors(&survey, &quantization));
+    if (objections.count == 0)
+        return OK;
+    error_append(error, "\nThe one in %s is incomplete, or another model's.", checkpoint->name);
     blueprint_free(blueprint);
     return FAILED;
 }

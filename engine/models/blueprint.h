@@ -70,6 +70,10 @@ struct blueprint {
 /* Finds the family, reads its hyperparameters and checks every tensor that it needs. All missing, misshapen and
  * unsupported tensors are reported in one message, as are tensors and settings that would be silently ignored. */
 status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blueprint, struct error *error);
+/* The same for that model's MTP head (mtp.h), in its own checkpoint or another. A failure says what is there instead,
+ * and leaves the cure to the caller. */
+status blueprint_read_mtp(const struct checkpoint *checkpoint, const struct blueprint *model,
+                          struct blueprint *blueprint, struct error *error);
 /* Free the copy after a failure too. */
 status blueprint_copy(const struct blueprint *blueprint, struct blueprint *copy, struct error *error);
 void blueprint_free(struct blueprint *blueprint);

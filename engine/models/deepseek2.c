@@ -2,6 +2,7 @@
  */
 #include "engine/blocks/blocks.h"
 #include "engine/models/latent.h"
+#include "engine/models/mtp.h"
 
 static const struct setting settings[] = {LATENT_SETTINGS, MIXTURE_SETTINGS, {.type = FIELD_NONE}};
 static const struct feature features[] = {LATENT_FEATURES, {.description = NULL}};
@@ -51,7 +52,7 @@ static const struct preset glm_presets[] = {
 #define BOTH                                                                                                \
     .has_experts = true, .global_mixer = MIXER_LATENT, .pairings = {PAIR_ADJACENT, PAIR_ADJACENT},          \
     .settings = settings, .features = features, .names = names, .read = latent_read, .write = latent_write, \
-    .complete = latent_complete, .run_layer = ordinary_layer
+    .mtp_styles = nextn_styles, .complete = latent_complete, .run_layer = ordinary_layer
 
 const struct family deepseek2_family = {
     BOTH,

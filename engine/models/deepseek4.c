@@ -2,6 +2,7 @@
  * first layers that look their experts up by token. */
 #include "engine/blocks/blocks.h"
 #include "engine/models/layer_kinds.h"
+#include "engine/models/mtp.h"
 
 static const struct setting settings[] = {
     {{"attention.q_lora_rank", "q_lora_rank"}, FIELD(latent.query_rank), .limit = WIDTH_LIMIT},
@@ -95,6 +96,33 @@ static const struct tensor_name names[] = {
     {0},
 };
 
+/* llama.cpp gives the head's way out of the streams the names of the model's. */
+static const struct tensor_name nextn_stream_names[] = {
+    NEXTN_NAMES,
+    {NAME(ROLE_LAST_STREAM_RATER, ALONE, "output_hc_fn.weight", NULL)},
+    {NAME(ROLE_LAST_STREAM_BIASES, ALONE, "output_hc_base.weight", NULL)},
+    {NAME(ROLE_LAST_STREAM_SCALES, ALONE, "output_hc_scale.weight", NULL)},
+    {0},
+};
+
+/* The original's, which ds4's GGUF keeps. */
+static const struct tensor_name mtp_names[] = {
+    {NAME(ROLE_NEXT_NORM, ALONE, "mtp.0.enorm.weight", "mtp.0.enorm.weight")},
+    {NAME(ROLE_HIDDEN_NORM, ALONE, "mtp.0.hnorm.weight", "mtp.0.hnorm.weight")},
+    {NAME(ROLE_JOIN_NEXT, ALONE, "mtp.0.e_proj.weight", "mtp.0.e_proj.weight")},
+    {NAME(ROLE_JOIN_HIDDEN, ALONE, "mtp.0.h_proj.weight", "mtp.0.h_proj.weight")},
+    {NAME(ROLE_LAST_STREAM_RATER, ALONE, "mtp.0.hc_head_fn.weight", "mtp.0.hc_head_fn")},
+    {NAME(ROLE_LAST_STREAM_BIASES, ALONE, "mtp.0.hc_head_base.weight", "mtp.0.hc_head_base")},
+    {NAME(ROLE_LAST_STREAM_SCALES, ALONE, "mtp.0.hc_head_scale.weight", "mtp.0.hc_head_scale")},
+    {NAME(ROLE_OUTPUT_NORM, ALONE, "mtp.0.norm.weight", "mtp.0.norm.weight")},
+    {0},
+};
+
+static const struct mtp_style mtp_styles[] = {{FORMAT_GGUF, NULL, nextn_stream_names},
+                                              {FORMAT_GGUF, "mtp.0", mtp_names},
+                                              {FORMAT_SAFETENSORS, "mtp.0", mtp_names},
+                                              {0}};
+
 static const char *const ratio_keys[FORMAT_COUNT] = {"attention.compress_ratios", "compress_ratios"};
 
 static void read_ratios(const struct reading *reading, struct shape *shape)
@@ -115,12 +143,26 @@ static void read_ratios(const struct reading *reading, struct shape *shape)
     }
 }
 
+/* Some GGUFs declare a head that they neither hold nor count among their blocks, the last of which is then a layer. */
+static void read_more(const struct reading *reading, struct shape *shape)
+{
+    struct naming naming = reading->naming;
+    struct spelled_name last = spell_name(&naming, role_name(&naming, ROLE_ATTENTION_NORM, 0), shape->layer_count, 0);
+    if (naming.format == FORMAT_GGUF && checkpoint_tensor(reading->checkpoint, last.text) &&
+        !mtp_naming_of(&naming, shape, reading->checkpoint)) {
+        shape->layer_count = MIN(shape->layer_count + shape->draft_layer_count, LAYER_LIMIT);
+        shape->draft_layer_count = 0;
+    }
+    read_ratios(reading, shape);
+}
+
 static void write_ratios(struct writer *writer, const struct naming *naming, const struct shape *shape)
 {
-    int32_t ratios[LAYER_LIMIT];
+    int32_t ratios[LAYER_LIMIT] = {0};
     for (uint32_t layer = 0; layer < shape->layer_count; layer++)
         ratios[layer] = (int32_t)entry_ratio(shape, layer);
-    writer_integers(writer, first_key(naming, ratio_keys[naming->format]).text, ratios, shape->layer_count);
+    writer_integers(writer, first_key(naming, ratio_keys[naming->format]).text, ratios,
+                    MIN(shape->layer_count + shape->draft_layer_count, LAYER_LIMIT));
 }
 
 /* In a preset, the layers after the lead are compressed, finely and coarsely in turn. */
@@ -168,12 +210,13 @@ const struct family deepseek4_family = {
     .global_mixer = MIXER_COMPRESSED,
     .activation = ACTIVATION_BOUNDED,
     .pairings = {PAIR_ADJACENT, PAIR_ADJACENT},
-    .defaults[FORMAT_SAFETENSORS] = {FLASH, .index = {64, 128, 512}},
+    .defaults[FORMAT_SAFETENSORS] = {FLASH, .index = {64, 128, .top_k = 512}},
     .settings = settings,
     .features = features,
     .names = names,
+    .mtp_styles = mtp_styles,
     .presets = presets,
-    .read = read_ratios,
+    .read = read_more,
     .write = write_ratios,
     .complete = complete,
     .run_layer = mingling_layer,

@@ -91,6 +91,13 @@ struct wrapper {
     const char *head; /* before other names */
 };
 
+/* One way in which files hold an MTP head. Its layer has the family's names. */
+struct mtp_style {
+    enum format format;
+    const char *stem; /* in place of those up to the layer's number; NULL where that counts on from the model's last */
+    const struct tensor_name *names; /* all that it has outside the layer; '#' is that number here too */
+};
+
 /* A shape for `synth`. shape_complete() fills in what it leaves at 0. */
 struct preset {
     const char *name;
@@ -119,6 +126,7 @@ struct family {
     const struct setting *settings;      /* or NULL; each replaces the common row for its field */
     const struct feature *features;      /* or NULL; `synth` writes their harmless values */
     const struct tensor_name *names;     /* or NULL */
+    const struct mtp_style *mtp_styles;  /* or NULL; a format's first is written */
     const struct preset *presets;
 
     /* For what the tables cannot say; each may be NULL. The first two come after the tables, the last before

@@ -2,6 +2,7 @@
 #include "engine/blocks/blocks.h"
 #include "engine/models/latent.h"
 #include "engine/models/layer_kinds.h"
+#include "engine/models/mtp.h"
 
 static const struct setting settings[] = {
     LATENT_SETTINGS,
@@ -113,6 +114,7 @@ const struct family glm_dsa_family = {
     .settings = settings,
     .features = features,
     .names = names,
+    .mtp_styles = nextn_styles,
     .presets = presets,
     .read = read_more,
     .write = write_more,

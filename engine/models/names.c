@@ -56,13 +56,15 @@ struct naming naming_of(const struct checkpoint *checkpoint, const struct family
 struct naming naming_for_writing(const struct family *family, enum format format, bool wrapped)
 {
     if (wrapped && format == FORMAT_SAFETENSORS)
-        return (struct naming){family, format, family->wrapper.body, family->wrapper.head, true};
-    return (struct naming){family, format, PLAIN_BODY, "", false};
+        return (struct naming){family, format, family->wrapper.body, family->wrapper.head, .nests_settings = true};
+    return (struct naming){family, format, PLAIN_BODY, "", .nests_settings = false};
 }
 
 const struct tensor_name *role_name(const struct naming *naming, enum role role, size_t index)
 {
-    const struct tensor_name *tables[] = {naming->family->names, common_names};
+    bool is_mtp_role = naming->mtp && role < FIRST_LAYER_ROLE;
+    const struct tensor_name *tables[] = {is_mtp_role ? naming->mtp->names : naming->family->names,
+                                          is_mtp_role ? NULL : common_names};
     size_t passed_count = 0;
     for (size_t t = 0; t < COUNT_OF(tables) && (passed_count == 0 || role_is_multiplied(role)); t++)
         for (const struct tensor_name *name = tables[t];
@@ -105,7 +107,12 @@ struct spelled_name spell_name(const struct naming *naming, const struct tensor_
     struct spelled_name spelled;
     const char *rest = name->patterns[naming->format];
     char *end = stpcpy(spelled.text, skip_prefix(&rest, PLAIN_BODY) ? naming->body : naming->head);
-    uint32_t number = layer;
+    uint32_t number = naming->first_layer + layer;
+    if (naming->mtp && naming->mtp->stem && name->role >= FIRST_LAYER_ROLE) {
+        end = stpcpy(spelled.text, naming->mtp->stem);
+        rest = strchr(rest, '#') + 1;
+        number = expert;
+    }
     for (const char *mark; (mark = strchr(rest, '#')); rest = mark + 1, number = expert)
         end = put_number(mempcpy(end, rest, (size_t)(mark - rest)), number);
     stpcpy(end, rest);

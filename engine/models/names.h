@@ -9,6 +9,8 @@ struct naming {
     enum format format;
     const char *body, *head; /* as in a wrapper */
     bool nests_settings;
+    const struct mtp_style *mtp; /* if these are the names of an MTP head */
+    uint32_t first_layer;        /* what the files call layer 0 */
 };
 
 struct naming naming_of(const struct checkpoint *checkpoint, const struct family *family);

@@ -3,6 +3,7 @@
 
 #include "engine/blocks/blocks.h"
 #include "engine/models/keys.h"
+#include "engine/models/mtp.h"
 
 /* clang-format off */
 #define MIXER_SETTINGS                                                                                                \
@@ -70,6 +71,17 @@ static const struct tensor_name names[] = {
     {0},
 };
 
+static const struct tensor_name mtp_names[] = {
+    {NAME(ROLE_NEXT_NORM, ALONE, NULL, "mtp.pre_fc_norm_embedding.weight"), .conversion = PLUS_ONE},
+    {NAME(ROLE_HIDDEN_NORM, ALONE, NULL, "mtp.pre_fc_norm_hidden.weight"), .conversion = PLUS_ONE},
+    {NAME(ROLE_JOIN, ALONE, NULL, "mtp.fc.weight")},
+    {NAME(ROLE_OUTPUT_NORM, ALONE, NULL, "mtp.norm.weight"), .conversion = PLUS_ONE},
+    {0},
+};
+
+static const struct mtp_style mtp_styles[] = {
+    {FORMAT_GGUF, NULL, nextn_names}, {FORMAT_SAFETENSORS, "mtp.layers.0", mtp_names}, {0}};
+
 static void complete(enum format format, struct shape *shape)
 {
     shape->gated_heads = shape->renormalize = true;
@@ -121,7 +133,7 @@ static const struct preset dense_presets[] = {
 #define BOTH                                                                                                  \
     .local_mixer = MIXER_DELTA, .qk_norm = QK_NORM_PER_HEAD, .pairings = {PAIR_HALVES, PAIR_HALVES},          \
     .defaults[FORMAT_GGUF] = {.global_period = 4}, .features = features, .names = names, .write = write_more, \
-    .complete = complete, .run_layer = ordinary_layer
+    .mtp_styles = mtp_styles, .complete = complete, .run_layer = ordinary_layer
 
 const struct family qwen35moe_family = {
     BOTH,

@@ -2,6 +2,9 @@
 
 const struct role_info role_infos[ROLE_COUNT] = {
     [ROLE_EMBEDDING] = {.use = USE_ROWS},
+    [ROLE_JOIN] = {.use = USE_DENSE},
+    [ROLE_JOIN_NEXT] = {.use = USE_DENSE},
+    [ROLE_JOIN_HIDDEN] = {.use = USE_DENSE},
     [ROLE_LAST_STREAM_RATER] = {.use = USE_DENSE},
     [ROLE_OUTPUT] = {.use = USE_DENSE},
     [ROLE_ROPE_DIVISORS] = {.use = USE_ROWS},
@@ -68,6 +71,13 @@ static struct dimensions of_any_layer(const struct shape *shape, enum role role)
         return matrix_of(shape->vocabulary_size, shape->width);
     case ROLE_ROPE_DIVISORS:
         return vector_of(shape->rope.dimensions / 2);
+    case ROLE_JOIN:
+        return matrix_of(shape->width, 2 * (uint64_t)shape->width);
+    case ROLE_JOIN_NEXT:
+    case ROLE_JOIN_HIDDEN:
+        return matrix_of(shape->width, shape->width);
+    case ROLE_NEXT_NORM:
+    case ROLE_HIDDEN_NORM:
     case ROLE_EMBEDDING_NORM:
     case ROLE_OUTPUT_NORM:
     case ROLE_ATTENTION_NORM:

@@ -8,6 +8,11 @@ enum role {
     /* Once in a model. */
     ROLE_EMBEDDING,
     ROLE_EMBEDDING_NORM,
+    ROLE_NEXT_NORM,   /* an MTP head norms the next token's embedding, */
+    ROLE_HIDDEN_NORM, /* and the model's hidden state, */
+    ROLE_JOIN,        /* and multiplies both, in that order, by this */
+    ROLE_JOIN_NEXT,   /* or by its halves */
+    ROLE_JOIN_HIDDEN,
     ROLE_LAST_STREAM_NORM, /* see `enum stream_role` */
     ROLE_LAST_STREAM_PROBE,
     ROLE_LAST_STREAM_RATER,

@@ -210,8 +210,10 @@ void settings_write(struct writer *writer, const struct naming *naming, const st
 {
     write_architecture(writer, naming, tied);
     struct setting_list settings = settings_of(naming, shape->rope.scaling);
+    struct shape counted = *shape;
+    counted.layer_count += naming->format == FORMAT_GGUF ? shape->draft_layer_count : 0;
     for (size_t i = 0; i < settings.count; i++)
-        write_setting(writer, naming, settings.items[i], shape);
+        write_setting(writer, naming, settings.items[i], &counted);
     const char *scaling = scalings[shape->rope.scaling].names[naming->format];
     if (scaling && shape->rope.scaling != ROPE_PLAIN)
         writer_text(writer, first_key(naming, scaling_keys[naming->format]).text, scaling);

@@ -53,7 +53,7 @@ uint32_t set_count(const struct layer_set *set, uint32_t layer_count);
 
 struct shape {
     uint32_t layer_count, width, vocabulary_size, context_length;
-    uint32_t draft_layer_count;    /* after the others; they predict further tokens, and are not run */
+    uint32_t draft_layer_count;    /* after the others; the first is the MTP head */
     uint32_t true_vocabulary_size; /* if not 0, the tokens from this one on are padding, and never sampled */
     float norm_epsilon;
 
@@ -70,6 +70,7 @@ struct shape {
     bool keys_as_values; /* global layers make both from one projection */
     bool unturned;       /* there is no RoPE */
     bool convolves;      /* keys, values and each block's output get a short convolution added */
+    bool is_mtp;         /* it is another model's MTP head */
     struct rope rope;
     struct {
         uint32_t span, kv_head_count, head_size;
@@ -215,6 +216,12 @@ static inline uint32_t shared_part_count(const struct shape *shape)
 static inline uint32_t dense_ffn_width(const struct shape *shape)
 {
     return shape->expert_count == 0 ? shape->ffn_width : shape->dense_layer_count ? shape->dense_width : 0;
+}
+
+/* What an MTP head takes of a position: every residual stream, or the only one after the final norm. */
+static inline uint32_t hidden_state_width(const struct shape *shape)
+{
+    return MAX(shape->streams.count, 1) * shape->width;
 }
 
 /* 1 + 0.1 · gain · ln(factor) under YaRN, and otherwise 1. */

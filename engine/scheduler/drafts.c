@@ -52,6 +52,7 @@ void drafts_join(sluice_scheduler *scheduler, struct lane *lane)
     uint32_t room =
         ticket->is_suspect ? 0 : speculation_room(scheduler->model, ticket->count, lane->row_limit - lane->row_count);
     follow(scheduler, ticket);
+    lanes_pause(scheduler); /* a head makes passes of its own in the model's pager */
     uint64_t start_ns = clock_ns(), read_bytes = model_counts(scheduler->model).read_bytes;
     free_draft_states(scheduler, speculation_draft(speculation, ticket->tokens, ticket->count, room));
     recent_rate_add(&scheduler->decode_rate, 0, seconds_since(start_ns));

@@ -118,3 +118,17 @@ Test(ngram, a_loop_is_drafted_round_and_round)
     for (uint32_t i = 0; i < DRAFT_LIMIT; i++)
         cr_expect_eq(echoed_token(text, COUNT_OF(text), echo, i), i % 2 ? 7 : 8);
 }
+
+Test(drafting, a_long_catch_up_waits_until_it_pays_or_has_been_saved_for)
+{
+    struct drafting drafting = {0};
+    for (int step = 0; step < 2; step++)
+        drafting_note_step(&drafting, (struct venture){0}, &(struct stopwatch){0}, 1);
+    drafting_note_catching_up(&drafting, 100, 2);
+    drafting_note_proposals(&drafting, 1, 0.1);
+    cr_assert(drafting_catches_up(&drafting, 0.9f, 100));
+    int waited_count = 0;
+    for (; !drafting_catches_up(&drafting, 0.1f, 100); waited_count++)
+        drafting_note_step(&drafting, (struct venture){0}, &(struct stopwatch){0}, 1);
+    cr_assert(waited_count >= 199 && waited_count <= 201, "%d", waited_count);
+}

@@ -127,6 +127,14 @@ static int32_t token_from(uint64_t value)
     return (int32_t)(1 + scramble(value) % (TINY_VOCABULARY - 1));
 }
 
+static int32_t likeliest(const float *logits)
+{
+    int32_t best = 0;
+    for (int32_t token = 1; token < TINY_VOCABULARY; token++)
+        best = logits[token] > logits[best] ? token : best;
+    return best;
+}
+
 static size_t advance(struct job *job, const sluice_sequence *sequence, float *logits, const int32_t **tokens)
 {
     struct trial_job *self = CONTAINER_OF(job, struct trial_job, job);
@@ -138,7 +146,9 @@ static size_t advance(struct job *job, const sluice_sequence *sequence, float *l
     size_t count = 1 + (self->step_count % 3 == 2 ? self->script.forced_count : 0);
     *tokens = self->tokens + self->token_count;
     for (size_t i = 0; i < count; i++)
-        self->tokens[self->token_count++] = self->yields_zero ? 0 : token_from(self->hash + i);
+        self->tokens[self->token_count++] = self->yields_zero        ? 0
+                                            : self->script.is_greedy ? likeliest(logits)
+                                                                     : token_from(self->hash + i);
     self->step_count++;
     return count;
 }

@@ -56,6 +56,7 @@ struct script {
     uint32_t step_count;   /* that yield tokens */
     uint32_t forced_count; /* further tokens in every third step */
     bool prompt_only;
+    bool is_greedy; /* its tokens are the likeliest instead */
 };
 
 struct trial_job {

@@ -8,6 +8,7 @@
 #include "engine/format/pool.h"
 #include "engine/models/claims.h"
 #include "engine/models/colibri.h"
+#include "engine/models/mtp.h"
 #include "engine/models/settings.h"
 #include "io/little_endian.h"
 #include "tools/interrupt.h"
@@ -18,10 +19,11 @@ struct part {
     const struct tensor_name *name;
     enum packing packing;
     uint64_t row_bytes;
+    const struct assembly *assembly;
 };
 
 struct layout {
-    const struct assembly *assembly;
+    const struct assembly *assembly; /* the model's, or its head's while that is declared */
     struct naming naming;
     struct writer *writer;
     struct part *parts;
@@ -131,7 +133,7 @@ static status declare(struct layout *layout, unsigned walk, enum role role, uint
     uint32_t row_count = (uint32_t)dimensions_row_count(role_dimensions(&assembly->shape, role, layer));
     struct rows matrix = {
         role, layer, expert, type, dimensions_width(whole), .count = row_count, .conversion = name->conversion};
-    struct part part = {matrix, name, name->packing, type_bytes(type, matrix.width)};
+    struct part part = {matrix, name, name->packing, type_bytes(type, matrix.width), assembly};
     if (role_infos[role].use == USE_TABLE) {
         bool is_wide = layout->naming.format == FORMAT_SAFETENSORS;
         part.matrix.width <<= is_wide;
@@ -167,18 +169,51 @@ static status declare_layer(struct layout *layout, unsigned walk, uint32_t layer
     return OK;
 }
 
-static status declare_tensors(struct layout *layout, struct error *error)
+static status declare_layers(struct layout *layout, uint32_t layer_count, struct error *error)
 {
     /* Their files are sorted by dtype, so that scales cost reads of their own. */
     bool parts_scales = layout->container == CONTAINER_COLIBRI || layout->container == CONTAINER_DEEPSEEK4;
-    uint32_t layer_count = layout->assembly->shape.layer_count;
-    for (enum role role = 0; role < FIRST_LAYER_ROLE; role++)
-        TRY(declare(layout, WALK_ALL, role, 0, 0, error));
     for (uint32_t layer = 0; layer < layer_count; layer++) {
         if (parts_scales)
             TRY(declare_layer(layout, WALK_SCALES, layer, error));
         TRY(declare_layer(layout, parts_scales ? WALK_WEIGHTS : WALK_ALL, layer, error));
     }
+    return OK;
+}
+
+static bool is_named_alike(const struct naming *one, const struct naming *other, enum role role)
+{
+    const struct tensor_name *name = role_name(one, role, 0), *other_name = role_name(other, role, 0);
+    return name && other_name &&
+           strcmp(spell_name(one, name, 0, 0).text, spell_name(other, other_name, 0, 0).text) == 0;
+}
+
+static status declare_mtp(struct layout *layout, struct error *error)
+{
+    const struct assembly *model = layout->assembly;
+    const struct naming naming = layout->naming;
+    if (!mtp_naming_for_writing(&layout->naming, &model->shape))
+        return MISUSE(error, "sluice knows no MTP head of %s. Leave out --mtp.", model->family->name);
+    layout->assembly = model->mtp;
+    for (enum role role = 0; role < FIRST_LAYER_ROLE; role++)
+        if (model->is_mtp_alone || !is_named_alike(&layout->naming, &naming, role))
+            TRY(declare(layout, WALK_ALL, role, 0, 0, error));
+    TRY(declare_layers(layout, 1, error));
+    layout->assembly = model;
+    layout->naming = naming;
+    return OK;
+}
+
+static status declare_tensors(struct layout *layout, struct error *error)
+{
+    bool is_whole = !layout->assembly->is_mtp_alone;
+    uint32_t layer_count = is_whole ? layout->assembly->shape.layer_count : 0;
+    for (enum role role = 0; role < FIRST_LAYER_ROLE; role++)
+        if (is_whole || role == ROLE_EMBEDDING || role == ROLE_OUTPUT_NORM || role == ROLE_OUTPUT)
+            TRY(declare(layout, WALK_ALL, role, 0, 0, error));
+    TRY(declare_layers(layout, layer_count, error));
+    if (layout->assembly->mtp)
+        TRY(declare_mtp(layout, error));
     if (layout->container != CONTAINER_COLIBRI)
         return OK;
     const struct colibri_habits *habits = colibri_habits(layout->assembly->family);
@@ -227,9 +262,9 @@ static status produce(void *context, size_t tensor, uint64_t offset, void *buffe
         struct rows rows = rows_at(part, row, end);
         uint8_t *place = (uint8_t *)buffer + (row * row_bytes - offset);
         if (rows.component == COMPONENT_SHAPE)
-            fill_shape(&layout->assembly->shape, part, place);
+            fill_shape(&part->assembly->shape, part, place);
         else
-            TRY(layout->assembly->fill(layout->assembly->context, &rows, place, error));
+            TRY(part->assembly->fill(part->assembly->context, &rows, place, error));
         row += rows.count;
     }
     layout->done_bytes += bytes;
@@ -265,7 +300,7 @@ status assemble(const struct assembly *assembly, const struct destination *desti
         return MISUSE(error, "%s\nChoose other --experts or --layers.", error->message);
 
     size_t matrix_limit =
-        (shape->layer_count + 1) * (ROLE_COUNT + (size_t)shape->expert_count * (ROLE_COUNT - FIRST_EXPERT_ROLE));
+        (shape->layer_count + 2) * (ROLE_COUNT + (size_t)shape->expert_count * (ROLE_COUNT - FIRST_EXPERT_ROLE));
     struct layout layout = {
         .assembly = assembly,
         .naming = naming_for_writing(assembly->family, destination_format(destination), assembly->wrapped),

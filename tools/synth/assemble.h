@@ -24,6 +24,8 @@ struct assembly {
     /* Declares what the shape does not cover, such as the tokenizer. */
     status (*declare_extras)(void *context, struct writer *writer, struct error *error);
     status (*fill)(void *context, const struct rows *rows, uint8_t *bytes, struct error *error);
+    const struct assembly *mtp; /* its head, or NULL */
+    bool is_mtp_alone;
 };
 
 enum format destination_format(const struct destination *destination);

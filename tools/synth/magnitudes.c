@@ -101,7 +101,12 @@ static const enum role seed_order[] = {ROLE_EMBEDDING,
                                        ROLE_CHOICE_TABLE,
                                        ROLE_ROUTER_SCALE,
                                        ROLE_EXPERTS_OUTPUT,
-                                       ROLE_FFN_TAPS};
+                                       ROLE_FFN_TAPS,
+                                       ROLE_NEXT_NORM,
+                                       ROLE_HIDDEN_NORM,
+                                       ROLE_JOIN,
+                                       ROLE_JOIN_NEXT,
+                                       ROLE_JOIN_HIDDEN};
 
 _Static_assert(COUNT_OF(seed_order) == ROLE_COUNT, "every role has a seed");
 

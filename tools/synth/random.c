@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "engine/models/names.h"
+#include "engine/models/mtp.h"
 #include "engine/models/settings.h"
 #include "io/little_endian.h"
 #include "kernels/formulas.h"
@@ -72,6 +72,7 @@ static enum weight_type wanted_type(const struct random_model *model, enum role 
 static enum weight_type type_of(void *context, enum role role, uint32_t layer)
 {
     const struct random_model *model = context;
+    role = role == ROLE_JOIN ? ROLE_JOIN_NEXT : role; /* see fill_join() */
     enum weight_type wanted = wanted_type(model, role, layer), narrow = wanted == TYPE_Q4_K ? TYPE_Q5_0 : TYPE_Q8_0;
     uint32_t width = dimensions_width(role_dimensions(model->shape, role, layer));
     bool needs_floats = magnitude_of(&model->character, role, layer).mean != 0 || role == ROLE_ROUTER_NORM;
@@ -277,6 +278,17 @@ static void fill_choices(const struct random_model *model, const struct rows *ro
     }
 }
 
+/* Some formats hold its halves apart, and get the same weights. */
+static void fill_join(const struct random_model *model, const struct rows *rows, uint8_t *bytes)
+{
+    for (uint32_t row = rows->first; row < rows->first + rows->count; row++)
+        for (enum role half = ROLE_JOIN_NEXT; half <= ROLE_JOIN_HIDDEN; half++) {
+            uint64_t key = row_key(model, half, 0, 0, row);
+            noise_relative(rows->type, rows->width / 2, rms_of(model, half, 0), key, key, bytes);
+            bytes += type_bytes(rows->type, rows->width / 2);
+        }
+}
+
 static status fill(void *context, const struct rows *rows, uint8_t *bytes, struct error *error)
 {
     struct random_model *model = context;
@@ -290,6 +302,10 @@ static status fill(void *context, const struct rows *rows, uint8_t *bytes, struc
     }
     if (rows->component != COMPONENT_CODES) {
         fill_scales(model, rows, bytes);
+        return OK;
+    }
+    if (rows->role == ROLE_JOIN) {
+        fill_join(model, rows, bytes);
         return OK;
     }
     if (rows->role == ROLE_ROUTER && model->character.local_routing && type_infos[rows->type].form == FORM_F32)
@@ -352,9 +368,23 @@ status synth_random(const struct recipe *recipe, const struct destination *desti
     struct random_model model = {.format = destination_format(destination), .seed = recipe->seed};
     TRY(choose_types(recipe, &model, error));
     struct assembly assembly = {recipe->family, preset->shape, preset->tied,   preset->wrapped,
-                                &model,         type_of,       declare_extras, fill};
+                                &model,         type_of,       declare_extras, .fill = fill};
     shape_complete(recipe->family, model.format, &assembly.shape);
     model.shape = &assembly.shape;
     model.character = (struct character){model.shape, preset->tied, preset->published && model.shape->expert_count > 0};
+    if (recipe->mtp == MTP_NONE)
+        return assemble(&assembly, destination, error);
+
+    struct random_model head = model;
+    struct assembly mtp = assembly;
+    mtp.shape = mtp_shape(&assembly.shape);
+    mtp.tied = false;
+    mtp.context = &head;
+    head.shape = head.character.shape = &mtp.shape;
+    head.seed = ~model.seed;
+    head.character.local_routing = false;
+    assembly.shape.draft_layer_count = 1;
+    assembly.mtp = &mtp;
+    assembly.is_mtp_alone = recipe->mtp == MTP_ALONE;
     return assemble(&assembly, destination, error);
 }

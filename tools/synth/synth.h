@@ -12,12 +12,16 @@ struct destination {
     struct progress *progress; /* or NULL */
 };
 
+/* An MTP head alone comes with the model's embedding and output, as llama.cpp's converter writes it. */
+enum mtp_choice { MTP_NONE, MTP_INSIDE, MTP_ALONE };
+
 struct recipe {
     const struct family *family;
     struct preset preset; /* one of the family's, changed at will */
     const char *type;     /* a weight type, "mixed" for the common ones in turn, "every", or NULL for the usual one */
     const char *expert_type; /* the same for the routed experts, or NULL for `type` */
     uint64_t seed;           /* the weights depend on this, their type and their shape, but not on the format */
+    enum mtp_choice mtp;
 };
 
 /* Writes a random model with a tokenizer. In a published mixture routing is as local as in real models, while layers

@@ -145,8 +145,8 @@ static status write_mixture(struct upcycling *upcycling, uint32_t expert_count, 
     TRY(blueprint_read(checkpoint, &upcycling->dense, error));
     bool tied =
         settings_tied(&(struct reading){.checkpoint = checkpoint, .naming = naming_of(checkpoint, &llama_family)});
-    struct assembly assembly = {&mixtral_family, upcycling->dense.shape, tied, false, upcycling,
-                                type_of,         carry_tokenizer,        fill};
+    struct assembly assembly = {&mixtral_family, upcycling->dense.shape, tied,        false, upcycling,
+                                type_of,         carry_tokenizer,        .fill = fill};
     assembly.shape.expert_count = expert_count;
     assembly.shape.top_k = MIN(expert_count, 2);
     status result = assemble(&assembly, destination, error);

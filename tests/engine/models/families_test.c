@@ -191,8 +191,7 @@ Test(families, a_gguf_counts_its_draft_layer_among_its_blocks)
 {
     struct recipe recipe = small_recipe("qwen35", "F16");
     struct path plain = synth_recipe(&recipe, "plain.gguf", 1);
-    recipe.preset.shape.layer_count++;
-    recipe.preset.shape.draft_layer_count = 1;
+    recipe.mtp = MTP_INSIDE;
     cr_expect(give_the_same(plain, synth_recipe(&recipe, "model.gguf", 1)));
 }
 

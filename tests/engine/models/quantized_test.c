@@ -178,7 +178,7 @@ static void write_twins(const struct recipe *recipe)
     ASSERT_OK(blueprint_read(model.checkpoint, &model.blueprint, &error));
     cr_assert_eq(blueprint_matrix(&model.blueprint, ROLE_QUERY, 0, 0)->type, type_named(recipe->type));
     struct assembly assembly = {recipe->family, model.blueprint.shape, recipe->preset.tied, false, &model,
-                                as_floats,      declare_vocabulary,    fill_widened};
+                                as_floats,      declare_vocabulary,    .fill = fill_widened};
     ASSERT_OK(assemble(&assembly, &(struct destination){.path = scratch_path("widened").text}, &error));
     close_folder(&model);
 }

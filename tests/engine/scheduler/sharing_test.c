@@ -149,8 +149,8 @@ Test(sharing, a_crowd_that_comes_and_goes_in_little_room_gets_what_it_would_alon
     struct trial_job *jobs[JOB_COUNT];
     for (uint32_t i = 0; i < JOB_COUNT; i++) {
         uint64_t dice = scramble(i);
-        jobs[i] = job_start(
-            (struct script){1 + dice % 3, 1 + dice / 3 % 220, dice / 1000 % 150, dice / 7 % 24, dice / 11 % 20, false});
+        jobs[i] = job_start((struct script){1 + dice % 3, 1 + dice / 3 % 220, dice / 1000 % 150, dice / 7 % 24,
+                                            dice / 11 % 20, .prompt_only = false});
         unsigned until = stage.layer_count + dice / 13 % 40;
         AWAIT(stage.layer_count >= until || jobs[i]->end_rank > 0);
         if (i % 3 != 0)

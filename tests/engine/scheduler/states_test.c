@@ -188,8 +188,8 @@ static void check_turmoil(const char *family, uint32_t state_count, uint64_t see
     struct trial_job *jobs[24];
     for (size_t i = 0; i < COUNT_OF(jobs); i++) {
         uint64_t dice = scramble(seed << 8 | i);
-        struct script script = {1 + dice % 2, 60 + 30 * (dice >> 8 & 3), 50 * (dice >> 12 & 3), dice >> 16 & 15, 3,
-                                false};
+        struct script script = {
+            1 + dice % 2, 60 + 30 * (dice >> 8 & 3), 50 * (dice >> 12 & 3), dice >> 16 & 15, 3, .prompt_only = false};
         jobs[i] = job_start(script);
         unsigned awaited = stage.layer_count + (dice >> 20 & 15);
         AWAIT(stage.layer_count >= awaited || jobs[i]->end_rank > 0);
