@@ -226,7 +226,7 @@ static struct matrix shelve_matrix(struct trial *trial, const struct product_cas
     for (size_t shelf = 0; shelf < SHELF_COUNT; shelf++) {
         uint8_t host[2 * SHELF_PART_BYTES] = {0};
         random_weights(trial->seed++, shape->type, host, (size_t)shape->row_count * shape->width);
-        for (size_t i = 0, turn = shelf * scale_bytes(matrix.scales.type); i < grid_bytes; i++)
+        for (size_t i = 0, turn = shelf * scale_bytes(matrix.scales.type); grid && i < grid_bytes; i++)
             host[SHELF_PART_BYTES + i] =
                 grid[i < head_bytes ? i : head_bytes + (i - head_bytes + turn) % (grid_bytes - head_bytes)];
         trial->ops->copy(trial->backend, place + shelf * SHELF_BYTES, trial_put(trial, host, sizeof host), sizeof host);

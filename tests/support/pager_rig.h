@@ -84,7 +84,7 @@ struct drive_stats rig_drive_stats(uint32_t drive);
 /* For rig_start(): plans the setup's cards and adds them to the pager's, leaving in `limits` what is left to RAM. */
 void rig_add_cards(const struct rig_setup *setup, struct tier_limits *limits, struct pager_setup *pager);
 void rig_remove_cards(void);
-void rig_plan(enum room room, struct tier_limits limits, struct tier_plan *plan);
+void rig_plan(enum room room, struct tier_limits limits, struct tier_plan *result);
 
 /* Whose memory that is. */
 unsigned rig_processor_at(const void *address);
