@@ -202,6 +202,13 @@ static const struct spelling *spelling_of(const struct holding *holding)
     return found;
 }
 
+/* Inkling's NVFP4 is ModelOpt's under other names. */
+static const char *factor_suffix_of(const struct spelling *spelling, const struct holding *holding)
+{
+    bool is_dotted = holding->scales && has_suffix(holding->scales->name, SCALE_IN_PLACE);
+    return spelling->factor_suffix && !spelling->factor_divides && is_dotted ? ".scale2" : spelling->factor_suffix;
+}
+
 static bool check_width(struct claims *claims, const struct wanted_weight *wanted, const struct holding *holding,
                         const struct type_info *type)
 {
@@ -268,7 +275,8 @@ static bool join(struct claims *claims, const struct wanted_weight *wanted, stru
             blame_type(&claims->flaws, UNDECLARED, holding->codes);
         return false;
     }
-    holding->factor = spelling->factor_suffix ? take(claims, wanted->name.text, spelling->factor_suffix) : NULL;
+    const char *factor_suffix = factor_suffix_of(spelling, holding);
+    holding->factor = factor_suffix ? take(claims, wanted->name.text, factor_suffix) : NULL;
     holding->factor_divides = spelling->factor_divides;
     if (!role_is_multiplied(wanted->row->role)) {
         blame(&claims->flaws, NOT_MULTIPLIED, holding->codes->name);
@@ -291,7 +299,7 @@ static bool join(struct claims *claims, const struct wanted_weight *wanted, stru
         blame_type(&claims->flaws, ILL_SCALED, holding->scales);
     else
         return find_scheme(claims, wanted, spelling->type, holding) && check_seams(claims, wanted, holding) &&
-               (!spelling->factor_suffix || check_factor(claims, wanted, holding, spelling->factor_suffix));
+               (!factor_suffix || check_factor(claims, wanted, holding, factor_suffix));
     return false;
 }
 

@@ -20,7 +20,8 @@ bool is_activation_scale(const struct tensor *tensor)
 {
     static const char *const endings[] = {"input_scale",   "input_global_scale", "input_zero_point", "activation_scale",
                                           ".output_scale", ".q_scale",           ".k_scale",         ".v_scale",
-                                          ".kv_scale",     ".prob_scale",        ".k_zero_point",    ".v_zero_point"};
+                                          ".kv_scale",     ".prob_scale",        ".k_zero_point",    ".v_zero_point",
+                                          ".input_amax"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (has_suffix(tensor->name, endings[i]))
             return true;

@@ -1,6 +1,7 @@
 /* The giants as they are published in safetensors. oracle_test.c has their logits. */
 #include <sys/stat.h>
 
+#include "engine/models/claims.h"
 #include "engine/models/colibri.h"
 #include "tests/engine/models/editing.h"
 #include "tests/support/engine.h"
@@ -97,6 +98,75 @@ Test(containers, shards_cuts_threads_and_the_cache_change_no_bit)
         scratch_remove("whole");
         scratch_remove("split");
     }
+}
+
+/* ---- Inkling's NVFP4 ---- */
+
+/* Enters a tensor under the name that Inkling's release gives it. Its factors multiply, and have company. */
+static void respell(json_t *table, const char *name, json_t *tensor, char *data)
+{
+    const char *suffix = strstr(name, ".mlp.experts.") ? strstr(name, "_weight_") : NULL;
+    if (!suffix) {
+        json_object_set(table, name, tensor);
+        return;
+    }
+    struct spelled_name stem;
+    snprintf(stem.text, sizeof stem.text, "%.*s_weight", (int)(suffix - name), name);
+    bool is_factor = strstr(suffix, "global"), is_codes = strstr(suffix, "packed");
+    json_object_set(table, suffixed(stem.text, is_factor ? ".scale2" : is_codes ? "" : ".scale").text, tensor);
+    if (!is_factor)
+        return;
+    json_int_t start = 0, end = 0;
+    cr_assert_eq(json_unpack(tensor, "{s:[II]}", "data_offsets", &start, &end), 0);
+    for (float factor; start < end; start += sizeof factor) {
+        memcpy(&factor, data + start, sizeof factor);
+        memcpy(data + start, &(float){1 / factor}, sizeof factor);
+    }
+    const char *unused[][2] = {{".input_amax", "BF16"}, {".original_shape", "I64"}};
+    for (size_t i = 0; i < COUNT_OF(unused); i++)
+        json_object_set_new(table, suffixed(stem.text, unused[i][0]).text,
+                            json_pack("{s:s,s:[i],s:[ii]}", "dtype", unused[i][1], "shape", 0, "data_offsets", 0, 0));
+}
+
+static void respell_file(const char *path)
+{
+    struct error error;
+    char *file = NULL;
+    size_t size = 0;
+    uint64_t table_bytes;
+    ASSERT_OK(file_read_all(path, GIB, &file, &size, &error));
+    memcpy(&table_bytes, file, sizeof table_bytes);
+    char *data = file + sizeof table_bytes + table_bytes;
+    json_t *table = json_loadb(file + sizeof table_bytes, table_bytes, 0, NULL), *respelled = json_object(), *tensor;
+    const char *name;
+    json_object_foreach (table, name, tensor)
+        respell(respelled, name, tensor, data);
+
+    FILE *out = fopen(path, "wb");
+    table_bytes = json_dumpb(respelled, NULL, 0, 0);
+    cr_assert(out && fwrite(&table_bytes, sizeof table_bytes, 1, out) == 1 && json_dumpf(respelled, out, 0) == 0 &&
+              fwrite(data, (size_t)(file + size - data), 1, out) == 1 && fclose(out) == 0);
+    json_decref(respelled);
+    json_decref(table);
+    free(file);
+}
+
+Test(containers, inklings_nvfp4_release_is_the_same_weights_under_other_names)
+{
+    struct recipe recipe = giant_recipe("inkling", NULL, "NVFP4_PACKED");
+    recipe.preset.shape.layer_count = 2;
+    synth_recipe(&recipe, "model", 1);
+    struct logits expected = logits_in_parts("model", (sluice_options){.thread_count = 1}, 1);
+
+    respell_file(scratch_path("model/model.safetensors").text);
+    struct path path = scratch_path("model/config.json");
+    json_t *config = json_load_file(path.text, 0, NULL);
+    cr_assert(json_object_del(json_object_get(config, "text_config"), "quantization_config") == 0 &&
+              json_dump_file(config, path.text, 0) == 0);
+    json_decref(config);
+    const char *settings = JSON("quantization" : {"quant_algo" : "NVFP4", "group_size" : 16});
+    scratch_file("model/hf_quant_config.json", settings, strlen(settings));
+    cr_expect(same_bits(expected, logits_in_parts("model", (sluice_options){.thread_count = 1}, 1)));
 }
 
 /* ---- Configs and layers that draft ---- */
