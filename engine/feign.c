@@ -24,6 +24,7 @@ static size_t make_up_head(uint8_t *part, enum kv_type type, uint32_t size)
 
 static size_t make_up_entries(uint8_t *part, enum kv_type type, uint32_t size, uint32_t ratio)
 {
+    assert(ratio > 0);
     for (uint32_t slot = 0; slot < entry_slot_count(ratio); slot++) {
         float vector[HEAD_SIZE_LIMIT];
         make_up(vector, COUNT_OF(vector), slot);

@@ -112,7 +112,8 @@ static bool is_being_saved(const struct snapshot *snapshot)
 void snapshots_trim(struct snapshots *snapshots, uint64_t limit)
 {
     pthread_mutex_lock(&snapshots->lock);
-    for (struct snapshot *next; snapshots_idle_count(snapshots) > limit && !is_being_saved(next = idlest(snapshots));)
+    struct snapshot *next;
+    while (snapshots_idle_count(snapshots) > limit && (next = idlest(snapshots)) && !is_being_saved(next))
         drop(snapshots, next);
     pthread_mutex_unlock(&snapshots->lock);
 }
