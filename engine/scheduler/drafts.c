@@ -49,8 +49,8 @@ void drafts_join(sluice_scheduler *scheduler, struct lane *lane)
         return;
 
     /* A draft that is wrong may be at fault for a failure, so the next try has none. */
-    uint32_t room =
-        ticket->is_suspect ? 0 : speculation_room(scheduler->model, ticket->count, lane->row_limit - lane->row_count);
+    uint32_t spare_rows = ticket->is_suspect ? 0 : (uint32_t)left_after(lane->row_limit, lane->row_count);
+    uint32_t room = speculation_room(scheduler->model, ticket->count, spare_rows);
     follow(scheduler, ticket);
     lanes_pause(scheduler); /* a head makes passes of its own in the model's pager */
     uint64_t start_ns = clock_ns(), read_bytes = model_counts(scheduler->model).read_bytes;

@@ -82,7 +82,6 @@ void lane_open(sluice_scheduler *scheduler, struct lane *lane, bool is_step)
     lane->pass = model->pass;
     lane->pass.next_layer = 0;
     lane->is_step = is_step;
-    drafts_join(scheduler, lane);
     lane->pass.work =
         lane == &scheduler->lanes[LANE_MAIN] ? batch_borrow(model, lane->row_count, &scheduler->borrowed) : &lane->work;
 }
@@ -266,6 +265,8 @@ static status compute(sluice_scheduler *scheduler, struct lane *lane, uint64_t s
 
 void lane_run(sluice_scheduler *scheduler, struct lane *lane)
 {
+    if (!lane->has_begun)
+        drafts_join(scheduler, lane);
     note_outlooks(scheduler, lane, true);
     struct error error;
     lane->pass.wait_ns = 0;

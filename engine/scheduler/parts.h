@@ -241,7 +241,8 @@ void seat_jobs(sluice_scheduler *scheduler);
 
 /* ---- drafts.c ---- */
 
-/* For a lane that is being opened: adds any drafts to its step, and lets a head see its rows. */
+/* For a pass that is about to begin: adds any drafts to its step, and lets a head see its rows. A step runs through, so
+ * drafts have only the states and blocks that all lanes have left over, and none of those when anyone else asks. */
 void drafts_join(sluice_scheduler *scheduler, struct lane *lane);
 
 /* Shows the job the logits before each draft, for as long as it yields just that token, and then those that follow. The

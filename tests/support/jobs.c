@@ -86,7 +86,7 @@ void stage_open(sluice_options options)
 {
     if (!*stage.path.text)
         stage_cast("qwen3moe");
-    options.gpu = "off";
+    options.gpu = options.gpu ? options.gpu : "off";
     options.census = SLUICE_CENSUS_IGNORE;
     options.thread_count = 1;
     options.context_tokens = options.context_tokens ? options.context_tokens : 2048;
