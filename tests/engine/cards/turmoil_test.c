@@ -58,7 +58,7 @@ static void start(sluice_options options, uint32_t state_count, uint64_t disk_by
     stage_stop();
     stage.state_count = state_count;
     options.spec = "ngram";
-    struct path folder = scratch_path((char[]){(char)('a' + folder_count++), '\0'});
+    struct path folder = scratch_path("prefixes-%u", folder_count++);
     stage_start(options, (sluice_scheduling){.prefix_disk_bytes = disk_bytes, .prefix_folder = folder.text});
     struct speculation *speculation = &stage.model->speculation;
     speculation->echoes = false;
