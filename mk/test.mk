@@ -8,6 +8,9 @@ TEST_PROGRAMS := $(foreach folder,$(TEST_FOLDERS),$(call program_of,$(folder))) 
 JOBS ?= $(shell nproc)
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 
+# Optimising Criterion's macros takes longer than the tests' own code ever runs.
+$(call objects_of,$(filter-out tests/kernels/%,$(TEST_SOURCES))): override CFLAGS += -O0
+
 $(BUILD)/libsupport.a: $(call objects_of,$(SUPPORT_SOURCES))
 
 define test_program

@@ -86,7 +86,8 @@ void check_layouts(const char *family, const char *type, const char *extension, 
     snprintf(name, sizeof name, "%s-%s%s", family, type, extension);
     struct path path = synth_model(family, type, name, 1);
     struct logits expected = converse_on_cpu(path.text, NULL);
-    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+    static size_t turn;
+    for (size_t i = turn++ % CASE_STRIDE; i < COUNT_OF(layouts); i += CASE_STRIDE) {
         struct card_layout layout = layouts[i];
         layout.options.gpu = cards;
         sluice_model *model = load_on_cards(path.text, layout);

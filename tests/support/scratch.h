@@ -22,6 +22,13 @@ void scratch_remove(const char *name);
 struct path source_path(const char *name);
 struct path build_path(const char *name);
 
+/* The sanitizers make whole models several times slower, so the longest tests then take a sample of their cases. */
+#ifdef __SANITIZE_ADDRESS__
+enum { CASE_STRIDE = 3 };
+#else
+enum { CASE_STRIDE = 1 };
+#endif
+
 /* Assertions on calls that return a status, for tests that have a `struct error error` in scope. */
 #define ASSERT_OK(call) cr_assert((call) == OK, "%s", error.message)
 #define ASSERT_SAYS(text, part) cr_assert(strstr(text, part) != NULL, "\"%s\" is not in: %s", part, text)

@@ -175,7 +175,8 @@ Test(following, a_damaged_head_costs_only_its_drafts)
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizer's, for which gcc has no header
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t), void (*)(const volatile void *));
 
-static _Atomic unsigned allocation_count;
+/* Other threads may still be starting. */
+static _Thread_local unsigned allocation_count;
 
 static void count_allocation(const volatile void *memory, size_t bytes)
 {

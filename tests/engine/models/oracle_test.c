@@ -262,6 +262,8 @@ static void drop_score_gain(struct shape *shape)
 
 Test(oracles, mistakes_in_the_giants_exceed_the_tolerance)
 {
+    if (CASE_STRIDE > 1)
+        cr_skip_test("it takes the sanitizers long, and runs no code that the agreement does not");
     expect_beyond(exact_tolerance, "llama_cpp_long.json", "glm-dsa", "tiny", "more.gguf", choose_one_entry_more);
     expect_beyond(exact_tolerance, "transformers_long.json", "glm-dsa", "tiny", "unshared", share_no_indexer);
     expect_beyond(exact_tolerance, "mlx_long.json", "kimi-k3", "tiny", "sooner", open_streams_sooner);

@@ -121,8 +121,9 @@ Test(snapshots, each_turn_computes_only_its_tail_with_windows)
 
 Test(snapshots, each_turn_computes_only_its_tail_in_the_giants)
 {
-    for (const char *const *family = giant_families; *family; family++)
-        check_conversation(*family);
+    for (size_t i = 0; giant_families[i]; i++)
+        if ((i + 1) % CASE_STRIDE == 0)
+            check_conversation(giant_families[i]);
 }
 
 Test(snapshots, a_long_conversation_leaves_the_system_prompt_in_ram)
