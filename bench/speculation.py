@@ -15,7 +15,7 @@ from pager import PREDICTOR, STEADY_RATE, Flags, Rig, gain, speeds
 PARTS = ["edit", "prose", "simulated-real-drive", "simulated-capped-drive"]
 PROMPTS = Path(__file__).with_name("prompts")
 ACCEPTANCES = [0, 0.3, 0.5, 0.7, 0.9]
-LAYERS = 4
+LAYERS = 16  # the first few are much less local than the others
 
 # For each cache size: the most tokens of an answer, and those that are timed with simulated drafts. Before the latter,
 # a third as many warm the cache and teach the controller.

@@ -218,6 +218,7 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
         .pager = model->pager,
         .work = &model->work,
     };
+    speculation_ready(model);
     model->state = MODEL_LOADED;
     return OK;
 }

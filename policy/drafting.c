@@ -9,9 +9,14 @@
 
 /* What a first draft adds to a step until that is measured. It errs low, so that it will be. */
 #define FIRST_SLOPE 0.4
-#define SLOPE_BELIEF 2.0   /* in drafts: one odd step does not outweigh it */
-#define DEAREST_DRAFT 1.25 /* in plain steps; more is a stall, and no fault of the draft */
-#define LEAST_SPEEDUP 1.06 /* less is lost in the noise */
+#define FIRST_MISSING_SLOPE 0.7 /* the same for time that is spent waiting for experts */
+#define SLOPE_BELIEF 2.0        /* in drafts: one odd step does not outweigh it */
+#define DEAREST_DRAFT 1.25      /* in plain steps; more is a stall, and no fault of the draft */
+#define LEAST_SPEEDUP 1.06      /* less is lost in the noise */
+#define GIVING_UP_MARGIN 1.25   /* a few layers tell little of the rest */
+/* The experts of a wrong draft push better ones out of the cache, for which later steps pay: so much of their misses.
+ */
+#define WRONG_TOLL 0.3
 #define TIMING_SHARE 0.02  /* of the time, lost to plain steps that only serve to be timed */
 #define PROBING_SHARE 0.01 /* of the time, for a drafter that does not seem to pay */
 
@@ -39,10 +44,17 @@ static double bulk_of(uint32_t count)
     return pow(count, 0.85);
 }
 
+/* Of a plain step's time, that spent waiting for experts. */
+static double missing_share(const struct drafting *drafting)
+{
+    return drafting->waiting_share * (1 - drafting->trunk_share);
+}
+
 /* Fills in, for each count, what was measured for it or else what the others suggest. */
 static void estimate_costs(const struct drafting *drafting, double costs[DRAFT_LIMIT + 1])
 {
-    double sum = SLOPE_BELIEF * FIRST_SLOPE, bulk = SLOPE_BELIEF;
+    double sum = SLOPE_BELIEF * (FIRST_SLOPE + missing_share(drafting) * (FIRST_MISSING_SLOPE - FIRST_SLOPE)),
+           bulk = SLOPE_BELIEF;
     for (uint32_t count = 1; count <= DRAFT_LIMIT; count++) {
         sum += drafting->dearness[count].sum;
         bulk += drafting->dearness[count].weight * bulk_of(count);
@@ -70,7 +82,7 @@ static struct venture best_venture(const struct drafting *drafting, const float 
     struct venture best = {0, 0, 1};
     for (uint32_t i = 1; i <= count; i++) {
         tokens += chance *= chances[i - 1];
-        double speedup = (1 + tokens) / (costs[i] + i * fee);
+        double speedup = (1 + tokens) / (costs[i] + i * fee + (i - tokens) * WRONG_TOLL * missing_share(drafting));
         if (speedup > fmax(best.speedup, LEAST_SPEEDUP))
             best = (struct venture){i, tokens, speedup};
     }
@@ -126,7 +138,7 @@ bool drafting_gives_up(struct drafting *drafting, struct venture venture, const 
     if (watch->mark_count < FIRST_JUDGED_MARK || share <= 0 || watch->wait_s < done_s / 2)
         return false;
     double extra_s = done_s / share - drafting->plain_s;
-    if (extra_s * (1 - share) <= venture.tokens * drafting->plain_s)
+    if (extra_s * (1 - share) <= GIVING_UP_MARGIN * venture.tokens * drafting->plain_s)
         return false;
     note_dearness(drafting, venture.count, done_s / share);
     return true;
@@ -142,6 +154,7 @@ static void note_plain_step(struct drafting *drafting, const struct stopwatch *w
     drafting->plain_count += drafting->plain_count < LONGEST_PERIOD;
     drafting->steps_since_plain = 0;
     drafting->plain_s += gain * (seconds - drafting->plain_s);
+    drafting->waiting_share += gain * (fmin(watch->wait_s / seconds, 1) - drafting->waiting_share);
     for (uint32_t mark = 0; mark < watch->mark_count; mark++)
         drafting->marks[mark] += gain * (fmin(watch->marks_s[mark] / seconds, 1) - drafting->marks[mark]);
 }

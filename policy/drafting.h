@@ -18,8 +18,11 @@ struct odds odds_of(float chance);
 float odds_chance(struct odds odds);
 void odds_note(struct odds *odds, bool was_right);
 
-/* Zeroed at first. */
+/* Zeroed at first, but for the first field. */
 struct drafting {
+    double trunk_share; /* of what a plain step reads; drafts add nothing to that */
+
+    double waiting_share;     /* of a plain step's time */
     double plain_s;           /* of a step without drafts; 0 until there was one */
     double marks[PACE_MARKS]; /* the share of that which has passed after each such part of the layers */
     uint32_t plain_count;     /* of such steps, while they are few */

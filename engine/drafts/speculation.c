@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "engine/model.h"
+#include "engine/prediction.h"
 #include "io/clock.h"
 #include "policy/ngram.h"
 
@@ -53,6 +53,13 @@ status speculation_find(sluice_model *model, const sluice_options *options, cons
     return drafter_find(model, options->draft_path, folders,
                         is_word(options->spec, "mtp") ? DRAFTER_HEAD : DRAFTER_IF_THERE, &model->speculation.drafter,
                         error);
+}
+
+void speculation_ready(sluice_model *model)
+{
+    struct prediction token =
+        predict_token(model->keeping.policy, &model->weights, &model->budget, &(struct fetch_times){0});
+    model->speculation.drafting.trunk_share = token.streamed_bytes / (1 + token.streamed_bytes + token.missed_bytes);
 }
 
 const char *speculation_sources(const struct speculation *speculation)

@@ -58,6 +58,9 @@ status speculation_read(struct speculation *speculation, const sluice_options *o
 status speculation_find(sluice_model *model, const sluice_options *options, const char *const *folders,
                         struct error *error);
 
+/* Tells the controller of the plan that was loaded. */
+void speculation_ready(sluice_model *model);
+
 /* As in sluice_layout; or "simulated". */
 const char *speculation_sources(const struct speculation *speculation);
 
