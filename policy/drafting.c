@@ -9,11 +9,11 @@
 
 /* What a first draft adds to a step until that is measured. It errs low, so that it will be. */
 #define FIRST_SLOPE 0.4
-#define FIRST_MISSING_SLOPE 0.7 /* the same for time that is spent waiting for experts */
-#define SLOPE_BELIEF 2.0        /* in drafts: one odd step does not outweigh it */
-#define DEAREST_DRAFT 1.25      /* in plain steps; more is a stall, and no fault of the draft */
-#define LEAST_SPEEDUP 1.06      /* less is lost in the noise */
-#define GIVING_UP_MARGIN 1.25   /* a few layers tell little of the rest */
+#define FRESH_SHARE 0.55      /* of a token's experts, those that the one before it did not use; it errs low too */
+#define SLOPE_BELIEF 2.0      /* in drafts: one odd step does not outweigh it */
+#define DEAREST_DRAFT 1.25    /* in plain steps; more is a stall, and no fault of the draft */
+#define LEAST_SPEEDUP 1.06    /* less is lost in the noise */
+#define GIVING_UP_MARGIN 1.25 /* a few layers tell little of the rest */
 /* The experts of a wrong draft push better ones out of the cache, for which later steps pay: so much of their misses.
  */
 #define WRONG_TOLL 0.3
@@ -53,7 +53,9 @@ static double missing_share(const struct drafting *drafting)
 /* Fills in, for each count, what was measured for it or else what the others suggest. */
 static void estimate_costs(const struct drafting *drafting, double costs[DRAFT_LIMIT + 1])
 {
-    double sum = SLOPE_BELIEF * (FIRST_SLOPE + missing_share(drafting) * (FIRST_MISSING_SLOPE - FIRST_SLOPE)),
+    /* A cache that keeps the last token's experts leaves a draft no misses to share. */
+    double missing_slope = FRESH_SHARE / fmax(1 - drafting->hit_rate, FRESH_SHARE);
+    double sum = SLOPE_BELIEF * (FIRST_SLOPE + missing_share(drafting) * (missing_slope - FIRST_SLOPE)),
            bulk = SLOPE_BELIEF;
     for (uint32_t count = 1; count <= DRAFT_LIMIT; count++) {
         sum += drafting->dearness[count].sum;

@@ -18,9 +18,10 @@ struct odds odds_of(float chance);
 float odds_chance(struct odds odds);
 void odds_note(struct odds *odds, bool was_right);
 
-/* Zeroed at first, but for the first field. */
+/* Zeroed at first, but for the first two fields, which the plan predicts. */
 struct drafting {
     double trunk_share; /* of what a plain step reads; drafts add nothing to that */
+    double hit_rate;
 
     double waiting_share;     /* of a plain step's time */
     double plain_s;           /* of a step without drafts; 0 until there was one */

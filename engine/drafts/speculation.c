@@ -59,6 +59,7 @@ void speculation_ready(sluice_model *model)
 {
     struct prediction token =
         predict_token(model->keeping.policy, &model->weights, &model->budget, &(struct fetch_times){0});
+    model->speculation.drafting.hit_rate = token.hit_rate;
     model->speculation.drafting.trunk_share = token.streamed_bytes / (1 + token.streamed_bytes + token.missed_bytes);
 }
 
