@@ -94,7 +94,8 @@ void slots_free(struct slots *slots, struct slot *slot);
 /* Tells the policy of a layer's routing, and evicts what it drops. A slot in use is freed on release. */
 void slots_route(struct slots *slots, uint32_t layer, const uint32_t *choices, uint32_t token_count);
 
-/* Has each cache leave room for so many guests, or for those of the plan if that is more, within half of its slots. */
+/* Has each cache leave room for so many guests, or for those of the plan if that is more, within three
+ * quarters of its slots. */
 void slots_host_guests(struct slots *slots, uint32_t guest_count);
 
 /* The staging slots of dense pages. */

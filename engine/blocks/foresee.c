@@ -5,16 +5,40 @@
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/project.h"
 #include "engine/blocks/router.h"
+#include "engine/pass_rows.h"
+
+/* Only the rows whose logits are wanted reach the last layer's experts. */
+static uint32_t routed_rows(const struct pass *pass, uint32_t layer)
+{
+    if (layer + 1 < pass->shape->layer_count || pass_routes_all_rows(pass))
+        return pass->row_count;
+    uint32_t count = 0;
+    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++)
+        count += wanted_rows(segment);
+    return count;
+}
+
+static void keep_wanted_guesses(struct pass *pass)
+{
+    size_t top_k = pass->shape->top_k;
+    uint32_t *kept = pass->work->host.guesses, *end = kept;
+    for (const struct segment *segment = pass->segments; segment < pass->segments + pass->segment_count; segment++) {
+        size_t count = wanted_rows(segment) * top_k;
+        end += segment->token_count * top_k;
+        memmove(kept, end - count, count * sizeof *kept);
+        kept += count;
+    }
+}
 
 static bool is_worth_guessing(struct pass *pass, uint32_t layer, struct guess guess)
 {
     const struct shape *shape = pass->shape;
-    if (layer >= shape->layer_count || !layer_has_experts(shape, layer))
+    if (layer >= shape->layer_count || !layer_has_experts(shape, layer) || guess.token_count == 0)
         return false;
-    bool loses_rows = layer + 1 == shape->layer_count && pass->row_count > 1 && !pass_routes_all_rows(pass);
     bool is_unforeseeable = pass->probe.steer && (!pass->probe.guess || guess.reach > 1);
     const struct stored_matrix *router = weights_dense(pass->weights, ROLE_ROUTER, layer)->matrix;
-    return !loses_rows && !is_unforeseeable &&
+    bool is_hasty = guess.reach > 1 && guess.token_count < pass->row_count; /* a long pass has time for a better one */
+    return !is_hasty && !is_unforeseeable &&
            pager_wants_guess(pass->pager, guess, stored_bytes(router, router->row_count)) &&
            (guess.is_certain || is_pinned(pass, layer, ROLE_ROUTER)) && !pager_holds_layer(pass->pager, guess.layer);
 }
@@ -47,6 +71,8 @@ static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, st
         pass->probe.guess(pass->probe.context, guess.layer, work->host.guesses, pass->row_count);
     if (!guess.is_certain && lossy_is_on(pass->lossy))
         lossy_apply(pass, layer, &router);
+    if (guess.token_count < pass->row_count)
+        keep_wanted_guesses(pass);
     pager_guess(pass->pager, guess, work->host.guesses);
     return OK;
 }
@@ -54,7 +80,7 @@ static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, st
 status foresee(struct pass *pass, uint32_t next_layer, struct error *error)
 {
     for (uint32_t reach = 1, layer = next_layer; reach <= REACH_LIMIT; reach++, layer++) {
-        struct guess guess = {layer - pass->shape->dense_layer_count, pass->row_count, reach,
+        struct guess guess = {layer - pass->shape->dense_layer_count, routed_rows(pass, layer), reach,
                               layer < pass->shape->hashed_layer_count && !pass->probe.steer && pass->lossy.top_p == 0};
         if (is_worth_guessing(pass, layer, guess))
             TRY(guess_at(pass, layer, guess, error));

@@ -57,7 +57,7 @@ Test(drafts, bench_has_none_unless_asked_and_then_no_bounds)
     ASSERT_SAYS(outcome.out, "\"ceiling_tok_s\": null");
 }
 
-Test(drafts, right_ones_share_their_reads_and_wrong_ones_waste_them)
+Test(drafts, right_ones_share_their_reads_and_wrong_ones_are_given_up)
 {
     struct path trace = scratch_path("routing.trace");
     cr_assert_eq(json_field(BENCH("--json", "--record", trace.text, "--spec", "off"), "drafted_tokens"), 0);
@@ -66,7 +66,8 @@ Test(drafts, right_ones_share_their_reads_and_wrong_ones_waste_them)
     UNTIL_CALM (json_field(right, "accepted_tokens") > 20)
         right = BENCH("--json", "--routing", trace.text, UNCACHED, "--acceptance", "1");
     cr_assert_lt(json_field(right, "read_bytes_per_token"), json_field(off, "read_bytes_per_token"));
-    cr_assert_gt(json_field(wrong, "read_bytes_per_token"), json_field(off, "read_bytes_per_token"));
+    cr_assert_geq(json_field(wrong, "read_bytes_per_token"), json_field(off, "read_bytes_per_token"));
+    cr_assert(json_field(wrong, "drafted_tokens") < 10 && json_field(wrong, "accepted_tokens") == 0, "%s", wrong.out);
     cr_assert(json_field(right, "hit_rate") > 0 && json_field(wrong, "hit_rate") == 0);
 }
 
