@@ -64,7 +64,10 @@ static void estimate_costs(const struct drafting *drafting, double costs[DRAFT_L
     costs[0] = 1;
     for (uint32_t count = 1; count <= DRAFT_LIMIT; count++) {
         struct dearness own = drafting->dearness[count];
-        costs[count] = fmax(costs[count - 1], 1 + (own.sum + 2 * sum / bulk * bulk_of(count)) / (own.weight + 2));
+        double measured = 1 + (own.sum + 2 * sum / bulk * bulk_of(count)) / (own.weight + 2);
+        /* Misses vary so much between tokens that a few lucky steps would seem to beat the drives. */
+        double reading = drafting->reading_share * (1 + (missing_slope < 1 ? missing_slope * bulk_of(count) : count));
+        costs[count] = fmax(costs[count - 1], fmax(measured, reading));
     }
 }
 
@@ -157,6 +160,7 @@ static void note_plain_step(struct drafting *drafting, const struct stopwatch *w
     drafting->steps_since_plain = 0;
     drafting->plain_s += gain * (seconds - drafting->plain_s);
     drafting->waiting_share += gain * (fmin(watch->wait_s / seconds, 1) - drafting->waiting_share);
+    drafting->reading_share += gain * (fmin(watch->read_s / seconds, 1) - drafting->reading_share);
     for (uint32_t mark = 0; mark < watch->mark_count; mark++)
         drafting->marks[mark] += gain * (fmin(watch->marks_s[mark] / seconds, 1) - drafting->marks[mark]);
 }

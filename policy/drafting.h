@@ -24,6 +24,7 @@ struct drafting {
     double hit_rate;
 
     double waiting_share;     /* of a plain step's time */
+    double reading_share;     /* likewise, that the drives need for its misses */
     double plain_s;           /* of a step without drafts; 0 until there was one */
     double marks[PACE_MARKS]; /* the share of that which has passed after each such part of the layers */
     uint32_t plain_count;     /* of such steps, while they are few */
@@ -67,6 +68,7 @@ struct stopwatch {
     double marks_s[PACE_MARKS];
     uint32_t mark_count;
     double wait_s; /* for weights */
+    double read_s; /* that the drives needed for its misses, once it has ended */
 };
 
 /* At a mark: whether the rest of the step would spend more on the drafts' misses than they are expected to bring. If

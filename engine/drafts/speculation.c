@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cache/reader.h"
 #include "engine/prediction.h"
 #include "io/clock.h"
 #include "policy/ngram.h"
@@ -217,6 +218,18 @@ static void cut(struct segment *segment, uint32_t kept_count)
     segment->earlier_count -= count;
 }
 
+static double reading_seconds(const struct pass *pass, uint64_t miss_count)
+{
+    double bytes_per_s = 0;
+    for (uint32_t drive = 0; miss_count > 0 && drive < pass->storage->mount_count; drive++) {
+        struct drive_stats stats;
+        reader_drive_stats(pager_reader(pass->pager), drive, &stats);
+        bytes_per_s += stats.dropped ? 0 : stats.bytes_per_s;
+    }
+    const struct page_sizes *sizes = &pass->weights->pages.sizes;
+    return bytes_per_s > 0 ? (double)(miss_count * sizes->expert_bytes[sizes->layer_count / 2]) / bytes_per_s : 0;
+}
+
 void speculation_mind(struct speculation *speculation, struct pass *pass, struct segment *segment, double seconds,
                       double wait_s)
 {
@@ -227,6 +240,11 @@ void speculation_mind(struct speculation *speculation, struct pass *pass, struct
     while (watch->mark_count < mark_count)
         watch->marks_s[watch->mark_count++] = seconds;
     watch->wait_s = wait_s;
+    if (!pass_has_layers_left(pass)) {
+        uint64_t miss_count = pager_stats(pass->pager).expert_misses;
+        watch->read_s = reading_seconds(pass, left_after(miss_count, speculation->earlier_misses));
+        speculation->earlier_misses = miss_count;
+    }
     if (count == 0 || !speculation->is_typical || !pass_has_layers_left(pass) ||
         !drafting_gives_up(&speculation->drafting, speculation->venture, watch))
         return;

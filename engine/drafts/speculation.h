@@ -48,7 +48,8 @@ struct speculation {
     const struct drafts *drafts;
     struct venture venture;
     struct stopwatch watch;
-    bool is_typical; /* it has one row of its own, and all the drafts that it began with */
+    uint64_t earlier_misses; /* the pager's count before it */
+    bool is_typical;         /* it has one row of its own, and all the drafts that it began with */
 };
 
 /* Reads the options, before anything is opened. */

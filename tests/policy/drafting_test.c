@@ -80,6 +80,18 @@ Test(drafting, starts_again_once_the_text_or_the_cache_has_changed)
     }
 }
 
+Test(drafting, lucky_steps_do_not_outweigh_a_busy_drive)
+{
+    for (int is_busy = 0; is_busy <= 1; is_busy++) {
+        struct drafting drafting = {.hit_rate = 0.6};
+        for (int step = 0; step < 8; step++) {
+            drafting_note_step(&drafting, (struct venture){0}, &(struct stopwatch){.read_s = is_busy ? 0.95 : 0.2}, 1);
+            drafting_note_step(&drafting, (struct venture){1, 0.9, 1.2}, &(struct stopwatch){0}, 1.3);
+        }
+        cr_expect_eq(drafting_choose(&drafting, (float[]){0.9f}, 1).count, !is_busy);
+    }
+}
+
 Test(drafting, one_stall_does_not_put_it_off)
 {
     struct world world = {0.9, 0.3, 0, 0};
