@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--cache", choices=speculation.SIZES, action="append", metavar="SIZE", help="for speculation")
     parser.add_argument("--acceptance", type=float, action="append", help="for speculation, from 0 to 1")
     parser.add_argument("--tokens", type=int, help="for speculation, in each run; by default more for a larger cache")
-    parser.add_argument("--layers", type=int, help="by default 6 GB of them for types, all for gpu, 4 for speculation")
+    parser.add_argument("--layers", type=int, help="by default 6 GB for types, all for gpu, 16 for speculation")
     parser.add_argument("--isa", default="auto", help="sluice's instruction set; build the peers for the same")
     parser.add_argument("--sluice", type=Path, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="where the model is written: the drive to measure")
