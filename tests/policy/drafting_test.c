@@ -106,10 +106,10 @@ Test(drafting, gives_up_only_on_misses_and_only_while_that_saves_enough)
 {
     struct drafting drafting = {.plain_s = 1, .marks = {0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9}};
     struct venture venture = {3, 1.5, 1.2};
-    cr_expect(!drafting_gives_up(&drafting, venture, &(struct stopwatch){{0.3, 0.7}, 2, 0.6}), "it will pay");
-    cr_expect(!drafting_gives_up(&drafting, venture, &(struct stopwatch){{0.4, 1}, 2, 0.1}), "it is computing");
-    cr_expect(!drafting_gives_up(&drafting, venture, &(struct stopwatch){{[6] = 3.2}, 7, 3}), "it is nearly done");
-    cr_expect(drafting_gives_up(&drafting, venture, &(struct stopwatch){{0.4, 1}, 2, 0.9}));
+    cr_expect(!drafting_gives_up(&drafting, venture, &(struct stopwatch){{0.3, 0.7}, 2, 0.6, 0}), "it will pay");
+    cr_expect(!drafting_gives_up(&drafting, venture, &(struct stopwatch){{0.4, 1}, 2, 0.1, 0}), "it is computing");
+    cr_expect(!drafting_gives_up(&drafting, venture, &(struct stopwatch){{[6] = 3.2}, 7, 3, 0}), "it is nearly done");
+    cr_expect(drafting_gives_up(&drafting, venture, &(struct stopwatch){{0.4, 1}, 2, 0.9, 0}));
     cr_expect_eq(drafting.dearness[3].sum, 3);
 }
 
