@@ -6,6 +6,8 @@ CFLAGS ?= -O2 -g
 PACKAGES := liburing numa jansson libpcre2-8 libutf8proc libxxhash zlib libcurl libcrypto libmicrohttpd libedit
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(shell echo ,)undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+# One set of objects serves the program and the shared library.
+POSITION := -fPIC -fno-semantic-interposition
 # Equal bits need every rounding where the source puts it: hence -ffp-contract=off.
 LANGUAGE := -std=c17 -D_GNU_SOURCE -ffp-contract=off -fno-math-errno -pthread -I. \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
@@ -44,7 +46,7 @@ libraries:
 $(BUILD)/objects/%.c.o: %.c Makefile | libraries
 	@mkdir -p $(@D)
 	@echo "  CC    $<"
-	@$(CC) $(call flags_of,$<) $(CFLAGS) $(SANITIZERS) -MMD -MP -c $< -o $@
+	@$(CC) $(call flags_of,$<) $(POSITION) $(CFLAGS) $(SANITIZERS) -MMD -MP -c $< -o $@
 
 $(call objects_of,engine/version.c): $(BUILD)/commit
 $(BUILD)/commit: FORCE

@@ -133,7 +133,15 @@ void pager_usage(struct pager *pager, struct cache_usage *ram, struct cache_usag
  */
 void pager_be_neighbourly(struct pager *pager, struct pressure_reading reading, uint64_t margin_bytes);
 
-bool pager_holds_expert(struct pager *pager, uint32_t layer, uint32_t expert);
+/* The fastest tier that has an expert whole. */
+enum residence { RESIDENCE_DRIVE, RESIDENCE_RAM, RESIDENCE_CARD };
+enum residence pager_residence(struct pager *pager, uint32_t layer, uint32_t expert);
+
+static inline bool pager_holds_expert(struct pager *pager, uint32_t layer, uint32_t expert)
+{
+    return pager_residence(pager, layer, expert) != RESIDENCE_DRIVE;
+}
+
 struct pager_stats pager_stats(struct pager *pager);
 
 /* For reader_prefer(), reader_watch() and reader_drive_stats(). */

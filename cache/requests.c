@@ -25,11 +25,13 @@ static bool holds(struct tier *tier, page_id page)
     return slot && slot->state == SLOT_READY && !slot->is_guest;
 }
 
-bool pager_holds_expert(struct pager *pager, uint32_t layer, uint32_t expert)
+enum residence pager_residence(struct pager *pager, uint32_t layer, uint32_t expert)
 {
     page_id page = expert_page(pager->setup.table, layer, expert);
     const struct card *card = card_of_layer(pager, layer);
-    return holds(pager->ram, page) || (card && holds(card->tier, page));
+    if (card && holds(card->tier, page))
+        return RESIDENCE_CARD;
+    return holds(pager->ram, page) ? RESIDENCE_RAM : RESIDENCE_DRIVE;
 }
 
 /* Returns the expert's bytes if it is a miss. */

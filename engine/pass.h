@@ -10,6 +10,7 @@
 #include "engine/sluice.h"
 #include "engine/weights.h"
 #include "engine/workspace.h"
+#include "policy/heat.h"
 
 /* Consecutive tokens of one sequence, whose table has room for them and whose trail is open to their end. */
 struct segment {
@@ -69,7 +70,8 @@ struct pass {
     struct logit_reader reader; /* optional */
     struct onlooker onlooker;   /* likewise */
     sluice_observer observer;
-    uint64_t wait_ns; /* in the pager, over all passes */
+    struct heat *heat;            /* optional */
+    uint64_t wait_ns, experts_ns; /* over all passes: in the pager, and computing on the experts that it hands out */
 
     const struct segment *segments;
     uint32_t segment_count, row_count;

@@ -134,6 +134,7 @@ sluice_stats sluice_get_stats(const sluice_model *model);
 typedef struct sluice_layout {
     const char *name;
     uint32_t layer_count, expert_count, top_k; /* of the layers that have experts */
+    uint64_t expert_bytes;                     /* of them all */
     uint32_t drive_count;
     const char *path;       /* of the first GGUF file, or of the folder */
     const char *kv, *trunk; /* as in sluice_options, and so are the next two */
@@ -261,6 +262,14 @@ typedef struct sluice_tier {
     uint64_t trunk_bytes, cache_bytes, cached_bytes; /* pinned; the room for experts now; what fills it */
 } sluice_tier;
 
+/* Of a decoded token, lately. All is 0 until there was one. */
+typedef struct sluice_pace {
+    double trunk_s, experts_s; /* computing; a card's own experts count as trunk */
+    double wait_s;             /* for weights */
+    double choosing_s;         /* drafting and sampling */
+    double hit_rate, read_bytes;
+} sluice_pace;
+
 typedef struct sluice_scheduler_status {
     enum { SLUICE_LOADING, SLUICE_READY, SLUICE_BROKEN } state;
     uint64_t loaded_bytes, load_bytes;
@@ -268,13 +277,28 @@ typedef struct sluice_scheduler_status {
     uint32_t context_used_tokens; /* by requests and prefixes together */
     uint64_t prefix_ram_bytes, prefix_disk_bytes;
     double prefill_tok_s, decode_tok_s; /* lately, over all requests; 0 if that is not known */
+    sluice_pace pace;
     sluice_tier ram, vram;
+    double cache_share; /* of the experts, which the tiers have room for now */
     sluice_stats stats;
 } sluice_scheduler_status;
 
 /* As of the last layer that ran; it never waits for the model. If that could not be loaded, `error` says why; it may be
  * NULL. sluice_get_drive_stats() serves any thread once the state is SLUICE_READY. */
 sluice_scheduler_status sluice_scheduler_get_status(sluice_scheduler *scheduler, sluice_error *error);
+
+/* The tok/s to expect with room for that share of the experts, from the present pace; 0 until there is one. */
+double sluice_scheduler_predict(sluice_scheduler *scheduler, double cache_share);
+
+enum { SLUICE_ON_DRIVE, SLUICE_IN_RAM, SLUICE_IN_VRAM };
+
+typedef struct sluice_expert {
+    uint8_t tier; /* the fastest of those that has it */
+    uint8_t heat; /* the share of recent tokens that chose it, in 255ths, rounded up */
+} sluice_expert;
+
+/* Fills in the layout's layer_count rows of expert_count, as they were a moment ago. */
+void sluice_scheduler_get_experts(sluice_scheduler *scheduler, sluice_expert *experts);
 
 /* ---- Requests ---- */
 

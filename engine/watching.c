@@ -40,6 +40,7 @@ sluice_layout sluice_get_layout(const sluice_model *model)
         .layer_count = sizes->layer_count,
         .expert_count = sizes->expert_count,
         .top_k = sizes->top_k,
+        .expert_bytes = expert_bytes(&model->weights),
         .drive_count = model->storage.mount_count,
         .path = path,
         .drafts = speculation_sources(&model->speculation),

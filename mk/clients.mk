@@ -1,4 +1,5 @@
-# Real clients against a server whose model follows a script: the official SDKs in `make test`, coding agents on demand.
+# Real clients against a server whose model follows a script: the official SDKs and Chromium in `make test`,
+# coding agents on demand.
 
 SCRIPTED_SLUICE := $(BUILD)/tests/scripted-sluice
 CLIENT_TESTS := $(BUILD)/tests/clients

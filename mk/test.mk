@@ -25,6 +25,7 @@ $(foreach folder,$(TEST_FOLDERS),$(eval $(call test_program,$(folder))))
 test: ## Install missing packages, then run the tests; with SANITIZE=1, under ASan and UBSan
 	@scripts/packages install build fetch test
 	@scripts/packages install emulate || echo "Without them the tests on emulated processors are skipped"
+	@scripts/packages install page browse || echo "Without them the tests of the web page are skipped"
 	@$(MAKE) --no-print-directory -j$(JOBS) test-programs
 	@$(BUILD)/sluice plan $(TEST_MODEL) --gpu off >/dev/null 2>&1 || { \
 		echo "Downloading $(TEST_MODEL) (0.3 GB); without it the tests on its weights are skipped"; \

@@ -49,6 +49,23 @@ double predict_hit_rate(const char *policy, double cache_share, uint32_t expert_
     return fmax(0, cache_share + (1 - cache_share) * won);
 }
 
+double predict_from_pace(const struct running_pace *pace, double cache_share)
+{
+    const double telling_share = 0.02; /* of the lookups: fewer misses say little of others */
+    double misses = 1 - predict_hit_rate(pace->policy, cache_share, pace->expert_count, pace->top_k);
+    double expected = 1 - predict_hit_rate(pace->policy, pace->cache_share, pace->expert_count, pace->top_k);
+    double measured = 1 - pace->hit_rate;
+    if (expected >= telling_share && expected < 1) /* a power keeps an empty cache and a full one as they are */
+        misses = pow(misses, log(fmin(fmax(measured, telling_share / 4), 0.999)) / log(expected));
+
+    double bytes = pace->streamed_bytes + misses * pace->used_bytes;
+    double measured_bytes = pace->streamed_bytes + measured * pace->used_bytes;
+    double byte_s = measured_bytes >= telling_share * pace->used_bytes ? pace->wait_s / measured_bytes
+                                                                       : 1 / pace->drive_bytes_per_s;
+    double best_bytes_per_s = fmax(pace->drive_bytes_per_s, measured_bytes / (pace->compute_s + pace->wait_s));
+    return overlapped_seconds(pace->compute_s + bytes * byte_s, bytes, best_bytes_per_s);
+}
+
 static double unaided_seconds(const struct curve_setup *setup, const uint16_t *misses, uint64_t token_count,
                               double drive_bytes_per_s)
 {

@@ -14,6 +14,20 @@ static inline double overlapped_seconds(double compute_s, double read_bytes, dou
     return read_s > compute_s ? read_s : compute_s;
 }
 
+/* How a running model decodes, for each token. */
+struct running_pace {
+    const char *policy;
+    uint32_t expert_count, top_k;
+    double cache_share, hit_rate;
+    double used_bytes, streamed_bytes; /* of the experts; and read of the trunk */
+    double compute_s, wait_s;
+    double drive_bytes_per_s;
+};
+
+/* Its seconds for a token with another cache. Misses follow predict_hit_rate(), and waits the bytes that are read;
+ * both are scaled to what was measured, where there is enough to measure. */
+double predict_from_pace(const struct running_pace *pace, double cache_share);
+
 /* A workload on a machine. */
 struct curve_setup {
     const struct routing *routing; /* its prompt tokens warm the cache, and at least one token follows them */

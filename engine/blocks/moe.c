@@ -95,9 +95,10 @@ static status run_through_pager(struct moe *moe, struct error *error)
         pager_abandon(pass->pager);
         return FAILED;
     }
+    uint64_t busy_ns = clock_ns() - pass->wait_ns - start_ns;
+    pass->experts_ns += busy_ns;
     if (pass->probe.observe)
-        pass->probe.observe(pass->probe.context, moe->routed_layer, missed_bytes,
-                            clock_ns() - pass->wait_ns - start_ns);
+        pass->probe.observe(pass->probe.context, moe->routed_layer, missed_bytes, busy_ns);
     if (!shared_is_pinned)
         TRY(compute_shared(moe, project, error));
     mix(moe, pass->work->shares);

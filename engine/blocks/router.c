@@ -56,6 +56,8 @@ void report_choices(const struct pass *pass, uint32_t routed_layer, uint32_t row
 {
     if (pass->census)
         census_count(pass->census, routed_layer, pass->work->host.choices, row_count);
+    if (pass->heat)
+        heat_note(pass->heat, routed_layer, pass->work->host.choices, row_count);
     if (pass->observer.route)
         pass->observer.route(pass->observer.context, routed_layer, pass->work->host.choices, row_count);
 }

@@ -80,6 +80,7 @@ void lane_open(sluice_scheduler *scheduler, struct lane *lane, bool is_step)
         return;
     sluice_model *model = scheduler->model;
     lane->pass = model->pass;
+    lane->pass.heat = &scheduler->heat;
     lane->pass.next_layer = 0;
     lane->is_step = is_step;
     lane->pass.work =
@@ -265,19 +266,21 @@ static status compute(sluice_scheduler *scheduler, struct lane *lane, uint64_t s
 
 void lane_run(sluice_scheduler *scheduler, struct lane *lane)
 {
+    uint64_t entry_ns = clock_ns();
     if (!lane->has_begun)
         drafts_join(scheduler, lane);
     note_outlooks(scheduler, lane, true);
     struct error error;
-    lane->pass.wait_ns = 0;
-    uint64_t start_ns = clock_ns(), read_bytes = model_counts(scheduler->model).read_bytes;
+    lane->pass.wait_ns = lane->pass.experts_ns = 0;
+    sluice_stats before = model_counts(scheduler->model);
+    uint64_t start_ns = clock_ns();
     status result = compute(scheduler, lane, start_ns, &error);
     uint64_t busy_ns = clock_ns() - start_ns;
     lane->busy_ns += busy_ns;
     lane->served_ns += busy_ns;
     scheduler->model->pass.wait_ns += lane->pass.wait_ns;
     if (lane->is_step)
-        scheduler->model->decode_read_bytes += model_counts(scheduler->model).read_bytes - read_bytes;
+        scheduler->model->decode_read_bytes += model_counts(scheduler->model).read_bytes - before.read_bytes;
     if (result != OK) {
         fail(scheduler, lane, result, &error);
         return;
@@ -292,4 +295,6 @@ void lane_run(sluice_scheduler *scheduler, struct lane *lane)
         deliver(scheduler, lane, seconds);
     else
         note_outlooks(scheduler, lane, false);
+    if (is_finished && lane->is_step)
+        gauges_note_step(scheduler, &lane->pass, before, seconds, seconds_since(entry_ns));
 }

@@ -14,7 +14,6 @@
 
 #define REPORT_PERIOD_NS 3000000000
 #define TIERS_PERIOD_NS 250000000
-#define RATE_MEMORY_S 10.0
 #define USUAL_DRIVE_BYTES_PER_S 2e9
 /* A multiply-add of attention, in floats, against one with a quantized weight. */
 #define ATTENTION_COST 3.0
@@ -237,6 +236,8 @@ static void note_memory(sluice_scheduler *scheduler, sluice_scheduler_status *no
     pager_usage(scheduler->model->pager, &ram, &vram);
     now->ram = (sluice_tier){budget->ram.pinned_bytes, ram.room_bytes, ram.held_bytes};
     now->vram = (sluice_tier){budget->cards->tier.pinned_bytes, vram.room_bytes, vram.held_bytes};
+    double room_share = (double)ram.room_bytes / (double)MAX(expert_bytes(&scheduler->model->weights), 1);
+    now->cache_share = joint_share(fmin(budget->ram.cache_share, room_share), budget->vram_share);
     struct prefixes_usage usage = prefixes_usage(scheduler->prefixes);
     now->prefix_ram_bytes = usage.ram_bytes;
     now->prefix_disk_bytes = usage.disk_bytes;
@@ -252,7 +253,9 @@ void outlook_note_status(sluice_scheduler *scheduler, bool is_thorough)
     now.context_used_tokens = MIN(model->kv.used_count * KV_BLOCK_POSITIONS, model->budget.context_tokens);
     now.prefill_tok_s = tokens_per_s(scheduler->prefill_rate);
     now.decode_tok_s = tokens_per_s(scheduler->decode_rate);
+    now.pace = gauges_pace(scheduler);
     now.stats = model_counts(model);
+    gauges_note_experts(scheduler);
     if (is_thorough || clock_ns() - scheduler->tiers_noted_ns > TIERS_PERIOD_NS)
         note_memory(scheduler, &now);
 

@@ -2,6 +2,7 @@
  *
  *     desk.c       where other threads meet the scheduler's: jobs come and go, and are called
  *     outlook.c    progress, time left and the status
+ *     gauges.c     where the experts are, and where a token's time goes
  *     admission.c  who runs, and who gets the context
  *     states.c     who gets the states of local layers, and where they are kept
  *     seating.c    who goes into which pass
@@ -74,9 +75,16 @@ struct lane {
 /* Answers, long prompts, and short ones. With only the main lane, everything goes through that. */
 enum { LANE_STEP, LANE_MAIN, LANE_SIDE, LANE_COUNT };
 
+#define RATE_MEMORY_S 10.0
+
 /* A rate in which the past fades. */
 struct recent_rate {
     double tokens, seconds;
+};
+
+/* The sums of a sluice_pace, in which the past fades likewise. */
+struct recent_steps {
+    double tokens, trunk_s, experts_s, wait_s, choosing_s, hits, lookups, read_bytes;
 };
 
 struct sluice_scheduler {
@@ -99,6 +107,7 @@ struct sluice_scheduler {
     struct error load_error;
     struct prefill_costs costs;
     uint64_t prefilled_count; /* of all tokens that prompts' passes have finished */
+    sluice_expert *experts;
 
     /* The thread's. */
     struct lane lanes[LANE_COUNT], *current; /* the pager is in the middle of the current one's pass */
@@ -110,7 +119,10 @@ struct sluice_scheduler {
     uint64_t followed_number; /* of the job that drafts are made for */
     uint32_t answer_count;    /* that could have been in the open step */
     struct recent_rate prefill_rate, decode_rate;
-    uint64_t tiers_noted_ns;
+    struct recent_steps steps;
+    struct heat heat;
+    sluice_expert *next_experts;
+    uint64_t tiers_noted_ns, experts_noted_ns;
 };
 
 #define EACH_TICKET(scheduler, each) for (struct ticket * (each) = (scheduler)->first; each; (each) = (each)->next)
@@ -195,6 +207,19 @@ void outlook_log_arrival(const struct arrival *arrival);
 
 /* The reporter's thread, given the scheduler. */
 void *outlook_report(void *context);
+
+/* ---- gauges.c ---- */
+
+status gauges_create(sluice_scheduler *scheduler, struct error *error);
+void gauges_free(sluice_scheduler *scheduler);
+
+/* Takes in a step, from the model's counts before it. `seconds` are all of it, and `pass_s` those of its pass. */
+void gauges_note_step(sluice_scheduler *scheduler, const struct pass *pass, sluice_stats before, double pass_s,
+                      double seconds);
+sluice_pace gauges_pace(const sluice_scheduler *scheduler);
+
+/* Publishes the experts' tiers and heat, if that is due. */
+void gauges_note_experts(sluice_scheduler *scheduler);
 
 /* ---- admission.c ---- */
 

@@ -158,6 +158,7 @@ static status start(sluice_scheduler *scheduler, struct error *error)
     scheduler->line = calloc(budget->parallel, sizeof(struct ticket *));
     if (!scheduler->line)
         return FAIL_NO_MEMORY(error);
+    TRY(gauges_create(scheduler, error));
     TRY(outlook_predict_costs(scheduler, error));
     TRY(open_prefixes(scheduler, error));
     if (scheduler->settings.logs_progress)
@@ -209,6 +210,7 @@ void sluice_scheduler_stop(sluice_scheduler *scheduler)
     if (scheduler->prefixes)
         prefixes_close(scheduler->prefixes);
     lanes_free(scheduler);
+    gauges_free(scheduler);
     free(scheduler->line);
     free(scheduler);
 }

@@ -18,6 +18,8 @@ def pytest_terminal_summary(terminalreporter, config):
     with open(config.getoption("tap") or os.devnull, "w") as tap:
         for outcome, word in (("passed", "ok"), ("failed", "not ok"), ("error", "not ok")):
             tap.writelines(f"{word} - {report.nodeid}\n" for report in terminalreporter.stats.get(outcome, []))
+        for report in terminalreporter.stats.get("skipped", []):
+            tap.write(f"ok - {report.nodeid} # SKIP {report.longrepr[2].removeprefix('Skipped: ')}\n")
 
 
 class Clients:
@@ -33,10 +35,15 @@ class Clients:
 
 
 @pytest.fixture(scope="session")
-def start(request, tmp_path_factory):
+def model(request, tmp_path_factory):
+    program = request.config.getoption("program")
+    return rig.synth(program, tmp_path_factory.mktemp("model"), "--layers", "2", "--ctx", "4096")
+
+
+@pytest.fixture(scope="session")
+def start(request, tmp_path_factory, model):
     """Starts a server with further flags, for a `with` block."""
     program = request.config.getoption("program")
-    model = rig.synth(program, tmp_path_factory.mktemp("model"), "--layers", "2", "--ctx", "4096")
 
     @contextlib.contextmanager
     def started(*flags, **settings):

@@ -46,20 +46,31 @@ def is_healthy(url):
 
 
 @contextlib.contextmanager
-def serve(program, model, folder, *flags, prefill_s=None):
+def serve(program, model, folder, *flags, prefill_s=None, awaits_loading=True):
     """Yields the server's address. What it prints goes to `folder`/log. It must exit cleanly, so without leaks."""
     log = folder / "log"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
     if prefill_s:
         environment["SCRIPTED_PREFILL_S"] = str(prefill_s)
-    command = [program, "serve", model, "--port", "0", "--api-key", KEY, "--gpu", "off", "--threads", "1"]
+    command = [
+        program,
+        "serve",
+        model,
+        *([] if "--port" in flags else ["--port", "0"]),
+        "--api-key",
+        KEY,
+        "--gpu",
+        "off",
+        "--threads",
+        "1",
+    ]
     with log.open("w") as output:
         process = subprocess.Popen(
             [*command, "--state-dir", folder / "state", *flags], stdout=output, stderr=output, env=environment
         )
     try:
         url = wait_for(lambda: re.search(r"Listening on (http://[\d.]+:\d+)", log.read_text()), process, log)[1]
-        wait_for(lambda: is_healthy(url), process, log)
+        wait_for(lambda: not awaits_loading or is_healthy(url), process, log)
         yield url
     finally:
         process.terminate()

@@ -62,3 +62,31 @@ Test(predict, no_prediction_passes_the_ceiling)
     cr_assert_float_eq(points[1].tok_s, 1, 1e-9);
     cr_assert_float_eq(points[1].doubled_tok_s, 1.1 / 0.6, 1e-9, "the same share of its unaided bound");
 }
+
+static const struct running_pace slow_pace = {.policy = "reuse",
+                                              .expert_count = 128,
+                                              .top_k = 8,
+                                              .cache_share = 0.1,
+                                              .hit_rate = 0.5,
+                                              .used_bytes = 1e9,
+                                              .compute_s = 0.1,
+                                              .wait_s = 0.2,
+                                              .drive_bytes_per_s = 2e9};
+
+Test(predict, a_pace_gives_a_curve_through_itself_from_the_drive_to_computing)
+{
+    cr_assert_float_eq(predict_from_pace(&slow_pace, 0.1), 0.3, 1e-9);
+    cr_assert_float_eq(predict_from_pace(&slow_pace, 0), 0.5, 1e-9);
+    cr_assert_float_eq(predict_from_pace(&slow_pace, 1), 0.1, 1e-9);
+    for (int percent = 1; percent <= 100; percent++)
+        cr_assert_lt(predict_from_pace(&slow_pace, percent / 100.0),
+                     predict_from_pace(&slow_pace, (percent - 1) / 100.0));
+}
+
+Test(predict, a_pace_without_misses_takes_the_drives_rate)
+{
+    struct running_pace pace = slow_pace;
+    pace.cache_share = pace.hit_rate = 1;
+    pace.wait_s = 0;
+    cr_assert_float_eq(predict_from_pace(&pace, 0), 0.6, 1e-9);
+}

@@ -4,19 +4,6 @@
 #include "tools/report.h"
 #include "tools/serve/routes.h"
 
-bool serve_root(struct call *call)
-{
-    struct spool page = {0};
-    spool_print(&page,
-                "sluice %s\n\n"
-                "POST /v1/chat/completions /v1/completions /v1/responses /v1/messages /v1/messages/count_tokens\n"
-                "POST /tokenize /detokenize\n"
-                "GET  /v1/models /props /health /status /slots /metrics\n",
-                sluice_version());
-    call_send(call, HTTP_OK, "text/plain; charset=utf-8", &page);
-    return true;
-}
-
 /* With OpenAI's fields and Anthropic's, and the context's size where llama-server and vLLM have it. */
 static json_t *describe_model(const struct server *server)
 {

@@ -7,6 +7,10 @@
 #include "tools/serve/routes.h"
 
 #define RETRY_AFTER_S "10"
+/* Should text ever become markup, it still cannot run, or load or send anything. */
+#define PAGE_POLICY                                                                                                  \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " \
+    "form-action 'none'; frame-ancestors 'none'"
 
 const char *call_header(const struct call *call, const char *name)
 {
@@ -38,6 +42,7 @@ static void queue(struct call *call, unsigned http_status, const char *type, str
         return;
     add_header(response, "Content-Type", type);
     add_header(response, "X-Content-Type-Options", "nosniff");
+    add_header(response, "Content-Security-Policy", type && strstr(type, "text/html") ? PAGE_POLICY : NULL);
     add_header(response, "Cache-Control", "no-cache");
     add_header(response, "Vary", "Origin");
     add_header(response, "Access-Control-Allow-Origin", call->origin);

@@ -271,7 +271,9 @@ bool serve_exchange(struct call *call)
     struct driver *driver = calloc(1, sizeof *driver);
     if (!driver)
         return refuse_for_memory(&call->refusal);
-    *driver = (struct driver){.feed = {next_output, end_feed}, .call = call, .entry.route = call->route->path};
+    *driver = (struct driver){.feed = {next_output, end_feed},
+                              .call = call,
+                              .entry = {.route = call->route->path, .id = driver->exchange.id}};
     struct exchange *exchange = &driver->exchange;
     *exchange = (struct exchange){
         .model = server->model,

@@ -69,7 +69,10 @@ static bool admit(struct call *call)
         !keys_check(&server->keys, call_header(call, "Authorization"), call_header(call, "x-api-key"), refusal))
         return false;
     if (!route)
-        return refuse_with(refusal, HTTP_NOT_FOUND, "There is nothing at %s. GET / lists the routes.", call->path);
+        return refuse_with(refusal, HTTP_NOT_FOUND,
+                           "There is nothing at %s. The APIs are at /v1/chat/completions, /v1/completions, "
+                           "/v1/responses and /v1/messages.",
+                           call->path);
     if (!is_framed(call))
         return refuse_with(refusal, HTTP_WRONG_ENCODING, "The only Transfer-Encoding that is supported is chunked.");
     bool is_posted = route->flags & ROUTE_POSTED;

@@ -7,7 +7,7 @@
 
 struct roster_entry {
     sluice_request *request;
-    const char *route;
+    const char *route, *id; /* the second ends the id of its reply */
     struct roster_entry *next;
 };
 

@@ -17,7 +17,9 @@ static const struct route routes[] = {
     {"status", serve_status, ROUTE_EARLY, NULL},
     {"slots", serve_slots, 0, NULL},
     {"metrics", serve_metrics, 0, NULL},
-    {"", serve_root, ROUTE_EARLY, NULL},
+    {"pager", serve_pager, 0, NULL},
+    {"", serve_page, ROUTE_EARLY | ROUTE_KEYLESS, NULL},
+    {"web/", serve_page, ROUTE_EARLY | ROUTE_KEYLESS | ROUTE_FOLDER, NULL},
 };
 
 const struct route *route_find(const char *url)

@@ -25,8 +25,10 @@ struct route {
 /* NULL if there is none. */
 const struct route *route_find(const char *url);
 
-route_handler serve_exchange;                                     /* exchange.c */
-route_handler serve_root, serve_models, serve_model, serve_props; /* about.c */
-route_handler serve_tokenize, serve_detokenize;                   /* tokens.c */
-route_handler serve_health, serve_status, serve_slots;            /* status.c */
-route_handler serve_metrics;                                      /* metrics.c */
+route_handler serve_exchange;                          /* exchange.c */
+route_handler serve_models, serve_model, serve_props;  /* about.c */
+route_handler serve_tokenize, serve_detokenize;        /* tokens.c */
+route_handler serve_health, serve_status, serve_slots; /* status.c */
+route_handler serve_metrics;                           /* metrics.c */
+route_handler serve_pager;                             /* pager.c */
+route_handler serve_page;                              /* page.c */

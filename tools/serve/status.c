@@ -36,8 +36,9 @@ static json_t *describe_request(const struct roster_entry *entry, const sluice_p
                                          [SLUICE_DECODING] = "decoding",
                                          [SLUICE_ENDED] = "ended"};
     /* clang-format off */
-    return json_pack("{sI ss+ ss sI sI sI sI sf sf sf so}",
+    return json_pack("{sI ss ss+ ss sI sI sI sI sf sf sf so}",
         "number", (json_int_t)progress->number,
+        "id", entry->id,
         "route", "/v1/", entry->route,
         "phase", phases[progress->phase],
         "prompt_tokens", (json_int_t)progress->prompt_tokens,
@@ -70,6 +71,15 @@ static json_t *describe_tier(const sluice_tier *tier)
                      (json_int_t)tier->cache_bytes, "cached_bytes", (json_int_t)tier->cached_bytes);
 }
 
+static json_t *describe_pace(const sluice_pace *pace)
+{
+    if (pace->trunk_s + pace->experts_s == 0)
+        return json_null();
+    return json_pack("{sf sf sf sf sf sI}", "trunk_s", pace->trunk_s, "experts_s", pace->experts_s, "wait_s",
+                     pace->wait_s, "choosing_s", pace->choosing_s, "hit_rate", pace->hit_rate, "read_bytes",
+                     (json_int_t)pace->read_bytes);
+}
+
 static json_t *describe_drives(const sluice_model *model)
 {
     json_t *drives = json_array();
@@ -97,7 +107,7 @@ bool serve_status(struct call *call)
     json_t *reply = describe_state(&now), *requests = json_array();
     roster_visit(&server->roster, list_request, requests);
     /* clang-format off */
-    json_object_update_new(reply, json_pack("{ss? sf s{sI sI sI sI} so s{sI sI} s{sI sI} sf sf sf sI sI sI s{so so} so}",
+    json_object_update_new(reply, json_pack("{ss? sf s{sI sI sI sI} so s{sI sI} s{sI sI} sf sf sf so sI sI sI s{so so} so}",
         "model", is_open ? server->model_name : NULL,
         "uptime_s", seconds_since(server->start_ns),
         "queue", "waiting", (json_int_t)now.queued_count, "running", (json_int_t)now.running_count,
@@ -109,6 +119,7 @@ bool serve_status(struct call *call)
         "prefill_tok_s", now.prefill_tok_s,
         "decode_tok_s", now.decode_tok_s,
         "hit_rate", hit_rate_between((sluice_stats){0}, now.stats),
+        "token", describe_pace(&now.pace),
         "ram_bytes", (json_int_t)now.stats.ram_bytes,
         "peak_rss_bytes", (json_int_t)now.stats.peak_rss_bytes,
         "body_bytes", (json_int_t)allowance_held_bytes(&server->allowance),

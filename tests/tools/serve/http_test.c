@@ -25,7 +25,7 @@ Test(http, routes_ignore_the_query_a_final_slash_and_v1)
     cr_assert_eq(number_at(count.body, "input_tokens"), number_at(message.body, "usage.input_tokens") +
                                                             number_at(message.body, "usage.cache_read_input_tokens"));
 
-    ASSERT_ANSWER(fetch("GET /", "", NULL), 200, "/v1/messages");
+    ASSERT_ANSWER(fetch("GET /", "", NULL), 200, "<!doctype html>");
     ASSERT_ANSWER(fetch("GET /v1/health", "", NULL), 200, "{\"status\":\"ok\"}");
     ASSERT_ANSWER(fetch("GET /v1/models", "", NULL), 200, "\"data\":[{\"id\":\"a\\\"b\\\\c\"");
     ASSERT_ANSWER(fetch("GET /models/any/name", "", NULL), 200, "\"display_name\"");
@@ -39,6 +39,27 @@ Test(http, routes_ignore_the_query_a_final_slash_and_v1)
     ASSERT_ANSWER(fetch("OPTIONS /v1/messages", "", NULL), 204, "Allow: POST");
     ASSERT_ANSWER(fetch("GET /v1/messages", "", NULL), 405, "{\"type\":\"error\"");
     ASSERT_ANSWER(fetch("POST /v1/embeddings", "", "{}"), 404, "{\"error\":{");
+    served_stop(SIGTERM);
+}
+
+Test(http, the_page_needs_no_key_and_the_pager_shows_its_experts)
+{
+    SERVE("--api-key", "k", "--cache", "100%", "--spec", "off");
+    await_log("Ready");
+    ASSERT_ANSWER(fetch("GET /", "", NULL), 200, "Content-Security-Policy: default-src 'none'");
+    ASSERT_ANSWER(fetch("GET /web/main.js", "", NULL), 200, "text/javascript");
+    ASSERT_ANSWER(fetch("GET /web/../status", "", NULL), 404, "no file");
+    ASSERT_ANSWER(fetch("GET /pager", "", NULL), 401, "key");
+    const char *key = "x-api-key: k";
+    ASSERT_ANSWER(fetch("GET /pager", key, NULL), 200, "\"predicted\":[]");
+    ASSERT_ANSWER(fetch("GET /status", key, NULL), 200, "\"token\":null");
+
+    ASSERT_ANSWER(fetch(CHAT, key, chat_body(30, "\"max_tokens\": 8, \"ignore_eos\": true")), 200, REPLY);
+    AWAIT(number_at(fetch("GET /pager", key, NULL).body, "predicted.14.decode_tok_s") > 0);
+    AWAIT(strstr(fetch("GET /pager", key, NULL).body, "\"tiers\":[\"rrrrrrrr"));
+    AWAIT(!strstr(fetch("GET /pager", key, NULL).body, "\"heat\":[\"00000000"));
+    struct answer now = fetch("GET /status", key, NULL);
+    cr_assert(number_at(now.body, "token.experts_s") > 0 && number_at(now.body, "token.trunk_s") > 0, "%s", now.body);
     served_stop(SIGTERM);
 }
 
