@@ -8,6 +8,9 @@ enum command_id {
     COMMAND_CHAT,
     COMMAND_SERVE,
     COMMAND_PLAN,
+    COMMAND_LIST,
+    COMMAND_DOCTOR,
+    COMMAND_VERIFY,
     COMMAND_BENCH,
     COMMAND_SWEEP,
     COMMAND_PERPLEXITY,
@@ -45,6 +48,7 @@ struct arguments {
     const char *operand;    /* MODEL, REPO[:FILE] or FAMILY */
     bool given[FLAG_LIMIT]; /* for each row of the table */
     bool json;
+    const char *config;
     char copies[4096]; /* the parts of values that had commas */
     size_t copies_size;
 
@@ -82,6 +86,12 @@ struct arguments {
     uint64_t prefix_ram_bytes;
     struct amount prefix_disk;
     bool verbose, print_agents;
+
+    /* plan */
+    struct text_list assumptions; /* each KEY=VALUE */
+
+    /* verify */
+    const char *repo, *checksums;
 
     /* bench */
     const char *tokens_file;
@@ -129,6 +139,9 @@ status run_command(const struct arguments *arguments, struct error *error);
 status chat_command(const struct arguments *arguments, struct error *error);
 status serve_command(const struct arguments *arguments, struct error *error);
 status plan_command(const struct arguments *arguments, struct error *error);
+status list_command(const struct arguments *arguments, struct error *error);
+status doctor_command(const struct arguments *arguments, struct error *error);
+status verify_command(const struct arguments *arguments, struct error *error);
 status bench_command(const struct arguments *arguments, struct error *error);
 status sweep_command(const struct arguments *arguments, struct error *error);
 status perplexity_command(const struct arguments *arguments, struct error *error);

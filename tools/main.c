@@ -26,6 +26,9 @@ static status (*const commands[COMMAND_COUNT])(const struct arguments *, struct 
     [COMMAND_SERVE] = serve_command,
     [COMMAND_TEMPLATE] = template_command,
     [COMMAND_PERPLEXITY] = perplexity_command,
+    [COMMAND_LIST] = list_command,
+    [COMMAND_DOCTOR] = doctor_command,
+    [COMMAND_VERIFY] = verify_command,
 };
 
 static status obey(const char *const *words, struct error *error)

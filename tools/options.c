@@ -8,10 +8,23 @@ const struct command command_table[COMMAND_COUNT] = {
     [COMMAND_CHAT] = {"chat", "MODEL", "Talk with a model in the terminal",
                       MODEL_IS " Without one, chat attaches to a running server.", "model.gguf --reasoning off",
                       .operand_is_optional = true, .takes_llama_flags = true},
-    [COMMAND_SERVE] = {"serve", "MODEL", "Serve the OpenAI and Anthropic APIs over HTTP", MODEL_IS,
+    [COMMAND_SERVE] = {"serve", "MODEL", "Serve a web page, and the OpenAI and Anthropic APIs", MODEL_IS,
                        "model.gguf --port 8080", .takes_llama_flags = true},
-    [COMMAND_PLAN] = {"plan", "MODEL", "Check that a model is whole, and show how it fits in memory", MODEL_IS,
+    [COMMAND_PLAN] = {"plan", "MODEL", "Check that a model is whole, and show how it fits in memory",
+                      MODEL_IS " Given a hub's OWNER/NAME[:FILE] that is not here, plan fetches only its headers.",
                       .example = "model.gguf --ram 16G"},
+    [COMMAND_LIST] = {"list", NULL, "List the models on this machine, and whether each fits",
+                      "It looks where sluice, Hugging Face, llama.cpp, LM Studio, ModelScope and Ollama download to.",
+                      .example = "--ram 16G"},
+    [COMMAND_DOCTOR] =
+        {"doctor", "MODEL", "Check this machine for what would slow sluice down, and say how to mend it",
+         "MODEL, which may be any file or folder, names the drive to check. Without one, that is the drive that "
+         "`pull` writes to.",
+         .example = "model.gguf --json", .operand_is_optional = true},
+    [COMMAND_VERIFY] = {"verify", "MODEL",
+                        "Check a model's files against their checksums, and name any that is damaged",
+                        MODEL_IS " Without checksums, it looks for weights that are zeroed or not finite.",
+                        .example = "model.gguf --repo unsloth/Qwen3-30B-A3B-GGUF"},
     [COMMAND_BENCH] = {"bench", "MODEL", "Measure the speed of prefill and decode", MODEL_IS,
                        .example = "model.gguf --cache 10% --json"},
     [COMMAND_SWEEP] = {"sweep", "MODEL", "Measure and predict the speed of decoding against the cache's size", MODEL_IS,
@@ -49,6 +62,9 @@ enum {
     SERVE = 1 << COMMAND_SERVE,
     TEMPLATE = 1 << COMMAND_TEMPLATE,
     PLAN = 1 << COMMAND_PLAN,
+    LIST = 1 << COMMAND_LIST,
+    DOCTOR = 1 << COMMAND_DOCTOR,
+    VERIFY = 1 << COMMAND_VERIFY,
     BENCH = 1 << COMMAND_BENCH,
     TOKENIZE = 1 << COMMAND_TOKENIZE,
     PULL = 1 << COMMAND_PULL,
@@ -62,6 +78,7 @@ enum {
     SPEAKERS = RUN | CHAT | SERVE,
     LOADERS = SPEAKERS | PLAN | BENCH | SWEEP | PERPLEXITY,
     MEASURERS = BENCH | SWEEP,
+    EVERY_COMMAND = (1 << COMMAND_COUNT) - 1,
 };
 
 #define AT(field) offsetof(struct arguments, field)
@@ -80,7 +97,7 @@ enum {
 
 /* Help lists a command's flags in this order. */
 const struct flag flag_table[] = {
-    {"model", NAME(operand, "MODEL"), LOADERS | TOKENIZE | TEMPLATE | DRIVES | PLACE | CENSUS,
+    {"model", NAME(operand, "MODEL"), LOADERS | TOKENIZE | TEMPLATE | DRIVES | PLACE | CENSUS | DOCTOR | VERIFY,
      "Another way to name the model", .letter = 'm', .example = "model.gguf"},
 
     {"prompt", TEXT(prompt), RUN | TOKENIZE, "The text", .letter = 'p', .example = "\"Once upon a time\"",
@@ -147,6 +164,14 @@ const struct flag flag_table[] = {
     {"log-file", NAME(log_file, "FILE"), SERVE, "Append the log there too", .example = "sluice.log"},
     {"verbose", SWITCH(verbose), SERVE, .help = "Log every HTTP request, not just those for the model", .letter = 'v'},
     {"print-agents", SWITCH(print_agents), SERVE, .help = "Print how to point coding agents at this server"},
+
+    {"assume", NAMES(assumptions, "KEY=VALUE"), PLAN,
+     "Plan for another machine, with ram=SIZE, vram=SIZE and a drive=RATE for each drive; repeat it, or use commas",
+     .example = "ram=64G,vram=8G,drive=7G", .has_commas = true},
+    {"repo", NAME(repo, "OWNER/NAME"), VERIFY, "The hub's repository that has the checksums",
+     .example = "unsloth/Qwen3-30B-A3B-GGUF", .unset = "the one that it was downloaded from", .excludes = "checksums"},
+    {"checksums", NAME(checksums, "FILE"), VERIFY, "A list of SHA-256 sums, as sha256sum writes it",
+     .example = "SHA256SUMS"},
 
     {"file", NAME(file, "FILE"), MEASURERS, "Feed the tokens of this text", .letter = 'f', .example = "text.txt",
      .excludes = "token-file"},
@@ -242,7 +267,7 @@ const struct flag flag_table[] = {
      .example = "HuggingFaceTB/SmolLM2-135M-Instruct"},
     {"seed", INTEGER(seed), MEASURERS | SYNTH, "Seed for all that is random", RANGE(0, INT64_MAX), .initial = "1"},
 
-    {"ram", SIZE(ram_bytes), LOADERS, "The most memory that the whole process may take", .example = "16G",
+    {"ram", SIZE(ram_bytes), LOADERS | LIST, "The most memory that the whole process may take", .example = "16G",
      .unset = "what is available, less a margin"},
     {"vram", SIZE(vram_bytes), LOADERS, "The most memory that it may take on each GPU", .example = "8G",
      .unset = "what is free, less a margin"},
@@ -253,7 +278,7 @@ const struct flag flag_table[] = {
      .unset = "none"},
     {"prefetch", CHOICE(prefetch, "auto|off"), LOADERS, "Read ahead, in idle drive time, the experts that seem likely",
      .initial = "auto"},
-    {"drive", NAMES(drives, "DIR[@RATE]"), LOADERS | DRIVES | PLACE | CENSUS,
+    {"drive", NAMES(drives, "DIR[@RATE]"), LOADERS | DRIVES | PLACE | CENSUS | DOCTOR | VERIFY,
      "Another folder with shards or copies of the model; RATE, such as 500M, caps its bytes per second",
      .example = "/mnt/second/model", .unset = "the model's folder, and those that `place` filled"},
     {"batch", INTEGER(batch), LOADERS, "Rows in a pass", FROM(1), .example = "512", .unset = "chosen by the plan"},
@@ -288,13 +313,17 @@ const struct flag flag_table[] = {
      .initial = "auto"},
     {"numa", CHOICE(numa, "auto|off|N"), LOADERS, "Spread memory and threads over all nodes, or keep to node N",
      .initial = "auto"},
-    {"io", CHOICE(io, "auto|uring|threads"), LOADERS | DRIVES, "How weights are read", .initial = "auto"},
+    {"io", CHOICE(io, "auto|uring|threads"), LOADERS | DRIVES | VERIFY, "How weights are read", .initial = "auto"},
     {"isa", CHOICE(isa, "auto|avx512|avxvnni|avx2|neon|ref"), LOADERS, "The kernels' instruction set",
      .initial = "auto"},
-    {"state-dir", NAME(state_dir, "DIR"), LOADERS | DRIVES | PLACE | CENSUS, "Where the census and drive profiles live",
-     .example = "/var/cache/sluice", .unset = "sluice in the XDG cache folder"},
-    {"json", SWITCH(json), RUN | PLAN | MEASURERS | PERPLEXITY | DRIVES | PLACE | CENSUS | REPLAY,
+    {"state-dir", NAME(state_dir, "DIR"), LOADERS | DRIVES | PLACE | CENSUS | DOCTOR | LIST,
+     "Where the census and drive profiles live", .example = "/var/cache/sluice",
+     .unset = "sluice in the XDG cache folder"},
+    {"json", SWITCH(json),
+     RUN | PLAN | MEASURERS | PERPLEXITY | DRIVES | PLACE | CENSUS | REPLAY | LIST | DOCTOR | VERIFY,
      .help = "Print the result as one JSON object"},
+    {"config", NAME(config, "FILE"), EVERY_COMMAND,
+     "Read further flags from a file, as `ram = 16G` on each line; the command line wins", .example = "sluice.conf"},
 };
 
 const size_t flag_count = COUNT_OF(flag_table);

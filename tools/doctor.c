@@ -1,0 +1,7 @@
+#include "tools/arguments.h"
+
+status doctor_command(const struct arguments *arguments, struct error *error)
+{
+    (void)arguments;
+    return FAIL(error, "Not built yet.");
+}
