@@ -1,6 +1,6 @@
 # Formatting and static checks, for all code. Warnings are errors.
 
-CODE_FOLDERS := io policy cache kernels engine tools tests bench examples
+CODE_FOLDERS := io policy cache kernels engine tools tests bench examples manual
 C_SOURCES := $(call find,$(CODE_FOLDERS),*.c)
 FORMATTED := $(C_SOURCES) $(foreach suffix,h cu cuh,$(call find,$(CODE_FOLDERS),*.$(suffix)))
 TYPED_PYTHON := $(call find,bench scripts,*.py)

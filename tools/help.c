@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "tools/options.h"
-
 enum { PAGE_COLUMNS = 100, HELP_COLUMN = 34 };
 
 /* Writes `text` and a newline, from column `indent`, where the cursor already is. */
@@ -19,6 +17,17 @@ static void write_wrapped(FILE *out, const char *text, int indent)
     fputc('\n', out);
 }
 
+struct flag_help help_of_flag(const struct flag *flag)
+{
+    struct flag_help help;
+    const char *fallback = flag->unset ? flag->unset : flag->initial;
+    if (fallback)
+        snprintf(help.text, sizeof help.text, "%s (default: %s)", flag->help, fallback);
+    else
+        snprintf(help.text, sizeof help.text, "%s%s", flag->help, flag->required ? " (required)" : "");
+    return help;
+}
+
 static void write_flag(FILE *out, const struct flag *flag)
 {
     int column = flag->letter ? fprintf(out, "  -%c, ", flag->letter) : fprintf(out, "      ");
@@ -27,14 +36,7 @@ static void write_flag(FILE *out, const struct flag *flag)
         fprintf(out, "\n%*s", HELP_COLUMN, "");
     else
         fprintf(out, "%*s", HELP_COLUMN - column, "");
-
-    const char *fallback = flag->unset ? flag->unset : flag->initial;
-    char text[512];
-    if (fallback)
-        snprintf(text, sizeof text, "%s (default: %s)", flag->help, fallback);
-    else
-        snprintf(text, sizeof text, "%s%s", flag->help, flag->required ? " (required)" : "");
-    write_wrapped(out, text, HELP_COLUMN);
+    write_wrapped(out, help_of_flag(flag).text, HELP_COLUMN);
 }
 
 void help_command(FILE *out, enum command_id id)

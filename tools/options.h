@@ -1,4 +1,4 @@
-/* The table of commands and flags, from which the parser and the help are made. A new flag is a field of
+/* The table of commands and flags, from which the parser, the help and manual/ are made. A new flag is a field of
  * `struct arguments` and a row in options.c. */
 #pragma once
 

@@ -8,6 +8,19 @@
 
 static const char DIGITS[] = "0123456789";
 
+enum path_kind value_path_kind(const char *value_name)
+{
+    static const struct {
+        const char *start;
+        enum path_kind kind;
+    } names[] = {
+        {"FILE", PATH_FILE}, {"TRACE", PATH_FILE}, {"PATH", PATH_FILE}, {"DIR", PATH_FOLDER}, {"MODEL", PATH_MODEL}};
+    for (size_t i = 0; value_name && i < COUNT_OF(names); i++)
+        if (strncmp(value_name, names[i].start, strlen(names[i].start)) == 0)
+            return names[i].kind;
+    return PATH_NONE;
+}
+
 static status read_size(const struct flag *flag, const char *text, uint64_t *bytes, struct error *error)
 {
     long double number;

@@ -3,6 +3,12 @@
 
 #include "tools/options.h"
 
+/* What a value or an operand stands for on disk. A model may be a repository's name instead. */
+enum path_kind { PATH_NONE, PATH_FILE, PATH_FOLDER, PATH_MODEL };
+
+/* By the name that the usage gives it, such as FILE or DIR[@RATE], which may be NULL. */
+enum path_kind value_path_kind(const char *value_name);
+
 /* Marks the flag as not given, in `arguments` that were zeroed. */
 void value_clear(const struct flag *flag, struct arguments *arguments);
 
