@@ -49,7 +49,7 @@ struct arguments {
     bool given[FLAG_LIMIT]; /* for each row of the table */
     bool json;
     const char *config;
-    char copies[4096]; /* the parts of values that had commas */
+    char copies[1 << 16]; /* the values from --config, and the parts of those that had commas */
     size_t copies_size;
 
     /* Wherever a model is loaded. */

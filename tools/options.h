@@ -54,7 +54,7 @@ static inline bool command_takes(enum command_id command, const struct flag *fla
     return flag->commands >> command & 1;
 }
 
-/* Whether a flag was set on the command line or by the environment, and does not just have its default. */
+/* Whether a flag was set on the command line, in a file or by the environment, and does not just have its default. */
 bool flag_was_given(const struct arguments *arguments, const char *name);
 
 static inline const char *flag_example(const struct flag *flag)

@@ -10,7 +10,7 @@ enum request {
     REQUEST_VERSION,
 };
 
-/* `words` is argv without the program's name, and ends in NULL. Every failure is MISUSED. For serve it also
- * reads llama-server's environment variables. What it skips, it logs. */
+/* `words` is argv without the program's name, and ends in NULL. Every failure is MISUSED. It also reads the file of
+ * --config and, for serve, llama-server's environment variables. What it skips, it logs. */
 status parse_command_line(const char *const *words, enum request *request, struct arguments *arguments,
                           struct error *error);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "io/units.h"
 
@@ -78,6 +79,17 @@ static status read_real(const struct flag *flag, const char *text, double *real,
                   flag->most, flag_example(flag), text);
 }
 
+static status read_switch(const struct flag *flag, const char *text, bool *is_on, struct error *error)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *is_on = i % 2;
+            return OK;
+        }
+    return MISUSE(error, "--%s takes true or false, not \"%s\".", flag->name, text);
+}
+
 static status check_choice(const struct flag *flag, const char *text, struct error *error)
 {
     size_t length = strlen(text);
@@ -102,14 +114,23 @@ static status append_name(const struct flag *flag, const char *text, struct text
     return OK;
 }
 
-static status append_parts(const struct flag *flag, const char *text, struct text_list *list,
-                           struct arguments *arguments, struct error *error)
+status value_keep(const struct flag *flag, const char *text, struct arguments *arguments, const char **copy,
+                  struct error *error)
 {
     size_t size = strlen(text) + 1;
     if (size > sizeof arguments->copies - arguments->copies_size)
-        return MISUSE(error, "The list for --%s is too long. Repeat the flag instead.", flag->name);
-    char *copy = memcpy(arguments->copies + arguments->copies_size, text, size), *rest;
+        return MISUSE(error, "With --%s, the values take more than %s. Give the longest as a flag of its own.",
+                      flag->name, size_text(sizeof arguments->copies).text);
+    *copy = memcpy(arguments->copies + arguments->copies_size, text, size);
     arguments->copies_size += size;
+    return OK;
+}
+
+static status append_parts(const struct flag *flag, const char *text, struct text_list *list,
+                           struct arguments *arguments, struct error *error)
+{
+    char *copy = arguments->copies + arguments->copies_size, *rest;
+    TRY(value_keep(flag, text, arguments, &text, error));
     const char *part = strtok_r(copy, ", ", &rest);
     if (!part)
         return MISUSE(error, "--%s was given only commas. Name a %s, such as --%s %s.", flag->name, flag->value_name,
@@ -127,8 +148,7 @@ status value_store(const struct flag *flag, const char *text, struct arguments *
                       flag->name, flag_example(flag));
     switch (flag->kind) {
     case VALUE_SWITCH:
-        *(bool *)field = true;
-        return OK;
+        return read_switch(flag, text ? text : "true", field, error);
     case VALUE_NAMES:
         return flag->has_commas && strchr(text, ',') ? append_parts(flag, text, field, arguments, error)
                                                      : append_name(flag, text, field, error);
@@ -179,6 +199,7 @@ bool value_equal(const struct flag *flag, const struct arguments *first, const s
     case VALUE_AMOUNT:
         return amounts_equal(a, b);
     case VALUE_SWITCH:
+        return *(const bool *)a == *(const bool *)b;
     case VALUE_NAMES:
         break;
     }

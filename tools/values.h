@@ -12,8 +12,12 @@ enum path_kind value_path_kind(const char *value_name);
 /* Marks the flag as not given, in `arguments` that were zeroed. */
 void value_clear(const struct flag *flag, struct arguments *arguments);
 
-/* Sets the field from `text`, which must outlive `arguments` and is NULL for a switch. */
+/* Sets the field from `text`, which must outlive `arguments` and is NULL for a bare switch. */
 status value_store(const struct flag *flag, const char *text, struct arguments *arguments, struct error *error);
+
+/* Copies `text` into `arguments`, to last as long as they do. */
+status value_keep(const struct flag *flag, const char *text, struct arguments *arguments, const char **copy,
+                  struct error *error);
 
 /* Whether the flag has the same value in both. Lists never clash, and count as equal. */
 bool value_equal(const struct flag *flag, const struct arguments *first, const struct arguments *second);

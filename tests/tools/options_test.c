@@ -162,7 +162,10 @@ static void check_flag(enum command_id id, const struct flag *flag, const char *
 {
     const char *command = command_table[id].name, *value = flag->value_name ? flag_example(flag) : "";
     cr_assert(value != NULL, "--%s has no example", flag->name);
-    struct file_path line = path_format("%s model.gguf --%s %s", command, flag->name, value);
+    if (strcmp(flag->name, "config") == 0) /* it is read at once */
+        value = "/dev/null";
+    struct file_path line =
+        path_format("%s %s --%s %s", command, command_table[id].operand ? "model.gguf" : "", flag->name, value);
     for (const struct flag *other = flag_table; other < flag_table + flag_count; other++)
         if (other->required && command_takes(id, other))
             line = path_format("%s --%s %s", line.text, other->name, flag_example(other));
