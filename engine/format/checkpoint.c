@@ -6,7 +6,8 @@
 #include "engine/format/locate.h"
 #include "engine/format/safetensors.h"
 
-static status read_model(struct catalog *catalog, const struct location *location, struct error *error)
+static status read_model(struct catalog *catalog, const struct location *location, struct faults *faults,
+                         struct error *error)
 {
     const char *folder = location->folder.text, *file = location->file.text;
     bool is_gguf = location->format == FORMAT_GGUF;
@@ -17,14 +18,13 @@ static status read_model(struct catalog *catalog, const struct location *locatio
     if (!checkpoint->folder || !checkpoint->name)
         return FAIL_NO_MEMORY(error);
 
-    struct faults faults = {0};
     if (is_gguf)
-        gguf_read(catalog, path_join(folder, file).text, &faults);
+        gguf_read(catalog, path_join(folder, file).text, faults);
     else
-        safetensors_read(catalog, folder, file, &faults);
-    if (faults.count == 0)
-        catalog_index(catalog, &faults);
-    return faults_report(&faults, folder, is_gguf ? first_shard_path(file).text : NULL, error);
+        safetensors_read(catalog, folder, file, faults);
+    if (faults->count == 0)
+        catalog_index(catalog, faults);
+    return faults_report(faults, folder, is_gguf ? first_shard_path(file).text : NULL, error);
 }
 
 status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct error *error)
@@ -33,7 +33,7 @@ status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct
 }
 
 static status open_files(const char *model, const char *const *folders, bool wants_drafts,
-                         struct checkpoint **checkpoint, struct error *error)
+                         struct checkpoint **checkpoint, struct faults *faults, struct error *error)
 {
     *checkpoint = NULL;
     struct location location;
@@ -43,7 +43,7 @@ static status open_files(const char *model, const char *const *folders, bool wan
         return FAIL_NO_MEMORY(error);
     catalog->other_folders = folders;
     catalog->wants_drafts = wants_drafts;
-    status result = read_model(catalog, &location, error);
+    status result = read_model(catalog, &location, faults, error);
     if (result == OK)
         *checkpoint = &catalog->checkpoint;
     else
@@ -54,13 +54,18 @@ static status open_files(const char *model, const char *const *folders, bool wan
 status checkpoint_open_spread(const char *model, const char *const *folders, struct checkpoint **checkpoint,
                               struct error *error)
 {
-    return open_files(model, folders, false, checkpoint, error);
+    return open_files(model, folders, false, checkpoint, &(struct faults){0}, error);
 }
 
 status checkpoint_open_drafts(const char *model, const char *const *folders, struct checkpoint **checkpoint,
                               struct error *error)
 {
-    return open_files(model, folders, true, checkpoint, error);
+    return open_files(model, folders, true, checkpoint, &(struct faults){0}, error);
+}
+
+status checkpoint_examine(const char *model, struct checkpoint **checkpoint, struct faults *faults, struct error *error)
+{
+    return open_files(model, (const char *[]){NULL}, false, checkpoint, faults, error);
 }
 
 void checkpoint_close(struct checkpoint *checkpoint)

@@ -43,6 +43,10 @@ status checkpoint_open_spread(const char *model, const char *const *folders, str
 /* The same for just those files of colibri's that the others leave out, which hold the MTP head. */
 status checkpoint_open_drafts(const char *model, const char *const *folders, struct checkpoint **checkpoint,
                               struct error *error);
+struct faults;
+/* As checkpoint_open(), and also fills `faults`, which starts zeroed. There are none if no files were found. */
+status checkpoint_examine(const char *model, struct checkpoint **checkpoint, struct faults *faults,
+                          struct error *error);
 void checkpoint_close(struct checkpoint *checkpoint);
 
 /* NULL if there is none. */

@@ -13,7 +13,6 @@
 #include "engine/format/gguf.h"
 #include "io/units.h"
 
-#define FORMATS_READ "sluice reads GGUF and safetensors"
 #define UNPACK "Unpack it, and name what comes out."
 #define PICKLE "a PyTorch pickle, and " FORMATS_READ ". Get the model in one of those formats."
 #define OLD_GGML "in GGML, the format before GGUF, and " FORMATS_READ ". Get a newer upload of the model."
@@ -42,6 +41,10 @@ static const struct {
     {0, "lmgg", OLD_GGML},
     {0, "fmgg", OLD_GGML},
     {0, "tjgg", OLD_GGML},
+    {0, "NINFER", NINFER_NOUN CONTAINER_VERDICT(SOURCE_UNKNOWN)},
+    {0, "NINPRT", "a part of " NINFER_NOUN CONTAINER_VERDICT(SOURCE_UNKNOWN)},
+    {0, "MZqFpD='",
+     "a llamafile, a program with a GGUF file inside. Take that out with `unzip FILE '*.gguf'`, and name it."},
 };
 
 /* As fnmatch() takes them. Pieces are slices of one file, unlike shards, and must be joined. */

@@ -6,6 +6,11 @@
 #include "engine/format/paths.h"
 
 #define ADAPTER_VERDICT "a LoRA adapter, not a model. Merge it into its base model, and name the result."
+#define FORMATS_READ "sluice reads GGUF and safetensors"
+#define NINFER_NOUN "an NInfer container"
+#define SOURCE_UNKNOWN "the model that it was made from"
+#define CONTAINER_VERDICT(source) \
+    ", and " FORMATS_READ ". In its place get a GGUF file of " source ", such as the Q4_K_M, with `sluice pull`."
 
 enum content { CONTENT_WEIGHTS, CONTENT_JSON, CONTENT_TEXT };
 

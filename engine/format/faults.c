@@ -28,6 +28,7 @@ void faults_add(struct faults *faults, const char *path, const struct fault *fau
 {
     faults->count++;
     faults->needs_fetch = faults->needs_fetch || fault->cure != CURE_STATED;
+    faults->has_unreadable = faults->has_unreadable || access(path, R_OK) != 0;
     if (strlen(faults->lines.message) + strlen(fault->text) + CURE_BYTES > sizeof faults->lines.message) {
         faults->unlisted_count++;
         return;

@@ -27,7 +27,8 @@ void fault_set(struct fault *fault, enum cure cure, const char *format, ...) __a
 struct faults {
     struct error lines;
     size_t count, unlisted_count;
-    bool needs_fetch;
+    bool needs_fetch, has_unreadable;
+    bool is_projector;     /* and so no model at all */
     uint64_t absent_bytes; /* what the absent files hold together, if that is known */
 };
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "engine/format/debris.h"
+#include "engine/format/foreign.h"
 #include "engine/format/shards.h"
 
 enum {
@@ -255,6 +256,7 @@ void gguf_read(struct catalog *catalog, const char *path, struct faults *faults)
     struct shard_name name;
     uint32_t count = shard_name_parse(path, &name) ? name.count : 1;
     shards_read(&(struct shards){count, path, path_of, read_shard}, catalog, faults);
+    foreign_check_gguf(catalog, path, faults);
 
     struct fault fault;
     double tensor_count = (double)catalog->checkpoint.tensor_count;

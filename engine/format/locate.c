@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "engine/format/debris.h"
+#include "engine/format/foreign.h"
+#include "engine/format/ollama.h"
 #include "engine/format/origin.h"
 #include "engine/format/safetensors.h"
 #include "engine/format/search.h"
@@ -45,8 +47,22 @@ static struct file_path follow_links(const char *path, enum format format)
     return path_format("%s", path);
 }
 
+static status locate_manifest(const char *path, struct location *location, struct error *error)
+{
+    struct file_path blob;
+    struct fault fault;
+    if (ollama_find_model(path, &blob, &fault) != OK)
+        return FAIL(error, "%s %s", path, fault.text);
+    *location = (struct location){FORMAT_GGUF, ollama_name(path), path_parent(blob.text),
+                                  path_format("%s", path_name(blob.text))};
+    return OK;
+}
+
 static status locate_file(const char *path, struct location *location, struct error *error)
 {
+    struct fault fault;
+    if (ollama_is_manifest(path))
+        return locate_manifest(path, location, error);
     if (has_prefix(path_name(path), "adapter_") && format_by_name(path) != FORMAT_GGUF)
         return FAIL(error, "%s belongs to " ADAPTER_VERDICT, path);
     if (strcasecmp(path_name(path), CONFIG_NAME) == 0) {
@@ -54,12 +70,13 @@ static status locate_file(const char *path, struct location *location, struct er
         return OK;
     }
     enum format format = format_of_file(path);
+    if (format != FORMAT_GGUF && ollama_is_blob(path) && ollama_check_blob(path, &fault) != OK)
+        return FAIL(error, "%s %s", path, fault.text);
     if (format == FORMAT_COUNT)
         format = format_by_name(path);
     /* A file that claims to be no model must not be called a broken one, and so be deleted. */
-    struct fault fault;
     if (format == FORMAT_COUNT && !has_prefix(path_name(path), "sha256-")) {
-        if (debris_check(path, CONTENT_WEIGHTS, &fault) != OK && fault.cure == CURE_STATED)
+        if (foreign_check(path, &fault) != OK)
             return FAIL(error, "%s %s", path, fault.text);
         return FAIL(error,
                     "%s is neither GGUF nor safetensors, the formats that sluice reads. Name a .gguf file, or a "
@@ -101,20 +118,11 @@ static status choose(const struct search *search, const char *model, struct loca
 /* Looks for weights in a format that sluice does not read, and says which. */
 static status check_foreign_files(const char *folder, struct error *error)
 {
-    static const char *const extensions[] = {".bin", ".pth", ".pt", ".ckpt", ".ggml", ".zip", ".tar", ".gz", ".tgz"};
-    struct listing listing = listing_read(folder);
-    status result = OK;
-    for (size_t i = 0; i < listing.count && result == OK; i++) {
-        struct file_path path = path_join(folder, listing.entries[i]->d_name);
-        struct fault fault;
-        for (size_t k = 0; k < COUNT_OF(extensions); k++)
-            if (has_suffix(path.text, extensions[k]) && debris_check(path.text, CONTENT_WEIGHTS, &fault) != OK &&
-                fault.cure == CURE_STATED)
-                result = FAIL(error, "%s holds no model that can be loaded. %s %s", folder, path_name(path.text),
-                              fault.text);
-    }
-    listing_release(&listing);
-    return result;
+    struct fault fault;
+    struct file_path path = foreign_find(folder, true, &fault);
+    if (!path.text[0])
+        return OK;
+    return FAIL(error, "%s holds no model that can be loaded. %s %s", folder, path_name(path.text), fault.text);
 }
 
 /* For a folder in which no weights were found. */
@@ -143,7 +151,9 @@ static status locate_remains(const char *folder, struct location *location, stru
 static status locate_folder(const char *folder, struct location *location, struct error *error)
 {
     struct search search = {.wanted = ""};
-    search_folder(&search, folder);
+    struct file_path parent = path_parent(folder);
+    bool holds_blobs = strcmp(path_name(folder), "blobs") == 0 && ollama_is_store(parent.text);
+    search_folder(&search, holds_blobs ? parent.text : folder);
     status result = search.count > 0 || search.out_of_memory
                         ? choose(&search, folder, location, error)
                         : locate_remains(current_snapshot(folder).text, location, error);
@@ -173,8 +183,11 @@ static status locate_name(const char *model, const char *name, const char *wante
     struct search search = {.wanted = wanted};
     for (size_t i = 0; i < stores.count && search.count == 0; i++)
         search_store(&search, &stores.items[i], name);
-    status result = search.count > 0 || search.out_of_memory ? choose(&search, model, location, error)
-                                                             : report_nowhere(model, name, &stores, error);
+    status result = FAILED;
+    if (search.count > 0 || search.out_of_memory)
+        result = choose(&search, model, location, error);
+    else if (wanted[0] || check_foreign_files(search.barren.text, error) == OK)
+        result = report_nowhere(model, name, &stores, error);
     search_release(&search);
     return result;
 }
@@ -191,6 +204,16 @@ static bool has_trace(const char *path)
     return was_started(path);
 }
 
+/* Ollama lists what it fetched from elsewhere under the host's name. */
+static const char *without_host(const char *name)
+{
+    static const char *const hosts[] = {"hf.co/", "huggingface.co/", "registry.ollama.ai/"};
+    for (size_t i = 0; i < COUNT_OF(hosts); i++)
+        if (has_prefix(name, hosts[i]))
+            return name + strlen(hosts[i]);
+    return name;
+}
+
 status locate(const char *model, struct location *location, struct error *error)
 {
     if (!model[0])
@@ -202,7 +225,7 @@ status locate(const char *model, struct location *location, struct error *error)
     if (has_trace(finished.text))
         return locate_file(finished.text, location, error);
 
-    struct file_path whole = path_format("%s", model);
+    struct file_path whole = path_format("%s", without_host(model));
     while (has_suffix(whole.text, "/"))
         whole.text[strlen(whole.text) - 1] = '\0';
     struct file_path name = path_format("%.*s", (int)strcspn(whole.text, ":"), whole.text);

@@ -5,6 +5,7 @@
 
 #include "engine/format/json.h"
 #include "engine/format/locate.h"
+#include "engine/format/ollama.h"
 
 /* How far below a repository's top a model may lie. */
 enum { DEPTH_LIMIT = 2 };
@@ -97,7 +98,7 @@ static bool append_flat_cure(const char *folder, const char *file, struct error 
 
 void origin_append_cure(const char *folder, const char *file, struct error *error)
 {
-    if (file && has_prefix(file, "sha256-") && strcmp(path_name(folder), "blobs") == 0) {
+    if (file && ollama_is_blob(path_join(folder, file).text)) {
         error_append(error, "\nThis file is Ollama's. Fetch the model again with `ollama pull`.");
         return;
     }

@@ -97,6 +97,13 @@ bool path_is_folder(const char *path)
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
+bool path_leads_back(const char *path)
+{
+    struct file_path target, folder;
+    return readlink(path, target.text, 1) > 0 && realpath(path, target.text) &&
+           realpath(path_parent(path).text, folder.text) && path_below(folder.text, target.text);
+}
+
 struct file_path first_line_of(const char *path)
 {
     struct stat facts;

@@ -1,5 +1,5 @@
-/* Paths as values, and the names of shards. Nothing here resolves links: in a Hugging Face cache only the links have
- * meaningful names. */
+/* Paths as values, and the names of shards. No path that they return has its links resolved: in a Hugging Face cache
+ * only the links have meaningful names. */
 #pragma once
 
 #include <dirent.h>
@@ -30,6 +30,8 @@ const char *path_name(const char *path);
 /* A dangling link exists. */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+/* Whether it is a link to a folder that it lies in. */
+bool path_leads_back(const char *path);
 
 /* The first line of a small regular file, less the spaces at its end; empty if there is none. */
 struct file_path first_line_of(const char *path);

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "engine/format/debris.h"
-#include "engine/format/json.h"
+#include "engine/format/foreign.h"
+#include "engine/format/ollama.h"
 #include "engine/format/safetensors.h"
 
 /* Enough for OWNER/REPO/QUANTIZATION below the folder that was named. */
@@ -54,7 +55,11 @@ static void offer_gguf(struct search *search, const char *path, const char *part
 {
     struct file_path file = first_shard_path(finished_name(path).text);
     struct file_path name = first_shard_path(finished_name(part).text);
-    if (is_gguf_model(name.text))
+    /* A projector that is asked for is found, to be explained. */
+    bool is_asked_for = is_named_as_projector(name.text) && is_named_as_projector(search->wanted);
+    bool is_in_disguise =
+        has_foreign_extension(path) && !is_named_as_projector(path) && format_of_file(path) == FORMAT_GGUF;
+    if (is_gguf_model(name.text) || is_asked_for || is_in_disguise)
         offer(search, match_part(name.text, search->wanted), file.text, NULL);
 }
 
@@ -93,7 +98,7 @@ static void scan_snapshots(struct search *search, const char *folder, unsigned d
     struct file_path snapshots = path_join(folder, "snapshots"), current = current_snapshot(folder);
     if (strcmp(current.text, folder) != 0)
         scan(search, current.text, current.text, depth);
-    if (search->count != count_before)
+    if (search->count != count_before && !search->wants_all)
         return;
     struct listing listing = listing_read(snapshots.text);
     for (size_t i = 0; i < listing.count; i++) {
@@ -103,8 +108,17 @@ static void scan_snapshots(struct search *search, const char *folder, unsigned d
     listing_release(&listing);
 }
 
+static void offer_manifest_path(void *search, const struct store_entry *entry)
+{
+    offer(search, MATCH_EXACT, entry->path, NULL);
+}
+
 static void scan(struct search *search, const char *folder, const char *top, unsigned depth)
 {
+    if (ollama_is_store(folder)) {
+        store_walk(&(struct store){STORE_OLLAMA, path_format("%s", folder), "Ollama"}, offer_manifest_path, search);
+        return;
+    }
     if (depth <= DEPTH_LIMIT && repository_of_hub(path_name(folder)).text[0] &&
         path_is_folder(path_join(folder, "snapshots").text)) {
         scan_snapshots(search, folder, depth + 1);
@@ -115,13 +129,17 @@ static void scan(struct search *search, const char *folder, const char *top, uns
     offer(search, match, folder, NULL);
     /* What else such a folder holds is the same model in other forms. */
     bool is_settled = match != MATCH_NONE && path_exists(path_join(folder, CONFIG_NAME).text);
-    for (size_t i = 0; i < listing.count && !is_settled; i++) {
+    for (size_t i = 0; i < listing.count && (!is_settled || search->wants_all); i++) {
         struct file_path path = path_join(folder, listing.entries[i]->d_name);
         const char *part = path_below(path.text, top);
-        if (!path_is_folder(path.text))
+        if (path_is_folder(path.text)) {
+            if (depth < DEPTH_LIMIT && !is_settled && !path_leads_back(path.text))
+                scan(search, path.text, top, depth + 1);
+        } else if (ollama_is_manifest(path.text)) {
+            offer(search, MATCH_EXACT, path.text, NULL);
+        } else {
             offer_gguf(search, path.text, part ? part : path.text);
-        else if (depth < DEPTH_LIMIT)
-            scan(search, path.text, top, depth + 1);
+        }
     }
     listing_release(&listing);
 }
@@ -137,69 +155,44 @@ static bool answers_to(struct repository repository, const char *name)
            strcasecmp(strchr(name, '/') ? repository.text : path_name(repository.text), name) == 0;
 }
 
-static void offer_manifest(struct search *search, const struct store *store, const char *path)
+static void offer_manifest(struct search *search, const char *path)
 {
-    const char *tag = path_name(path), *wanted = search->wanted;
-    enum match match = strcasecmp(tag, wanted[0] ? wanted : "latest") == 0 ? MATCH_EXACT
-                       : wanted[0]                                         ? MATCH_NONE
-                                                                           : MATCH_PART;
-    json_t *manifest, *layer;
+    const char *wanted = search->wanted;
+    enum match match = strcasecmp(path_name(path), wanted[0] ? wanted : "latest") == 0 ? MATCH_EXACT
+                       : wanted[0]                                                     ? MATCH_NONE
+                                                                                       : MATCH_PART;
+    struct file_path blob;
     struct fault ignored;
-    if (json_read_or_fault(path, &manifest, &ignored) != OK)
-        return;
-    size_t i;
-    json_array_foreach (json_object_get(manifest, "layers"), i, layer) {
-        const char *kind, *digest;
-        if (json_unpack(layer, "{ssss}", "mediaType", &kind, "digest", &digest) == 0 &&
-            has_suffix(kind, ".image.model") && has_prefix(digest, "sha256:") && !strchr(digest, '/'))
-            offer(search, match, path_format("%s/blobs/sha256-%s", store->folder.text, strchr(digest, ':') + 1).text,
-                  path_format("%s:%s", path_name(path_parent(path).text), tag).text);
-    }
-    json_decref(manifest);
+    /* Tags that share their weights are one model. A manifest without any is left for its finder to explain. */
+    offer(search, match, ollama_find_model(path, &blob, &ignored) == OK ? blob.text : path, ollama_name(path).text);
 }
 
-/* Takes an entry at the depth where the store's layout names a repository. */
-static void visit(struct search *search, const struct store *store, const char *name, const char *path)
+void search_entry(struct search *search, const struct store_entry *entry)
 {
-    struct file_path parent = path_parent(path), grandparent = path_parent(parent.text);
-    const char *entry = path_name(path), *file;
-    switch (store->layout) {
-    case STORE_NESTED:
-    case STORE_HUB:
-        if (answers_to(store->layout == STORE_HUB ? repository_of_hub(entry)
-                                                  : repository_of_nested(path_name(parent.text), entry),
-                       name))
-            search_folder(search, path);
-        break;
-    case STORE_FLAT:
-        if (answers_to(repository_of_flat(parent.text, entry, &file), name))
-            offer_gguf(search, path, file);
-        break;
-    case STORE_OLLAMA:
-        if (answers_to(repository_of_nested(path_name(grandparent.text), path_name(parent.text)), name))
-            offer_manifest(search, store, path);
-        break;
+    if (entry->store->layout == STORE_OLLAMA) {
+        offer_manifest(search, entry->path);
+    } else if (!path_is_folder(entry->path)) {
+        offer_gguf(search, entry->path, entry->file ? entry->file : path_name(entry->path));
+    } else if (entry->store->layout != STORE_FLAT) {
+        search_folder(search, entry->path);
+        if (search->count == 0 && !search->barren.text[0])
+            search->barren = current_snapshot(entry->path);
     }
 }
 
-static void descend(struct search *search, const struct store *store, const char *name, const char *folder,
-                    unsigned depth)
+struct quest {
+    struct search *search;
+    const char *name;
+};
+
+static void search_if_named(void *context, const struct store_entry *entry)
 {
-    struct listing listing = listing_read(folder);
-    for (size_t i = 0; i < listing.count; i++) {
-        struct file_path path = path_join(folder, listing.entries[i]->d_name);
-        if (depth > 1)
-            descend(search, store, name, path.text, depth - 1);
-        else
-            visit(search, store, name, path.text);
-    }
-    listing_release(&listing);
+    const struct quest *quest = context;
+    if (answers_to(entry->repository, quest->name))
+        search_entry(quest->search, entry);
 }
 
 void search_store(struct search *search, const struct store *store, const char *name)
 {
-    if (store->layout == STORE_OLLAMA)
-        descend(search, store, name, path_join(store->folder.text, "manifests").text, 4);
-    else
-        descend(search, store, name, store->folder.text, store->layout == STORE_NESTED ? 2 : 1);
+    store_walk(store, search_if_named, &(struct quest){search, name});
 }

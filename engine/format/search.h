@@ -5,13 +5,15 @@
 #include "engine/format/stores.h"
 
 struct candidate {
-    const char *path; /* a safetensors folder, or a GGUF file or first shard, which need not be whole or there */
+    const char *path; /* a safetensors folder, a manifest, or a GGUF file or first shard, whole, there or not */
     const char *name; /* NULL, unless the path says nothing */
 };
 
-/* Starts zeroed but for `wanted`. Of the models that match, it keeps those that match best. */
+/* Starts zeroed but for its wishes. Of the models that match, it keeps those that match best. */
 struct search {
-    const char *wanted; /* a path, a file's name or a quantization; "" for any model */
+    const char *wanted;      /* a path, a file's name or a quantization; "" for any model */
+    bool wants_all;          /* also those that a name passes over: older revisions, tags, GGUF beside safetensors */
+    struct file_path barren; /* the first repository of the name that was sought to have no model; or empty */
     struct candidate *candidates;
     size_t count;
     unsigned best_match;
@@ -20,6 +22,7 @@ struct search {
 };
 
 void search_folder(struct search *search, const char *folder);
+void search_entry(struct search *search, const struct store_entry *entry);
 /* `name` is OWNER/REPO or REPO, in any case. */
 void search_store(struct search *search, const struct store *store, const char *name);
 void search_release(struct search *search);

@@ -10,25 +10,25 @@
 
 static const struct {
     enum store_layout layout;
-    const char *variable, *below;
+    const char *variable, *below, *tool;
 } places[] = {
-    {STORE_HUB, "HF_HUB_CACHE", ""},
-    {STORE_HUB, "HUGGINGFACE_HUB_CACHE", ""},
-    {STORE_HUB, "HF_HOME", "/hub"},
-    {STORE_HUB, "XDG_CACHE_HOME", "/huggingface/hub"},
-    {STORE_HUB, "HOME", "/.cache/huggingface/hub"},
-    {STORE_HUB, "LLAMA_CACHE", ""},
-    {STORE_FLAT, "LLAMA_CACHE", ""},
-    {STORE_FLAT, "XDG_CACHE_HOME", "/llama.cpp"},
-    {STORE_FLAT, "HOME", "/.cache/llama.cpp"},
-    {STORE_NESTED, "HOME", "/.lmstudio/models"},
-    {STORE_NESTED, "HOME", "/.cache/lm-studio/models"},
-    {STORE_NESTED, "MODELSCOPE_CACHE", "/models"},
-    {STORE_NESTED, "HOME", "/.cache/modelscope/hub/models"},
-    {STORE_NESTED, "HOME", "/.cache/modelscope/hub"},
-    {STORE_OLLAMA, "OLLAMA_MODELS", ""},
-    {STORE_OLLAMA, "HOME", "/.ollama/models"},
-    {STORE_OLLAMA, NULL, "/usr/share/ollama/.ollama/models"},
+    {STORE_HUB, "HF_HUB_CACHE", "", "Hugging Face"},
+    {STORE_HUB, "HUGGINGFACE_HUB_CACHE", "", "Hugging Face"},
+    {STORE_HUB, "HF_HOME", "/hub", "Hugging Face"},
+    {STORE_HUB, "XDG_CACHE_HOME", "/huggingface/hub", "Hugging Face"},
+    {STORE_HUB, "HOME", "/.cache/huggingface/hub", "Hugging Face"},
+    {STORE_HUB, "LLAMA_CACHE", "", "llama.cpp"},
+    {STORE_FLAT, "LLAMA_CACHE", "", "llama.cpp"},
+    {STORE_FLAT, "XDG_CACHE_HOME", "/llama.cpp", "llama.cpp"},
+    {STORE_FLAT, "HOME", "/.cache/llama.cpp", "llama.cpp"},
+    {STORE_NESTED, "HOME", "/.lmstudio/models", "LM Studio"},
+    {STORE_NESTED, "HOME", "/.cache/lm-studio/models", "LM Studio"},
+    {STORE_NESTED, "MODELSCOPE_CACHE", "/models", "ModelScope"},
+    {STORE_NESTED, "HOME", "/.cache/modelscope/hub/models", "ModelScope"},
+    {STORE_NESTED, "HOME", "/.cache/modelscope/hub", "ModelScope"},
+    {STORE_OLLAMA, "OLLAMA_MODELS", "", "Ollama"},
+    {STORE_OLLAMA, "HOME", "/.ollama/models", "Ollama"},
+    {STORE_OLLAMA, NULL, "/usr/share/ollama/.ollama/models", "Ollama"},
 };
 _Static_assert(COUNT_OF(places) < STORE_LIMIT, "room for these and sluice's own");
 
@@ -44,9 +44,9 @@ status models_folder(char *path, size_t capacity, struct error *error)
     return OK;
 }
 
-static void add(struct stores *stores, enum store_layout layout, const char *folder)
+static void add(struct stores *stores, enum store_layout layout, const char *folder, const char *tool)
 {
-    struct store store = {layout, path_absolute(path_expand(folder).text)};
+    struct store store = {layout, path_absolute(path_expand(folder).text), tool};
     for (size_t i = 0; i < stores->count; i++)
         if (stores->items[i].layout == layout && strcmp(stores->items[i].folder.text, store.folder.text) == 0)
             return;
@@ -59,11 +59,11 @@ void stores_list(struct stores *stores)
     struct file_path own;
     struct error ignored;
     if (models_folder(own.text, sizeof own.text, &ignored) == OK)
-        add(stores, STORE_NESTED, own.text);
+        add(stores, STORE_NESTED, own.text, "sluice");
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         const char *top = places[i].variable ? getenv(places[i].variable) : "/";
         if (top && top[0])
-            add(stores, places[i].layout, path_format("%s%s", top, places[i].below).text);
+            add(stores, places[i].layout, path_format("%s%s", top, places[i].below).text, places[i].tool);
     }
 }
 
@@ -139,4 +139,51 @@ struct repository repository_of_flat(const char *folder, const char *name, const
     }
     *file = repository.text[0] ? name + strlen(repository.text) + 1 : name;
     return repository;
+}
+
+/* Takes a path at the depth where the store's layout names a repository. */
+static struct store_entry entry_at(const struct store *store, const char *path)
+{
+    struct store_entry entry = {.store = store, .path = path};
+    struct file_path parent = path_parent(path), grandparent = path_parent(parent.text);
+    switch (store->layout) {
+    case STORE_NESTED:
+        entry.repository = repository_of_nested(path_name(parent.text), path_name(path));
+        break;
+    case STORE_HUB:
+        entry.repository = repository_of_hub(path_name(path));
+        break;
+    case STORE_FLAT:
+        entry.repository = repository_of_flat(parent.text, path_name(path), &entry.file);
+        break;
+    case STORE_OLLAMA:
+        entry.repository = repository_of_nested(path_name(grandparent.text), path_name(parent.text));
+        break;
+    }
+    return entry;
+}
+
+static void descend(const struct store *store, const char *folder, unsigned depth, store_visitor *visit, void *context)
+{
+    struct listing listing = listing_read(folder);
+    for (size_t i = 0; i < listing.count; i++) {
+        struct file_path path = path_join(folder, listing.entries[i]->d_name);
+        if (path_leads_back(path.text))
+            continue;
+        if (depth > 1) {
+            descend(store, path.text, depth - 1, visit, context);
+            continue;
+        }
+        struct store_entry entry = entry_at(store, path.text);
+        visit(context, &entry);
+    }
+    listing_release(&listing);
+}
+
+void store_walk(const struct store *store, store_visitor *visit, void *context)
+{
+    if (store->layout == STORE_OLLAMA)
+        descend(store, path_join(store->folder.text, "manifests").text, MANIFEST_DEPTH, visit, context);
+    else
+        descend(store, store->folder.text, store->layout == STORE_NESTED ? 2 : 1, visit, context);
 }

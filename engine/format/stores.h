@@ -13,9 +13,10 @@ enum store_layout {
 struct store {
     enum store_layout layout;
     struct file_path folder; /* absolute; it need not exist */
+    const char *tool;        /* that fills it */
 };
 
-enum { STORE_LIMIT = 18 };
+enum { STORE_LIMIT = 18, MANIFEST_DEPTH = 4 };
 
 struct stores {
     struct store items[STORE_LIMIT];
@@ -34,6 +35,18 @@ struct repository {
 struct repository repository_of_nested(const char *owner, const char *name);
 struct repository repository_of_hub(const char *name);
 struct repository repository_of_flat(const char *folder, const char *name, const char **file);
+
+/* A repository's folder, one of its files in a flat store, or a manifest. */
+struct store_entry {
+    const struct store *store;
+    struct repository repository; /* empty for what was put there by hand */
+    const char *path;
+    const char *file; /* in a flat store, the name less the repository; otherwise NULL */
+};
+
+typedef void store_visitor(void *context, const struct store_entry *entry);
+
+void store_walk(const struct store *store, store_visitor *visit, void *context);
 
 /* Whether `text` could be an OWNER/REPO, and so is safe to show and to paste into a shell. */
 bool is_repository(const char *text);

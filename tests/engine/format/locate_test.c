@@ -13,12 +13,6 @@ static void assert_finds(const char *model, const char *file)
     checkpoint_close(checkpoint);
 }
 
-static void link_file(const char *name, const char *target)
-{
-    struct path path = text_file(name, "");
-    cr_assert(unlink(path.text) == 0 && symlink(target, path.text) == 0);
-}
-
 Test(locate, any_part_of_a_safetensors_folder_stands_for_it)
 {
     sample_model("my models/m", 2);

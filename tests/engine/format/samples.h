@@ -71,6 +71,12 @@ static inline struct path text_file(const char *name, const char *text)
     return scratch_file(name, text, strlen(text));
 }
 
+static inline void link_file(const char *name, const char *target)
+{
+    struct path path = text_file(name, "");
+    cr_assert(unlink(path.text) == 0 && symlink(target, path.text) == 0);
+}
+
 static inline void delete_file(const char *name)
 {
     cr_assert(unlink(scratch_path("%s", name).text) == 0, "%s", name);
