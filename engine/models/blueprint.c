@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/format/ollama.h"
 #include "engine/format/origin.h"
 #include "engine/format/pool.h"
 #include "engine/models/claims.h"
@@ -260,7 +261,7 @@ status blueprint_read(const struct checkpoint *checkpoint, struct blueprint *blu
         return OK;
     if (survey.is_unfinished)
         origin_append_cure(checkpoint->folder, NULL, error);
-    else if (objections.count > uncured_from + survey.cured_count)
+    else if (objections.count > uncured_from + survey.cured_count && !ollama_append_cure(checkpoint, error))
         error_append(error,
                      "\nIf its files are incomplete, edited or from different downloads, fetch them again. "
                      "Otherwise it is a variant of %s that sluice does not run: choose another.",

@@ -230,6 +230,8 @@ static bool read_config(const struct checkpoint *checkpoint, struct quantization
         read_fp8(&config);
     else if (is_one_of(&config, "quant_method", LIST("mxfp4")))
         add(&config, mxfp4);
+    else if (!has(&config, "quant_method") && checkpoint_has(checkpoint, "quantization.bits"))
+        OBJECT(objections, "It is quantized for MLX, whose packing sluice cannot read.");
     else
         refuse(&config, "quant_method", "sluice reads fp8, mxfp4, compressed-tensors, and modelopt with a quant_algo");
     if (objections->count == earlier_count)
