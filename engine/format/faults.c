@@ -26,6 +26,8 @@ void fault_set(struct fault *fault, enum cure cure, const char *format, ...)
 
 void faults_add(struct faults *faults, const char *path, const struct fault *fault)
 {
+    if (faults->listen)
+        faults->listen(faults->listener, path, fault);
     faults->count++;
     faults->needs_fetch = faults->needs_fetch || fault->cure != CURE_STATED;
     faults->has_unreadable = faults->has_unreadable || access(path, R_OK) != 0;

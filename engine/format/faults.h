@@ -30,6 +30,9 @@ struct faults {
     bool needs_fetch, has_unreadable;
     bool is_projector;     /* and so no model at all */
     uint64_t absent_bytes; /* what the absent files hold together, if that is known */
+    /* Optional: hears of each fault as it is added. Calls never overlap. */
+    void (*listen)(void *context, const char *path, const struct fault *fault);
+    void *listener;
 };
 
 void faults_add(struct faults *faults, const char *path, const struct fault *fault);
