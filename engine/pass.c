@@ -125,6 +125,8 @@ static bool all_finite(const float *values, size_t count)
     return i == count && carry >> 31 == 0;
 }
 
+#define VERIFY_ADVICE "Run `sluice verify` on the model: it names what to fetch again, and how."
+
 static void blame_files(const struct pass *pass, const struct page *page, struct error *error)
 {
     unsigned count = 0;
@@ -136,7 +138,7 @@ static void blame_files(const struct pass *pass, const struct page *page, struct
             error_append(error, "%s%s", count++ ? " or " : "",
                          storage_original(pass->storage, page->extents[e].file)->path);
     }
-    error_append(error, " is damaged. Delete %s again.", count == 1 ? "it and fetch it" : "them and fetch them");
+    error_append(error, " is damaged. " VERIFY_ADVICE);
 }
 
 /* Looks through the previous layer's experts, whose inputs the router had found finite. */
@@ -175,7 +177,6 @@ status pass_blame_layer(const struct pass *pass, uint32_t layer, struct error *e
         error_set(error, "Layer %u has values that are not finite", layer);
     else
         error_set(error, "The logits are not finite");
-    error_append(error, ", so the model's files are probably damaged. Compare their SHA-256 with the publisher's, and "
-                        "fetch again those that differ.");
+    error_append(error, ", so the model's files are probably damaged. " VERIFY_ADVICE);
     return FAILED;
 }

@@ -194,7 +194,7 @@ Test(run, a_damaged_expert_is_named_and_no_text_comes)
     cr_assert_eq(outcome.exit_status, 1);
     cr_assert_str_empty(outcome.out);
     ASSERT_SAYS(outcome.err, " of layer 1 gives values that are not finite");
-    ASSERT_SAYS(outcome.err, "-of-00003.gguf is damaged");
+    ASSERT_SAYS(outcome.err, "-of-00003.gguf is damaged. Run `sluice verify`");
 }
 
 Test(run, damaged_attention_names_its_layer)
@@ -203,6 +203,7 @@ Test(run, damaged_attention_names_its_layer)
     struct outcome outcome = RUN(model.text, "--gpu", "off");
     cr_assert_eq(outcome.exit_status, 1);
     ASSERT_SAYS(outcome.err, "Layer 1 has values that are not finite");
+    ASSERT_SAYS(outcome.err, "sluice verify");
 }
 
 /* run mends what is not UTF-8, and the example does not. */
