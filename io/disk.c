@@ -28,6 +28,12 @@ static struct pcie_link read_link(const char *folder, const char *speed, const c
     return (struct pcie_link){sysfs_number(folder, speed, 0), (unsigned)sysfs_number(folder, width, 0)};
 }
 
+void pcie_read_links(const char *folder, struct pcie_link *link, struct pcie_link *best_link)
+{
+    *link = read_link(folder, "current_link_speed", "current_link_width");
+    *best_link = read_link(folder, "max_link_speed", "max_link_width");
+}
+
 /* The folders above a disk's are the buses that it hangs on, nearest first. */
 static void describe_buses(struct disk *disk)
 {
@@ -39,10 +45,8 @@ static void describe_buses(struct disk *disk)
     for (char *slash; (slash = strrchr(bus.text, '/')) && strcmp(slash, "/devices") != 0; *slash = '\0') {
         if (disk->usb_bits_per_s == 0 && *sysfs_line(bus.text, "idVendor").text)
             disk->usb_bits_per_s = 1e6 * sysfs_number(bus.text, "speed", 0);
-        if (is_nvme && disk->link.width == 0) {
-            disk->link = read_link(bus.text, "current_link_speed", "current_link_width");
-            disk->best_link = read_link(bus.text, "max_link_speed", "max_link_width");
-        }
+        if (is_nvme && disk->link.width == 0)
+            pcie_read_links(bus.text, &disk->link, &disk->best_link);
         if (disk->numa_node < 0)
             disk->numa_node = (int)sysfs_number(bus.text, "numa_node", -1);
     }

@@ -26,6 +26,9 @@ bool disk_read_bytes(const struct disk *disk, uint64_t *bytes);
 
 double disk_celsius(const struct disk *disk);
 
+/* Of the PCI device in `folder`: its link now, and the best that it can do. */
+void pcie_read_links(const char *folder, struct pcie_link *link, struct pcie_link *best_link);
+
 /* What the link carries, before the packets' overhead. */
 double pcie_bytes_per_s(struct pcie_link link);
 unsigned pcie_generation(struct pcie_link link);

@@ -1,6 +1,15 @@
 #include "io/drive.h"
 
+#include <string.h>
+
 #include "io/log.h"
+
+enum io_mode io_mode_named(const char *name)
+{
+    if (name && strcmp(name, "uring") == 0)
+        return IO_URING;
+    return name && strcmp(name, "threads") == 0 ? IO_THREADS : IO_AUTO;
+}
 
 static status open_ring(enum ring_mode mode, struct drive **drive, struct error *error)
 {

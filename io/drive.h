@@ -45,6 +45,9 @@ enum ring_mode { RING_PLAIN, RING_SQPOLL, RING_IOPOLL };
 
 enum io_mode { IO_AUTO, IO_URING, IO_THREADS };
 
+/* From --io's word; IO_AUTO for NULL or any other. */
+enum io_mode io_mode_named(const char *name);
+
 /* A ring mode that is refused falls back on RING_PLAIN, and IO_AUTO on threads where io_uring is. Both are logged. */
 status drive_open(enum io_mode mode, enum ring_mode ring_mode, struct drive **drive, struct error *error);
 

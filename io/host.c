@@ -3,13 +3,14 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define ABSENT UINT64_MAX
+#define ABSENT HOST_UNLIMITED
 
 struct small_file {
     char text[8192];
@@ -88,13 +89,17 @@ static uint64_t tightest_cgroup(const char *root, const char *controller, uint64
     return tightest;
 }
 
-static uint64_t cgroup_room_bytes(const char *folder)
+static uint64_t cgroup_limit_bytes(const char *folder)
 {
     uint64_t hard = read_number(folder, "memory.max"), soft = read_number(folder, "memory.high");
-    uint64_t limit = MIN(hard, soft), used = read_number(folder, "memory.current");
+    return hard == ABSENT && soft == ABSENT ? read_number(folder, "memory.limit_in_bytes") : MIN(hard, soft);
+}
+
+static uint64_t cgroup_room_bytes(const char *folder)
+{
+    uint64_t limit = cgroup_limit_bytes(folder), used = read_number(folder, "memory.current");
     const char *active = "active_file ", *inactive = "inactive_file ";
     if (used == ABSENT) {
-        limit = read_number(folder, "memory.limit_in_bytes");
         used = or_zero(read_number(folder, "memory.usage_in_bytes"));
         active = "total_active_file ";
         inactive = "total_inactive_file ";
@@ -112,6 +117,34 @@ uint64_t host_available_bytes(const char *root)
     bytes += left_after(or_zero(read_field(root, arc, "size ", 2)), or_zero(read_field(root, arc, "c_min ", 2)));
     uint64_t room = tightest_cgroup(root, "memory", cgroup_room_bytes);
     return MIN(bytes, room);
+}
+
+uint64_t host_total_bytes(const char *root)
+{
+    return or_zero(read_field(root, "proc/meminfo", "MemTotal:", 1)) * KIB;
+}
+
+uint64_t host_limit_bytes(const char *root)
+{
+    uint64_t bytes = tightest_cgroup(root, "memory", cgroup_limit_bytes);
+    return bytes > UINT64_MAX / 4 ? HOST_UNLIMITED : bytes; /* version 1 writes nearly 2^63 for none */
+}
+
+/* Root has no limit, except in a container that withholds the capability. */
+uint64_t host_lockable_bytes(const char *root)
+{
+    static const char key[] = "CapEff:";
+    struct small_file file;
+    read_small_file(root, "proc/self/status", &file);
+    const char *line = strstr(file.text, key);
+    if (line && strtoull(line + strlen(key), NULL, 16) >> CAP_IPC_LOCK & 1)
+        return HOST_UNLIMITED;
+    return read_field(root, "proc/self/limits", "Max locked memory", 3);
+}
+
+uint64_t host_address_bytes(const char *root)
+{
+    return read_field(root, "proc/self/limits", "Max address space", 3);
 }
 
 unsigned host_stall_percent(const char *root)
@@ -133,6 +166,11 @@ static uint64_t cgroup_cores(const char *folder)
     return quota == ABSENT || period == ABSENT || period == 0 ? ABSENT : quota / period;
 }
 
+uint64_t host_quota_cores(const char *root)
+{
+    return tightest_cgroup(root, "cpu", cgroup_cores);
+}
+
 unsigned host_core_count(const char *root)
 {
     cpu_set_t allowed, cores;
@@ -147,7 +185,7 @@ unsigned host_core_count(const char *root)
         uint64_t first_sibling = read_number(root, name);
         CPU_SET(first_sibling < CPU_SETSIZE ? first_sibling : cpu, &cores);
     }
-    uint64_t paid = tightest_cgroup(root, "cpu", cgroup_cores), count = (uint64_t)CPU_COUNT(&cores);
+    uint64_t paid = host_quota_cores(root), count = (uint64_t)CPU_COUNT(&cores);
     return (unsigned)MAX(1, MIN(count, paid));
 }
 

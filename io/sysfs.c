@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct sysfs_text sysfs_line(const char *folder, const char *name)
+struct sysfs_text sysfs_field(const char *folder, const char *name, const char *key)
 {
     struct sysfs_text line = {""};
     char path[2 * PATH_MAX];
@@ -14,15 +14,24 @@ struct sysfs_text sysfs_line(const char *folder, const char *name)
     FILE *file = fopen(path, "re");
     if (!file)
         return line;
-    if (fgets(path, sizeof line.text, file)) {
-        const char *start = path + strspn(path, " ");
+    while (fgets(path, sizeof line.text, file)) {
+        if (strncmp(path, key, strlen(key)) != 0)
+            continue;
+        const char *start = path + strlen(key);
+        start += strspn(start, *key ? " \t:" : " ");
         size_t length = strlen(start);
         while (length > 0 && isspace((unsigned char)start[length - 1]))
             length--;
         memcpy(line.text, start, length);
+        break;
     }
     fclose(file);
     return line;
+}
+
+struct sysfs_text sysfs_line(const char *folder, const char *name)
+{
+    return sysfs_field(folder, name, "");
 }
 
 double sysfs_number(const char *folder, const char *name, double absent)

@@ -12,6 +12,9 @@ struct sysfs_text {
 /* The first line of folder/name, without the spaces around it. */
 struct sysfs_text sysfs_line(const char *folder, const char *name);
 
+/* The same for what follows the colon in the first line that starts with `key`, as in /proc/cpuinfo. */
+struct sysfs_text sysfs_field(const char *folder, const char *name, const char *key);
+
 /* The number that it starts with, or `absent`. */
 double sysfs_number(const char *folder, const char *name, double absent);
 

@@ -9,10 +9,10 @@
 
 static status try_ring(struct survey *survey, const char *io, struct error *error)
 {
-    if (io && strcmp(io, "threads") == 0)
+    if (io_mode_named(io) == IO_THREADS)
         return OK;
     struct drive *drive;
-    TRY(drive_open(io && strcmp(io, "uring") == 0 ? IO_URING : IO_AUTO, RING_PLAIN, &drive, error));
+    TRY(drive_open(io_mode_named(io), RING_PLAIN, &drive, error));
     survey->has_ring = strcmp(drive->name, way_name(WAY_THREADS)) != 0;
     drive->ops->close(drive);
     return OK;
