@@ -37,9 +37,10 @@ static void append_removals(const struct audit *audit, struct error *error)
         error_append(error, "\n  and the %zu others that are called damaged above", unlisted_count);
 }
 
-static void append_fetch(const struct audit *audit, struct error *error)
+/* Any of its weight files names the model. */
+static void append_fetch(const struct audit *audit, const struct item *weights, struct error *error)
 {
-    const char *folder = audit->location.folder.text, *hub_path = audit->items->hub_path;
+    const char *folder = audit->location.folder.text, *hub_path = weights->hub_path;
     if (hub_path && !audit->is_renamed) {
         struct file_path root = path_format("%s", folder), inside = path_parent(hub_path);
         if (has_suffix(folder, path_format("/%s", inside.text).text))
@@ -49,7 +50,7 @@ static void append_fetch(const struct audit *audit, struct error *error)
                      path_quote(root.text).text);
     } else {
         bool is_gguf = audit->location.format == FORMAT_GGUF;
-        origin_append_cure(folder, is_gguf ? first_shard_path(audit->location.file.text).text : NULL, error);
+        origin_append_cure(folder, is_gguf ? path_name(weights->path) : NULL, error);
     }
     for (size_t i = 0; i < audit->drive_count && !audit->is_renamed; i++)
         error_append(error, " --to %s", path_quote(audit->drives[i].folder).text);
@@ -93,15 +94,15 @@ status audit_conclude(const struct audit *audit, struct error *error)
     }
     if (failed_count == 0)
         return OK;
-    if (fetch_count == 1)
+    if (last && fetch_count == 1)
         error_set(error, "%s must be fetched again.", path_name(last->path));
     else
         error_set(error, "%zu of the %zu files %s.", fetch_count ? fetch_count : failed_count, audit->count,
                   fetch_count ? "must be fetched again" : "cannot be used");
-    if (fetch_count > 0) {
+    if (last) {
         append_doubts(audit, error);
         append_removals(audit, error);
-        append_fetch(audit, error);
+        append_fetch(audit, last->is_weights ? last : audit->items, error);
     }
     append_copies(audit, error);
     return FAILED;

@@ -182,6 +182,8 @@ void scan_end(struct scan *scan)
     struct short_text idle = size_text(scan->idle_bytes);
     if (scan->idle_bytes > item->bytes / 4)
         item_judge(item, VERDICT_DAMAGED, "has %s of zeros, from %.200s on.", idle.text, scan->first_idle->name);
+    else if (item->original && item->tensor_count == 0)
+        item_judge(item, VERDICT_SCANNED, "was only read: its original's header shows no weights to look at.");
     else if (scan->first_idle)
         item_judge(item, VERDICT_SCANNED,
                    "has %s of zeros in whole rows, first in %.200s. Padding and unused experts look so, and only a "

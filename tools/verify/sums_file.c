@@ -58,6 +58,8 @@ static const char *split_line(char *line, char **name)
             *label = '\0';
         *name = trim(line);
     }
+    if (strcmp(*name, "-") == 0) /* the sum of a pipe */
+        **name = '\0';
     turn_backslashes(*name);
     return sum;
 }
