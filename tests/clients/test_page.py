@@ -52,6 +52,9 @@ class Visit:
         self.send(text)
         expect(self.last.locator("footer")).to_contain_text("tok/s")
 
+    def hold_answers(self):
+        self.page.route("**/completions", lambda _: None)
+
     def shoot(self, name):
         self.page.screenshot(path=self.folder / f"{name}.png")
 
@@ -99,7 +102,8 @@ def test_a_chat_by_keyboard_shows_markdown_and_outlasts_a_reload(visit, url):
     one = visit(url, keyed(), permissions=["clipboard-read", "clipboard-write"])
     page = one.page
     skip_without_markdown(page)
-    reply = "A **gate**:\n\n```c\nif (a < b && c)\n```\n\n| x | y |\n|---|--:|\n| 1 | 2 |\n\n3. [more](https://example.com/a)"
+    reply = "A **gate**:\n\n```c\nif (a < b && c)\n```\n\n| x | y |\n|---|--:|\n| 1<br>2 | 3 |\n\n"
+    reply += "3. [more](https://example.com/a)\n\n" + r"~5 or 1~2 \(x\) ~~no~~"
     page.keyboard.insert_text(rig.script(rig.think("Water, *mostly*.") + reply, "Second."))
     page.keyboard.press("Enter")
     expect(one.last.locator("footer")).to_contain_text("tok/s")
@@ -114,6 +118,9 @@ def test_a_chat_by_keyboard_shows_markdown_and_outlasts_a_reload(visit, url):
     expect(page.get_by_label("Message", exact=True)).to_have_value("Unsent")
     expect(first.locator("strong")).to_have_text("gate")
     expect(first.locator("td").last).to_have_css("text-align", "right")
+    assert first.locator("td").first.inner_text() == "1\n2"
+    expect(first.locator(".answer > p").last).to_have_text(r"~5 or 1~2 \(x\) no")
+    expect(first.locator("del")).to_have_text("no")
     expect(first.locator("ol[start='3'] a")).to_have_attribute("href", "https://example.com/a")
     expect(first.get_by_text("mostly")).to_be_hidden()
     first.get_by_text("Reasoning").click()
@@ -154,11 +161,14 @@ def test_hostile_text_stays_text(visit, url):
 
 def test_tangled_markdown_and_damaged_storage_leave_the_page_working(visit, url):
     tangles = [">" * 20000, "*a " * 20000, "[" * 20000, "- " * 3000 + "x", "![[]()" * 8000]
+    tangles += [("*a " * 1400 + "\n\n") * 5, "```a`\n" + "*a " * 4000]
     messages = [{"role": role, "content": text} for text in tangles for role in ("user", "assistant")]
     tangled = {"version": 1, "id": "a", "changed": 1, "messages": messages}
     stored = {"current": "a", "conversation:a": tangled, "conversation:b": {"version": 1, "messages": [None]}}
     one = visit(url, keyed() | stored)
     expect(one.page.locator("article")).to_have_count(len(messages))
+    for index in (-2, -1):
+        expect(one.page.locator(".answer").nth(index).locator(".verbatim")).to_have_count(1)
     expect(one.page.locator("#shelf li")).to_have_count(1)
     one.page.get_by_role("button", name="Delete").click()
     expect(one.page.locator("#welcome")).to_be_visible()
@@ -192,6 +202,29 @@ def test_settings_reach_the_request_and_regenerating_replaces_the_reply(visit, u
     assert len(json.loads(download.value.path().read_text())["messages"]) == 2
 
 
+def test_neither_a_reload_nor_a_second_tab_loses_an_answer(visit, url):
+    one = visit(url, keyed(max_tokens=20))
+    one.ask(rig.script("Kept.", "Other."))
+    one.hold_answers()
+    one.button("Regenerate").click()
+    one.page.reload()
+    expect(one.answer).to_have_text("Kept.")
+    assert one.last.locator(".failure").is_hidden()
+
+    one.send("Here.")
+    other = Visit(one.page.context, url, one.folder)
+    other.page.locator("#shelf li button").first.click()
+    with other.page.expect_request("**/completions") as sent:
+        other.ask("There.")
+    assert sent.value.post_data_json["messages"][2:] == [{"role": "user", "content": "Here.\n\nThere."}]
+    expect(one.page.locator("#shelf li")).to_have_count(2)
+    one.button("Stop").click()
+    expect(one.last.locator("footer")).to_contain_text("Stopped.")
+    one.page.locator("#shelf li").last.get_by_role("button").first.click()
+    expect(one.answer).to_have_text("Other.")
+    assert other.faults == []
+
+
 def test_a_refusal_is_shown_and_the_message_can_be_edited(visit, url):
     one = visit(url, keyed())
     one.send("\u00a7" * 5000)
@@ -216,6 +249,9 @@ def test_the_pager_is_shown_on_a_phone(visit, url):
     page.locator("#map").press("ArrowDown")
     page.keyboard.press("ArrowDown")
     expect(page.locator("#map-readout")).to_contain_text("Layer 1, expert 0")
+    assert page.locator("#map").evaluate("map => map.getContext('2d').getImageData(map.width - 2, 1, 1, 1).data[3]"), (
+        "the map is blank"
+    )
     assert page.evaluate("[document.body, pager].every(box => box.scrollWidth <= innerWidth)")
     one.shoot("phone-pager")
 

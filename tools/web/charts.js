@@ -10,10 +10,10 @@ function roundUp(value) {
 }
 
 // A point is [x, y], with x from 0 to 1; one without a y is a gap. `ticks` are [x, label], and `mark` is [x, y, label].
-export function drawChart(box, { label, series, ticks, top, spell = figure, mark, absent }) {
+export function drawChart(box, { label, series, ticks, top, leastTop = 0, spell = figure, mark, absent }) {
   const values = [...series.flat(), mark ?? []].map(([, y]) => y).filter(Number.isFinite);
   if (values.length === 0) return box.replaceChildren(html("p", {}, absent));
-  top ??= roundUp(Math.max(...values));
+  top ??= roundUp(Math.max(leastTop, ...values));
   const { clientWidth: width, clientHeight: height } = box;
   const across = (x) => MARGIN.left + x * (width - MARGIN.left - MARGIN.right);
   const up = (y) => height - MARGIN.bottom - (y / top) * (height - MARGIN.top - MARGIN.bottom);

@@ -9,6 +9,8 @@ import { conversations, deleteConversation, keep, newConversation, recall, saveC
 
 const SAVE_PERIOD_MS = 1000;
 const NEAR_END_PX = 40;
+const REST_FACTOR = 8; // times as long as drawing took, for the model may need the same processors
+const LONGEST_REST_MS = 2000;
 
 const field = $("#composer textarea");
 const scroller = $("#scroller");
@@ -16,7 +18,13 @@ const list = $("#messages");
 const all = new Map(conversations().map((one) => [one.id, one]));
 const runs = new Map(); // by conversation
 let current = all.get(recall("current")) ?? newConversation();
-let frame;
+let isDrawDue = false;
+let restedAt = 0;
+
+const hasText = ({ content, reasoning }) => Boolean(content || reasoning);
+
+// A phone would cover the text with its keyboard.
+const focusField = () => matchMedia("(pointer: coarse)").matches || field.focus();
 
 // Follows the text down, unless the reader has scrolled up.
 function keepingToEnd(draw) {
@@ -25,18 +33,23 @@ function keepingToEnd(draw) {
   if (wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
 }
 
-function drawLast() {
-  cancelAnimationFrame(frame);
-  frame = requestAnimationFrame(() => {
-    if (runs.has(current)) keepingToEnd(() => drawReply(list.lastChild, current.messages.at(-1), runs.get(current)));
-  });
+function drawRun() {
+  isDrawDue = false;
+  const start = performance.now();
+  if (runs.has(current) && !$("#chat").hidden) keepingToEnd(() => drawReply(list.lastChild, current.messages.at(-1), runs.get(current)));
+  restedAt = performance.now() + Math.min(REST_FACTOR * (performance.now() - start), LONGEST_REST_MS);
+}
+
+function drawRunSoon() {
+  if (!isDrawDue) setTimeout(() => requestAnimationFrame(drawRun), restedAt - performance.now());
+  isDrawDue = true;
 }
 
 function drawControls() {
   const hadFocus = document.activeElement.matches("#send, #stop");
   $("#send").hidden = runs.has(current);
   $("#stop").hidden = !runs.has(current);
-  if (hadFocus) field.focus();
+  if (hadFocus) focusField();
   drawShelf([...all.values()], current, { open, remove });
 }
 
@@ -51,7 +64,6 @@ function draw() {
   });
   const welcome = html("p", { id: "welcome" }, "Ask something. Conversations stay in this browser.");
   list.replaceChildren(...(elements.length > 0 ? elements : [welcome]));
-  scroller.scrollTop = scroller.scrollHeight;
   drawControls();
 }
 
@@ -60,7 +72,8 @@ function open(conversation) {
   keep("current", current.id, false);
   showShelf(false);
   draw();
-  field.focus();
+  scroller.scrollTop = scroller.scrollHeight;
+  focusField();
 }
 
 function remove(conversation) {
@@ -72,24 +85,34 @@ function remove(conversation) {
 
 const save = (conversation) => all.has(conversation.id) && saveConversation(conversation);
 
-async function receive(conversation, history, reply, run) {
-  const messages = history
-    .filter(({ content }) => content)
-    .map(({ role, content, reasoning }) => ({ role, content, reasoning_content: reasoning || undefined }));
-  for await (const { id, choices, timings } of complete(askFor(messages), run.controller.signal)) {
+// Some templates refuse two turns of the user in a row, as an answer without text would leave them.
+function turnsOf(messages) {
+  const turns = [];
+  for (const { role, content, reasoning } of messages.filter(({ content }) => content)) {
+    if (turns.at(-1)?.role === role) turns.at(-1).content += `\n\n${content}`;
+    else turns.push({ role, content, reasoning_content: reasoning || undefined });
+  }
+  return turns;
+}
+
+// Until the reply has text, what was saved may hold an earlier one.
+const saveProgress = (conversation) => hasText(conversation.messages.at(-1)) && save(conversation);
+
+async function receive(conversation, reply, run) {
+  const ask = askFor(turnsOf(conversation.messages));
+  for await (const { id, choices, timings } of complete(ask, run.controller.signal)) {
     run.id = id;
     reply.content += choices[0]?.delta.content ?? "";
     reply.reasoning += choices[0]?.delta.reasoning_content ?? "";
     reply.finish = choices[0]?.finish_reason ?? reply.finish;
     reply.timings = timings ?? reply.timings;
-    if (Date.now() - conversation.changed > SAVE_PERIOD_MS) save(conversation);
-    if (conversation === current) drawLast();
+    if (Date.now() - conversation.changed > SAVE_PERIOD_MS) saveProgress(conversation);
+    if (conversation === current) drawRunSoon();
   }
 }
 
 // If nothing comes, the `earlier` reply is put back.
 async function answer(conversation, earlier) {
-  const history = [...conversation.messages];
   const reply = { role: "assistant", content: "", reasoning: "" };
   const run = { controller: new AbortController() };
   conversation.messages.push(reply);
@@ -98,9 +121,9 @@ async function answer(conversation, earlier) {
   if (!earlier) save(conversation);
   open(conversation);
   try {
-    await receive(conversation, history, reply, run);
+    await receive(conversation, reply, run);
   } catch (error) {
-    if (earlier && !reply.content && !reply.reasoning) Object.assign(reply, earlier, { error: undefined });
+    if (earlier && !hasText(reply)) Object.assign(reply, earlier, { error: undefined });
     if (run.controller.signal.aborted) reply.finish ??= "stopped";
     else reply.error = error.message;
     if (error.status === 401) poll();
@@ -149,24 +172,39 @@ const stop = () => runs.get(current)?.controller.abort();
 $("#stop").addEventListener("click", stop);
 addEventListener("keydown", ({ key, isComposing }) => key === "Escape" && !isComposing && !$("dialog[open]") && stop());
 $("#new").addEventListener("click", () => open(newConversation()));
-addEventListener("pagehide", () => runs.forEach((run, conversation) => save(conversation)));
+addEventListener("pagehide", () => {
+  for (const [conversation, run] of runs) {
+    saveProgress(conversation);
+    run.controller.abort(); // or the server would be blamed
+  }
+});
 
 onStatus((status) => {
   for (const run of runs.values()) run.request = status?.requests.find(({ id }) => run.id?.endsWith(id));
-  drawLast();
+  drawRunSoon();
 });
 
+// Another tab has gone on with a conversation that is being answered here, so this one becomes a copy.
+function branch(conversation) {
+  all.delete(conversation.id);
+  conversation.id = newConversation().id;
+  all.set(conversation.id, conversation);
+  save(conversation);
+  keep("current", current.id, false);
+}
+
 watchConversations((id, changed) => {
+  if (runs.has(all.get(id))) branch(all.get(id));
   const own = all.get(id);
-  if (runs.has(own)) return;
   if (changed) all.set(id, Object.assign(own ?? {}, changed));
   else all.delete(id);
-  if (own === current) draw();
+  if (own === current) keepingToEnd(draw);
   else drawControls();
 });
 
 export function showChat() {
   setField(field.value || (recall("draft") ?? ""));
   draw();
-  if (matchMedia("(pointer: fine)").matches) field.focus();
+  scroller.scrollTop = scroller.scrollHeight;
+  focusField();
 }

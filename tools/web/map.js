@@ -7,6 +7,7 @@ const LEAST_GAPPED_PX = 4;
 const HOTTEST = 9;
 
 const canvas = $("#map");
+const cells = html("canvas"); // a pixel for each expert
 let picture = { tiers: [], heat: [] };
 let chosen; // [layer, expert]
 
@@ -24,31 +25,35 @@ function readout() {
   return `Layer ${layer}, expert ${expert}: ${TIERS[picture.tiers[layer][expert]][0]}, ${use}`;
 }
 
-function paint() {
+function colourCells() {
   const { tiers, heat } = picture;
   const style = getComputedStyle(canvas);
-  canvas.style.height = `${Math.min(MOST_HEIGHT_PX, tiers.length * Math.min(Math.max(canvas.clientWidth / tiers[0].length, 4), 9))}px`;
+  const shades = {}; // by tier and heat
+  for (const [letter, [, colour]] of Object.entries(TIERS)) {
+    const rgb = style.getPropertyValue(`--colour-${colour}`).match(/\w\w/g).map((hex) => parseInt(hex, 16));
+    shades[letter] = Array.from({ length: HOTTEST + 1 }, (_, step) => Uint8ClampedArray.of(...rgb, 255 * strength(letter, step)));
+  }
+  const image = new ImageData(tiers[0].length, tiers.length);
+  const [letters, digits] = [tiers.join(""), heat.join("")];
+  for (let i = 0; i < letters.length; i++) image.data.set(shades[letters[i]][digits[i]], 4 * i);
+  Object.assign(cells, { width: image.width, height: image.height }).getContext("2d").putImageData(image, 0, 0);
+}
+
+function paint() {
+  const { width: expertCount, height: layerCount } = cells;
+  canvas.style.height = `${Math.min(MOST_HEIGHT_PX, layerCount * Math.min(Math.max(canvas.clientWidth / expertCount, 4), 9))}px`;
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
-  const [width, height] = [canvas.width / tiers[0].length, canvas.height / tiers.length];
-  const gap = Math.min(width, height) >= LEAST_GAPPED_PX ? 1 : 0;
-  const cell = (layer, expert) => {
-    const [x, y] = [Math.round(expert * width), Math.round(layer * height)];
-    return [x, y, Math.max(Math.round((expert + 1) * width) - x - gap, 1), Math.max(Math.round((layer + 1) * height) - y - gap, 1)];
-  };
-
+  const [width, height] = [canvas.width / expertCount, canvas.height / layerCount];
   const context = canvas.getContext("2d");
-  for (const [letter, [, colour]] of Object.entries(TIERS)) {
-    context.fillStyle = style.getPropertyValue(`--colour-${colour}`);
-    tiers.forEach((row, layer) => {
-      for (let expert = row.indexOf(letter); expert >= 0; expert = row.indexOf(letter, expert + 1)) {
-        context.globalAlpha = strength(letter, Number(heat[layer][expert]));
-        context.fillRect(...cell(layer, expert));
-      }
-    });
+  context.imageSmoothingEnabled = width < 1; // or some experts would be left out
+  context.drawImage(cells, 0, 0, canvas.width, canvas.height);
+  if (Math.min(width, height) >= LEAST_GAPPED_PX) {
+    for (let expert = 1; expert < expertCount; expert++) context.clearRect(Math.round(expert * width) - 1, 0, 1, canvas.height);
+    for (let layer = 1; layer < layerCount; layer++) context.clearRect(0, Math.round(layer * height) - 1, canvas.width, 1);
   }
-  Object.assign(context, { globalAlpha: 1, strokeStyle: style.color, lineWidth: 2 });
-  if (chosen) context.strokeRect(...cell(...chosen));
+  Object.assign(context, { strokeStyle: getComputedStyle(canvas).color, lineWidth: 2 });
+  if (chosen) context.strokeRect(chosen[1] * width, chosen[0] * height, width, height);
   setText($("#map-readout"), readout());
 }
 
@@ -62,8 +67,9 @@ export function drawMap(fresh) {
     .filter(([, , count]) => count > 0)
     .map(([name, colour, count]) => html("li", { class: `colour-${colour}` }, `${name}: ${count.toLocaleString("en")}`));
   setChildren($("#map-legend"), entries);
-  if (canvas.hidden) setText($("#map-readout"), "This model has no experts.");
-  else paint();
+  if (canvas.hidden) return setText($("#map-readout"), "This model has no experts.");
+  colourCells();
+  paint();
 }
 
 function choose(layer, expert) {

@@ -4,11 +4,18 @@ import { copy, html, setChildren } from "./dom.js";
 
 const PLAIN_TAGS = new Set("p br hr strong em del code blockquote ul li table thead tbody tr".split(" "));
 const LINK_SCHEMES = /^(https?:\/\/|mailto:)/i;
-// marked takes quadratic time over some runs of marks, so a text with a paragraph of more is shown as it is.
-const MARK_LIMIT = 2000;
+// marked takes quadratic time over the marks of some paragraphs. A text that could take longer than one paragraph of so
+// many is shown as it is.
+const MARK_LIMIT = 1500;
 
-// HTML in the text stays text.
-globalThis.marked?.use({ tokenizer: { html() {}, tag() {} }, breaks: true, headerIds: false, mangle: false });
+// A tokenizer that returns nothing finds nothing, and one that returns false leaves it to marked's own.
+const tokenizer = {
+  html() {},
+  tag() {},
+  del: (text) => (text.startsWith("~~") ? false : undefined), // "~5 to 10~20" is not struck out
+  escape: (text) => (/^\\[()[\]]/.test(text) ? { type: "text", raw: text.slice(0, 2), text: text.slice(0, 2) } : false), // TeX's brackets
+};
+globalThis.marked?.use({ tokenizer, breaks: true, headerIds: false, mangle: false });
 
 const link = (address, ...children) =>
   LINK_SCHEMES.test(address)
@@ -21,8 +28,14 @@ function codeBlock(source) {
   return html("figure", {}, caption, html("pre", { tabindex: 0 }, html("code", {}, source.textContent.replace(/\n$/, ""))));
 }
 
+// A table's cell has no other way to break a line than <br>.
+function plainText({ textContent, parentNode }) {
+  if (parentNode.localName !== "td") return document.createTextNode(textContent);
+  return html("span", { class: "verbatim" }, textContent.replace(/<br ?\/?>/g, "\n"));
+}
+
 function rebuild(source) {
-  if (source.nodeType !== Node.ELEMENT_NODE) return document.createTextNode(source.textContent);
+  if (source.nodeType !== Node.ELEMENT_NODE) return plainText(source);
   const tag = source.localName;
   const attribute = (name) => source.getAttribute(name) ?? "";
   if (tag === "pre") return codeBlock(source);
@@ -38,11 +51,12 @@ function rebuild(source) {
   return html(PLAIN_TAGS.has(tag) ? tag : "span", {}, children);
 }
 
-const isTame = (text) =>
-  text
-    .replace(/^ *```[^]*?(^ *```|(?![^]))/gm, "")
-    .split(/\n\n|\n(?= *(?:[-*+]|\d+\.) )/)
-    .every((paragraph) => (paragraph.match(/[*_[<>~`]/g)?.length ?? 0) <= MARK_LIMIT);
+function isTame(text) {
+  const prose = text.replace(/^ *```[^`\n]*$[^]*?(^ *```|(?![^]))/gm, "");
+  const paragraphs = prose.split(/\n\n|\n(?= *(?:[-*+|]|\d+\.) )/); // items and rows too
+  const work = paragraphs.reduce((sum, paragraph) => sum + (paragraph.match(/[*_[<>~`]/g)?.length ?? 0) ** 2, 0);
+  return work <= MARK_LIMIT ** 2;
+}
 
 function parse(text) {
   try {

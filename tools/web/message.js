@@ -55,6 +55,6 @@ export function drawReply(element, message, run) {
   $(".failure", element).hidden = !error;
   setText($(".failure", element), error ?? "");
   $("footer", element).hidden = Boolean(run);
-  const ending = finish || error ? ENDINGS[finish] : "It was interrupted.";
+  const ending = finish || error ? ENDINGS[finish] : "It is unfinished.";
   setText($("footer > span", element), [ending, timings && timingsText(timings)].filter(Boolean).join(" "));
 }

@@ -13,19 +13,22 @@ const TIME_PARTS = [
   ["Attention and the rest of the trunk", "trunk_s"],
   ["Drafting and sampling", "choosing_s"],
 ];
+const NO_EXPERTS = "This model has no experts.";
 const NO_TOKEN = "This appears once an answer has begun.";
 
 let history = []; // of /status
 let picture; // the last /pager
 
 const tokenSeconds = (token) => TIME_PARTS.reduce((sum, [, name]) => sum + token[name], 0);
+const isDense = () => picture?.expert_bytes === 0;
+const gigabytes = (value) => figure(Math.round(1000 * value) / 1000);
 const isDecoding = (status) => status.requests.some(({ phase }) => phase === "decoding");
 
 function drawFigures({ token, prefill_tok_s, tiers, context, queue }) {
   const figures = {
     Decoding: token && `${figure(1 / tokenSeconds(token))} tok/s`,
     Prefill: prefill_tok_s > 0 && `${figure(prefill_tok_s)} tok/s`,
-    "Hit rate": token && percent(token.hit_rate),
+    "Hit rate": token && !isDense() && percent(token.hit_rate),
     "Read per token": token && size(token.read_bytes),
     "Expert cache": size(tiers.ram.cache_bytes + tiers.vram.cache_bytes),
     "Context in use": context.tokens > 0 && percent(context.used_tokens / context.tokens),
@@ -42,15 +45,17 @@ function drawHistory(now) {
     over((status, before) => (status.token && (isDecoding(status) || status.decode_tok_s !== before?.decode_tok_s) ? value(status.token) : undefined));
   const common = { ticks: TIME_TICKS, absent: now.token ? "Nothing was decoded in the last two minutes." : NO_TOKEN };
   drawChart($("#speed-chart"), { ...common, label: "Tokens a second over time", series: [whileDecoding((token) => 1 / tokenSeconds(token))] });
-  drawChart($("#hit-chart"), { ...common, label: "Hit rate over time", series: [whileDecoding((token) => token.hit_rate)], top: 1, spell: percent });
+  const hits = isDense() ? { series: [], absent: NO_EXPERTS } : { series: [whileDecoding((token) => token.hit_rate)] };
+  drawChart($("#hit-chart"), { ...common, ...hits, label: "Hit rate over time", top: 1, spell: percent });
 
   const rates = now.drives.map((_, d) =>
     over((status, before) => (status.drives[d]?.read_bytes - before?.drives[d]?.read_bytes) / (status.uptime_s - before?.uptime_s) / 1e9),
   );
-  drawChart($("#drive-chart"), { ticks: TIME_TICKS, absent: "No reads yet.", label: "Each drive's rate over time", series: rates });
+  drawChart($("#drive-chart"), { ticks: TIME_TICKS, absent: "No reads yet.", label: "Each drive's rate over time", series: rates, leastTop: 0.01 });
   const entry = ({ folder, bytes_per_s, dropped }, d) => {
-    const busy = bytes_per_s ? `, ${figure(bytes_per_s / 1e9)} while busy` : "";
-    return html("li", { class: `colour-${d % 4}` }, `${folder}: ${dropped ? "dropped after a failed read" : `${figure(rates[d].at(-1)[1] || 0)} GB/s${busy}`}`);
+    const busy = bytes_per_s ? `, ${gigabytes(bytes_per_s / 1e9)} while busy` : "";
+    const state = dropped ? "dropped after a failed read" : `${gigabytes(rates[d].at(-1)[1] || 0)} GB/s${busy}`;
+    return html("li", { class: `colour-${d % 4}` }, `${folder}: ${state}`);
   };
   setChildren($("#drives"), now.drives.map(entry));
 }
@@ -68,10 +73,10 @@ function drawTime(token) {
 }
 
 function drawCurve({ predicted, cache_share, expert_bytes }, token) {
-  const hasCurve = expert_bytes > 0 && predicted.length > 0 && token;
+  const hasCurve = !isDense() && predicted.length > 0 && token;
   drawChart($("#curve"), {
     label: "Predicted tokens a second against cache size",
-    absent: expert_bytes > 0 ? NO_TOKEN : "This model has no experts.",
+    absent: isDense() ? NO_EXPERTS : NO_TOKEN,
     series: hasCurve ? [predicted.map((point) => [point.cache_share, point.decode_tok_s])] : [],
     ticks: [0, 0.5, 1].map((share) => [share, share ? `${percent(share)}, ${size(share * expert_bytes)}` : "0"]),
     mark: hasCurve ? [cache_share, 1 / tokenSeconds(token), `now, at ${percent(cache_share)}`] : undefined,

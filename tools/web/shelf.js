@@ -32,6 +32,7 @@ export function drawShelf(conversations, current, { open, remove }) {
   $("#shelf ul").replaceChildren(...listed.map(entry));
 }
 
+$("#talk").addEventListener("click", () => showShelf(false));
 $("#menu").addEventListener("click", () => {
   location.hash = "chat";
   showShelf(!$("#shelf").classList.contains("shown"));
