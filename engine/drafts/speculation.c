@@ -194,10 +194,12 @@ uint32_t speculation_room(const sluice_model *model, uint32_t length, uint32_t s
     return MIN(room, states->has_only_rings ? KV_BLOCK_POSITIONS - length % KV_BLOCK_POSITIONS : STOP_LIMIT - 1);
 }
 
-uint32_t speculation_join(struct speculation *speculation, struct segment *segment, int32_t *tokens)
+uint32_t speculation_join(sluice_model *model, struct segment *segment, int32_t *tokens)
 {
+    struct speculation *speculation = &model->speculation;
     struct venture *venture = &speculation->venture;
     speculation->watch = (struct stopwatch){0};
+    speculation->earlier_misses = pager_stats(model->pager).expert_misses;
     speculation->is_typical = segment->token_count == 1;
     uint32_t count = 0;
     while (count < venture->count && kv_table_venture(segment->table))
@@ -227,7 +229,8 @@ static double reading_seconds(const struct pass *pass, uint64_t miss_count)
         bytes_per_s += stats.dropped ? 0 : stats.bytes_per_s;
     }
     const struct page_sizes *sizes = &pass->weights->pages.sizes;
-    return bytes_per_s > 0 ? (double)(miss_count * sizes->expert_bytes[sizes->layer_count / 2]) / bytes_per_s : 0;
+    uint32_t middle = sizes->layer_count / 2;
+    return bytes_per_s > 0 ? (double)(miss_count * sizes->expert_bytes[middle]) / bytes_per_s : 0;
 }
 
 void speculation_mind(struct speculation *speculation, struct pass *pass, struct segment *segment, double seconds,
@@ -240,11 +243,8 @@ void speculation_mind(struct speculation *speculation, struct pass *pass, struct
     while (watch->mark_count < mark_count)
         watch->marks_s[watch->mark_count++] = seconds;
     watch->wait_s = wait_s;
-    if (!pass_has_layers_left(pass)) {
-        uint64_t miss_count = pager_stats(pass->pager).expert_misses;
-        watch->read_s = reading_seconds(pass, left_after(miss_count, speculation->earlier_misses));
-        speculation->earlier_misses = miss_count;
-    }
+    if (!pass_has_layers_left(pass))
+        watch->read_s = reading_seconds(pass, pager_stats(pass->pager).expert_misses - speculation->earlier_misses);
     if (count == 0 || !speculation->is_typical || !pass_has_layers_left(pass) ||
         !drafting_gives_up(&speculation->drafting, speculation->venture, watch))
         return;

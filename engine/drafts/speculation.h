@@ -77,7 +77,7 @@ uint32_t speculation_room(const sluice_model *model, uint32_t length, uint32_t s
 
 /* Adds as many of them as there is memory for to a segment that wants logits, which needs room for their tokens and for
  * a row of logits each. `tokens` is where the segment's own end. Returns their number. */
-uint32_t speculation_join(struct speculation *speculation, struct segment *segment, int32_t *tokens);
+uint32_t speculation_join(sluice_model *model, struct segment *segment, int32_t *tokens);
 
 /* Drops the drafts from the pass's only segment, if their misses have become too dear. */
 void speculation_mind(struct speculation *speculation, struct pass *pass, struct segment *segment, double seconds,

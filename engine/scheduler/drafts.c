@@ -57,7 +57,7 @@ void drafts_join(sluice_scheduler *scheduler, struct lane *lane)
     free_draft_states(scheduler, speculation_draft(speculation, ticket->tokens, ticket->count, room));
     recent_rate_add(&scheduler->decode_rate, 0, seconds_since(start_ns));
     scheduler->model->decode_read_bytes += model_counts(scheduler->model).read_bytes - read_bytes;
-    lane->row_count += speculation_join(speculation, lane->segments, ticket->tokens + ticket->count);
+    lane->row_count += speculation_join(scheduler->model, lane->segments, ticket->tokens + ticket->count);
 }
 
 status drafts_verify(sluice_scheduler *scheduler, struct ticket *ticket, struct segment *segment, double seconds,

@@ -63,7 +63,7 @@ static status step(struct trial *trial, struct segment *segment, uint32_t limit,
     int32_t *tokens = trial->sequence->tokens;
     uint32_t length = segment->table->length, spare_rows = MIN(limit, model->budget.work_limits.row_count) - 1;
     speculation_draft(speculation, tokens, length, speculation_room(model, length, spare_rows));
-    speculation_join(speculation, segment, tokens + length);
+    speculation_join(model, segment, tokens + length);
     uint32_t right_count = place_rows(trial, segment);
     if (speculation->drafter && drafter_is_head(speculation->drafter))
         model->pass.onlooker = (struct onlooker){show_head, trial};

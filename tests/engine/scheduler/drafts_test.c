@@ -132,6 +132,19 @@ Test(drafts, they_can_be_dropped_in_mid_pass)
     }
 }
 
+Test(drafts, a_step_is_not_charged_with_the_misses_of_its_prompt)
+{
+    char drive[PATH_MAX + 16];
+    const char *drives[] = {drive};
+    snprintf(drive, sizeof drive, "%s@100M", scratch_path(".").text);
+    sluice_options uncached = {.cache_limit = SLUICE_CACHE_SHARE, .drives = drives, .drive_count = 1};
+    start("qwen3moe", uncached, (struct script){1, 60, .step_count = 2}, 0);
+    sluice_layout layout = sluice_get_layout(stage.model);
+    double token_bytes = (double)layout.expert_bytes * layout.top_k / layout.expert_count;
+    double charged = stage.model->speculation.watch.read_s * sluice_get_drive_stats(stage.model, 0).bytes_per_s;
+    cr_assert(charged > token_bytes / 2 && charged < 2 * token_bytes, "%g of %g", charged, token_bytes);
+}
+
 Test(drafts, a_wrong_option_is_refused_before_the_model_is_looked_for)
 {
     const struct {
