@@ -316,7 +316,7 @@ const struct flag flag_table[] = {
     {"io", CHOICE(io, "auto|uring|threads"), LOADERS | DRIVES | VERIFY, "How weights are read", .initial = "auto"},
     {"isa", CHOICE(isa, "auto|avx512|avxvnni|avx2|neon|ref"), LOADERS, "The kernels' instruction set",
      .initial = "auto"},
-    {"state-dir", NAME(state_dir, "DIR"), LOADERS | DRIVES | PLACE | CENSUS | DOCTOR | LIST,
+    {"state-dir", NAME(state_dir, "DIR"), LOADERS | DRIVES | PLACE | CENSUS | DOCTOR,
      "Where the census and drive profiles live", .example = "/var/cache/sluice",
      .unset = "sluice in the XDG cache folder"},
     {"json", SWITCH(json),

@@ -28,6 +28,7 @@ static const struct wish {
     {"api-key", NULL},
     {"api-key-file", NULL},
     {"state-dir", NULL},
+    {"config", NULL},
 };
 
 static const struct wish *wish_of(const struct flag *flag)
