@@ -3,7 +3,8 @@
 BUILD ?= build$(if $(SANITIZE),/sanitize)
 CFLAGS ?= -O2 -g
 
-PACKAGES := liburing numa jansson libpcre2-8 libutf8proc libxxhash zlib libcurl libcrypto libmicrohttpd libedit
+LIBRARY_PACKAGES := liburing numa jansson libpcre2-8 libutf8proc libxxhash libcrypto
+PACKAGES := $(LIBRARY_PACKAGES) zlib libcurl libmicrohttpd libedit
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(shell echo ,)undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
 # One set of objects serves the program and the shared library.
@@ -29,14 +30,16 @@ FOREIGN_KERNELS := $(if $(filter x86_64,$(MACHINE)),,kernels/x86/%) $(if $(filte
 LIBRARY_SOURCES := $(filter-out $(FOREIGN_KERNELS),$(call find,io policy cache kernels engine,*.c))
 TOOL_SOURCES := $(filter-out tools/main.c,$(call find,tools,*.c))
 
-COMMIT := $(shell git describe --always --dirty 2>/dev/null || echo unknown)
-FLAGS_engine/version.c = -DSLUICE_COMMIT='"$(COMMIT)"'
+VERSION := 0.1.0
+# `git archive` fills in .commit. An archive may be unpacked within some other repository.
+COMMIT = $(shell test -e .git && git describe --always --dirty 2>/dev/null || grep -sv Format .commit || echo unknown)
+FLAGS_engine/version.c = -DSLUICE_VERSION='"$(VERSION) ($(COMMIT))"'
 
 .PHONY: all help clean libraries FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/sluice ## Build build/sluice and build/libsluice.a; installs nothing
+all: $(BUILD)/sluice ## Build build/sluice, the libraries and the manual page; installs nothing
 
 include $(sort $(wildcard mk/*.mk))
 

@@ -2,5 +2,5 @@
 
 const char *sluice_version(void)
 {
-    return "0.1.0 (" SLUICE_COMMIT ")";
+    return SLUICE_VERSION;
 }

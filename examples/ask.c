@@ -1,7 +1,7 @@
 /* Answers a conversation greedily: ask MODEL '[{"role": "user", "content": "Hello"}]' */
 #include <stdio.h>
 
-#include "engine/sluice.h"
+#include "sluice.h"
 
 int main(int argc, char **argv)
 {

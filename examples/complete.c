@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/sluice.h"
+#include "sluice.h"
 
 static sluice_error error;
 

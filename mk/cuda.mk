@@ -27,7 +27,7 @@ endif
 
 # Equal bits need every rounding where the source puts it, as IEEE 754 defines it.
 CUDA_FLAGS := -std=c++17 -O2 -I. --fmad=false --prec-div=true --prec-sqrt=true --ftz=false \
-	-Wno-deprecated-gpu-targets -Xcompiler=-Wall,-Wextra,-fno-exceptions,-fno-threadsafe-statics \
+	-Wno-deprecated-gpu-targets -Xcompiler=-Wall,-Wextra,-fPIC,-fno-exceptions,-fno-threadsafe-statics \
 	$(foreach arch,$(CUDA_ARCHS),-gencode=arch=compute_$(arch),code=sm_$(arch)) \
 	$(foreach arch,$(firstword $(CUDA_ARCHS)),-gencode=arch=compute_$(arch),code=compute_$(arch)) $(NVCCFLAGS)
 
@@ -36,7 +36,7 @@ CUDA_LIBRARIES := $(shell $(NVCC) --dryrun nothing.o 2>&1 | sed -n 's/^.. LIBRAR
 
 # The bundle's programs share one copy of the kernels, which in turn use a little of libsluice.a.
 ifdef SHARED_CUDA
-CUDA_FLAGS += -Xcompiler=-fPIC -Xfatbin=-compress-all
+CUDA_FLAGS += -Xfatbin=-compress-all
 CUDA_RUNTIME := $(CUDA_LIBRARIES)
 CUDA_LIBRARIES := -L$(BUILD) -Wl,-rpath,$(abspath $(BUILD)) -lsluice-cuda $(BUILD)/libsluice.a
 

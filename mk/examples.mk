@@ -1,9 +1,9 @@
-.PHONY: link-flags
+# The examples name the header as it is installed.
+
+EXAMPLES := $(wildcard examples/*.c)
+$(foreach example,$(EXAMPLES),$(eval FLAGS_$(example) := -iquote engine))
 
 $(BUILD)/examples/%: $(call objects_of,examples/%.c) $(BUILD)/libsluice.a
 	$(link)
 
-test-programs: $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c))
-
-link-flags: ## Print what a program needs after build/libsluice.a
-	@echo $(LIBRARIES)
+test-programs: $(EXAMPLES:%.c=$(BUILD)/%)
