@@ -49,7 +49,7 @@ Test(install, example_builds_through_pkg_config_with_either_library)
 
 Test(install, uninstall_leaves_nothing)
 {
-    ASSERT_SAYS(shell("staged install; \"$TOP/bin/sluice\" --version").out, sluice_version());
+    ASSERT_SAYS(shell("staged install; \"$TOP/bin/sluice\" --version").out, SLUICE("--version").out);
     ASSERT_SAYS(shell("cat \"$TOP/lib/systemd/system/sluice.service\"").out,
                 "\"/usr/local/bin/sluice\" serve --config \"/etc/sluice/sluice.conf\"");
     cr_assert_str_empty(shell("staged uninstall >&2; cd \"$STAGE\"; find . ! -type d -o -name '*sluice*'").out);
