@@ -23,7 +23,7 @@ static int resolve_folder(const char *text, size_t length, char folder[PATH_MAX]
     return S_ISDIR(info.st_mode) ? 0 : ENOTDIR;
 }
 
-static bool parse_rate(const char *text, long double *bytes_per_s)
+bool drive_rate_parse(const char *text, long double *bytes_per_s)
 {
     char size[64];
     size_t length = strlen(text);
@@ -40,7 +40,7 @@ status drive_spec_parse(const char *text, struct drive_spec *spec, struct error 
     const char *at = strrchr(text, '@');
     if (reason && at) {
         long double rate = 0;
-        bool is_rate = parse_rate(at + 1, &rate);
+        bool is_rate = drive_rate_parse(at + 1, &rate);
         int reason_before = resolve_folder(text, (size_t)(at - text), spec->folder);
         if (!reason_before && (!is_rate || rate < KIB))
             return MISUSE(error, "--drive takes a rate of 1K or more after the @, such as 500M or 1.5G/s, not \"%s\".",

@@ -10,5 +10,8 @@ struct drive_spec {
     double bytes_per_s;    /* the cap; 0 if there is none */
 };
 
-/* RATE is a size, with "/s" or without. Text that names a folder as it stands has no rate. "~/" is the home folder. */
+/* A size, with "/s" or without. The caller checks the range. */
+bool drive_rate_parse(const char *text, long double *bytes_per_s);
+
+/* Text that names a folder as it stands has no rate. "~/" is the home folder. */
 status drive_spec_parse(const char *text, struct drive_spec *spec, struct error *error);

@@ -167,7 +167,7 @@ const struct flag flag_table[] = {
 
     {"assume", NAMES(assumptions, "KEY=VALUE"), PLAN,
      "Plan for another machine, with ram=SIZE, vram=SIZE and a drive=RATE for each drive; repeat it, or use commas",
-     .example = "ram=64G,vram=8G,drive=7G", .has_commas = true},
+     .example = "ram=64G,vram=8G,drive=7G", .has_commas = true, .keeps_repeats = true},
     {"repo", NAME(repo, "OWNER/NAME"), VERIFY, "The hub's repository that has the checksums",
      .example = "unsloth/Qwen3-30B-A3B-GGUF", .unset = "the one that it was downloaded from", .excludes = "checksums"},
     {"checksums", NAME(checksums, "FILE"), VERIFY, "A list of SHA-256 sums, as sha256sum writes it",

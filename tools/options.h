@@ -42,7 +42,8 @@ struct flag {
     double least, most;   /* of an integer or a real */
     char letter;          /* 0 if it has no short form */
     bool required;
-    bool has_commas; /* one value of VALUE_NAMES may hold several */
+    bool has_commas;    /* one value of VALUE_NAMES may hold several */
+    bool keeps_repeats; /* of VALUE_NAMES: a value that is given twice counts twice */
 };
 
 extern const struct command command_table[COMMAND_COUNT];

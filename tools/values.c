@@ -105,7 +105,7 @@ static status check_choice(const struct flag *flag, const char *text, struct err
 
 static status append_name(const struct flag *flag, const char *text, struct text_list *list, struct error *error)
 {
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; i < list->count && !flag->keeps_repeats; i++)
         if (strcmp(list->items[i], text) == 0)
             return OK;
     if (list->count == REPEAT_LIMIT)
