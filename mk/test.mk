@@ -27,7 +27,7 @@ test: ## Install missing packages, then run the tests; with SANITIZE=1, under AS
 	@scripts/packages install emulate || echo "Without them the tests on emulated processors are skipped"
 	@scripts/packages install page browse || echo "Without them the tests of the web page are skipped"
 	@$(MAKE) --no-print-directory -j$(JOBS) test-programs
-	@$(BUILD)/sluice plan $(TEST_MODEL) --gpu off >/dev/null 2>&1 || { \
+	@$(BUILD)/sluice tokenize $(TEST_MODEL) -p a >/dev/null 2>&1 || { \
 		echo "Downloading $(TEST_MODEL) (0.3 GB); without it the tests on its weights are skipped"; \
 		$(BUILD)/sluice pull $(TEST_MODEL) >/dev/null || true; }
 	@scripts/run-tests $(TEST_PROGRAMS)
