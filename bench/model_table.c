@@ -50,9 +50,6 @@ static const struct specimen {
 
 static const unsigned ram_gib[] = {16, 32, 64, 128}, card_gib[] = {0, 4, 8, 32};
 
-/* What a card's driver is assumed to take. */
-#define DRIVER_BYTES (400 * MIB)
-
 /* Smaller models fit any of those machines. */
 #define LISTED_BYTES (4 * GIB)
 
@@ -88,12 +85,9 @@ static void print_family(const struct family *family)
 /* As model_place() plans it. False if there is no plan; free it either way. */
 static bool plan_for(const sluice_model *model, uint64_t free_bytes, unsigned card, struct budget *budget)
 {
-    struct means means = {.available_bytes = free_bytes,
-                          .resident_bytes = process_resident_bytes(),
-                          .backend_host_bytes = model->backend->host_bytes,
-                          .cards = {{card * GIB - DRIVER_BYTES, DRIVER_BYTES}},
-                          .card_count = card > 0,
-                          .trunk_is_on_card = card > 0};
+    struct means means = {.resident_bytes = process_resident_bytes(), .backend_host_bytes = model->backend->host_bytes};
+    struct assumed_machine machine = {.ram_bytes = free_bytes, .vram_bytes = {card * GIB}, .card_count = card > 0};
+    means_assume(&means, &machine);
     struct error error;
     return budget_make(&model->weights, KV_F16, &(sluice_options){0}, &means, budget, &error) == OK;
 }

@@ -57,6 +57,19 @@ uint64_t expert_bytes(const struct weights *weights)
     return bytes_of_pages(&weights->pages, weights->pages.sizes.dense_count, first_loose_page(&weights->pages));
 }
 
+void means_assume(struct means *means, const struct assumed_machine *machine)
+{
+    if (machine->ram_bytes)
+        means->available_bytes = machine->ram_bytes;
+    if (machine->card_count == 0)
+        return;
+    means->card_count = machine->card_count;
+    means->trunk_is_on_card = !machine->cards_take_only_experts;
+    for (unsigned c = 0; c < machine->card_count; c++)
+        means->cards[c] =
+            (struct card_means){left_after(machine->vram_bytes[c], ASSUMED_DRIVER_BYTES), ASSUMED_DRIVER_BYTES};
+}
+
 /* Leaves a tenth, and at least 1 GiB of a machine that can spare it, for whatever else runs. */
 static uint64_t default_ram_bytes(uint64_t available_bytes)
 {

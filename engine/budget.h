@@ -21,6 +21,22 @@ struct means {
     bool has_drafter;
 };
 
+/* Another machine, to plan for in place of this one. What is zero stays as it is here. */
+struct assumed_machine {
+    uint64_t ram_bytes; /* all of it is free, as is the cards' */
+    uint64_t vram_bytes[CARD_LIMIT];
+    unsigned card_count;
+    bool cards_take_only_experts;
+    bool has_drives;
+    double drive_bytes_per_s; /* of those together; 0 if it is unknown */
+};
+
+/* Of an assumed card: what its driver takes, and how fast it goes through weights, which is a modest card's rate. */
+#define ASSUMED_DRIVER_BYTES (400 * MIB)
+#define ASSUMED_CARD_BYTES_PER_S 250e9
+
+void means_assume(struct means *means, const struct assumed_machine *machine);
+
 /* The most tokens of one answer that go into a step: the sampled one, and those that a grammar forces. */
 enum { STEP_TOKEN_LIMIT = 16 };
 

@@ -124,16 +124,25 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     return open_census(model, options, error);
 }
 
-sluice_status sluice_open(const char *path, const sluice_options *options, sluice_model **model, sluice_error *error)
+status model_open_assuming(const char *path, const sluice_options *options, const struct assumed_machine *machine,
+                           sluice_model **model, struct error *error)
 {
     *model = calloc(1, sizeof **model);
-    status result = *model ? open_model(*model, path, options ? options : &(sluice_options){0}, inner_error(error))
-                           : FAIL_NO_MEMORY(inner_error(error));
+    if (!*model)
+        return FAIL_NO_MEMORY(error);
+    (*model)->assumed = *machine;
+    status result = open_model(*model, path, options, error);
     if (result != OK) {
         sluice_close(*model);
         *model = NULL;
     }
-    return (sluice_status)result;
+    return result;
+}
+
+sluice_status sluice_open(const char *path, const sluice_options *options, sluice_model **model, sluice_error *error)
+{
+    return (sluice_status)model_open_assuming(path, options ? options : &(sluice_options){0},
+                                              &(struct assumed_machine){0}, model, inner_error(error));
 }
 
 sluice_status sluice_prepare(sluice_model *model, const sluice_watcher *watcher, sluice_error *error)

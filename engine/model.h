@@ -24,6 +24,7 @@ struct sluice_model {
     struct processors processors;
     struct backend *backend; /* their home's */
     struct means means;      /* that the budget was made from */
+    struct assumed_machine assumed;
     struct budget budget;
     enum io_mode io;
     struct storage storage;
@@ -60,6 +61,10 @@ static inline struct error *inner_error(sluice_error *error)
 {
     return (struct error *)(void *)error;
 }
+
+/* sluice_open(), with a plan for another machine. Such a model is only to be looked at, never loaded. */
+status model_open_assuming(const char *path, const sluice_options *options, const struct assumed_machine *machine,
+                           sluice_model **model, struct error *error);
 
 /* sluice_get_stats() without the process's peak, which takes a while to read. */
 sluice_stats model_counts(const sluice_model *model);

@@ -55,6 +55,7 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
         if (p != ON_CPU)
             means.cards[means.card_count++] = (struct card_means){backend->device_bytes, backend->driver_bytes};
     }
+    means_assume(&means, &model->assumed);
     model->means = means;
     status result = budget_make(&model->weights, model->kv_type, options, &means, &model->budget, error);
     return result == FAILED && plan_without_drafts(model, options) ? OK : result;
@@ -135,6 +136,36 @@ static status place_on_cards(sluice_model *model, const sluice_options *options,
     return OK;
 }
 
+/* The CPU stays the home of a model that will never compute. */
+static status place_on_assumed(sluice_model *model, const sluice_options *options, uint64_t peak_before_bytes,
+                               struct error *error)
+{
+    struct assumed_machine *machine = &model->assumed;
+    bool has_experts = model->blueprint.shape.expert_count > 0;
+    machine->card_count = has_experts ? machine->card_count : 1;
+    status result = plan(model, options, ON_CPU, peak_before_bytes, error);
+    if (result != FAILED || !has_experts)
+        return result;
+    struct error why = *error;
+    machine->cards_take_only_experts = true;
+    TRY(plan(model, options, ON_CPU, peak_before_bytes, error));
+    log_line("The GPU takes only experts. %s", why.message);
+    return OK;
+}
+
+static status place_here(sluice_model *model, const sluice_options *options, const struct card_list *list,
+                         uint64_t peak_before_bytes, struct error *error)
+{
+    status result = list->count > 0 ? place_on_cards(model, options, list, peak_before_bytes, error) : OK;
+    if (result != OK && !list->is_automatic)
+        return result;
+    if (result != OK) {
+        log_line("--vram is skipped, and the CPU does the work. %s", error->message);
+        processors_close_cards(&model->processors);
+    }
+    return model->processors.count == 1 ? plan(model, options, ON_CPU, peak_before_bytes, error) : OK;
+}
+
 static void report_skipped(const sluice_model *model, const sluice_options *options, const struct card_list *list)
 {
     if (options->vram_bytes && list->count == 0)
@@ -159,15 +190,13 @@ status model_place(sluice_model *model, const sluice_options *options, uint64_t 
                          error));
     model->processors.count = 1;
 
-    status result = list.count > 0 ? place_on_cards(model, options, &list, peak_before_bytes, error) : OK;
-    if (result != OK && !list.is_automatic)
-        return result;
-    if (result != OK) {
-        log_line("--vram is skipped, and the CPU does the work. %s", error->message);
-        processors_close_cards(&model->processors);
-    }
-    if (model->processors.count == 1)
-        TRY(plan(model, options, ON_CPU, peak_before_bytes, error));
+    bool has_assumed_cards = model->assumed.card_count > 0;
+    list.count = has_assumed_cards ? model->assumed.card_count : list.count;
+    status result = has_assumed_cards ? place_on_assumed(model, options, peak_before_bytes, error)
+                                      : place_here(model, options, &list, peak_before_bytes, error);
+    if (result == FAILED && (has_assumed_cards || model->assumed.ram_bytes))
+        error_append(error, " The machine of --assume must have that too, and a tenth more without the flag.");
+    TRY(result);
     report_skipped(model, options, &list);
     return OK;
 }

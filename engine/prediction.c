@@ -47,12 +47,19 @@ status time_fetching(const sluice_model *model, struct fetch_times *times, struc
 {
     const struct split_rates *rates = &model->processors.all[card_processor(0)].rates;
     *times = (struct fetch_times){.cpu_s = rates->cpu.fetch_s, .card_s = rates->card.fetch_s};
-    if (model->budget.card_count > 0)
+    if (first_card(&model->processors))
         return OK;
+    if (model->assumed.card_count > 0)
+        times->card_s = 1 / ASSUMED_CARD_BYTES_PER_S;
     double bytes_per_s;
     TRY(time_products(model, model->backend, timed_bytes(model), 1, &bytes_per_s, error));
     times->cpu_s = 1 / bytes_per_s;
     return time_trunk(model, &model->weights, times, error);
+}
+
+double planned_drive_rate(const sluice_model *model)
+{
+    return model->assumed.has_drives ? model->assumed.drive_bytes_per_s : storage_rate(&model->storage);
 }
 
 /* The CPU computes on what the cards lack. It does so beside their experts, but after their part of the trunk. */

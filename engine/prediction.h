@@ -15,6 +15,9 @@ status time_fetching(const sluice_model *model, struct fetch_times *times, struc
 status time_trunk(const sluice_model *model, const struct weights *weights, struct fetch_times *times,
                   struct error *error);
 
+/* Of the drives that the plan is for, in bytes a second; 0 if it is not known. */
+double planned_drive_rate(const sluice_model *model);
+
 /* Of one token. */
 struct prediction {
     double trunk_s, experts_s; /* computing */
