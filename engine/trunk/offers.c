@@ -43,7 +43,8 @@ static status make_offer(const sluice_model *model, const sluice_options *option
     if (result == OK &&
         budget_make(&variant.weights, model->kv_type, options, &model->means, &variant.budget, error) == OK) {
         struct prediction prediction = predict_token(model->keeping.policy, &variant.weights, &variant.budget, times);
-        double own_rate = offer->file_bytes ? trunk_folder_rate(model) : 0, rate = offers->drive_bytes_per_s;
+        double own_rate = offer->file_bytes && !model->assumed.has_drives ? trunk_folder_rate(model) : 0;
+        double rate = offers->drive_bytes_per_s;
         offer->paged_bytes = variant.budget.ram.streamed_bytes;
         offer->tok_s = predicted_tok_s(&prediction, own_rate > 0 ? own_rate : rate, rate);
     }
@@ -69,7 +70,7 @@ static enum grade recommend(const struct trunk_offers *offers)
 status trunk_offers_make(const sluice_model *model, const sluice_options *options, struct fetch_times times,
                          struct trunk_offers *offers, struct error *error)
 {
-    double rate = storage_rate(&model->storage);
+    double rate = planned_drive_rate(model);
     *offers = (struct trunk_offers){.drive_bytes_per_s = rate > 0 ? rate : ASSUMED_BYTES_PER_S,
                                     .drive_is_assumed = rate == 0};
     for (enum grade grade = 0; grade < GRADE_COUNT; grade++)
