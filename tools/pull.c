@@ -27,7 +27,9 @@ static status open_folders(struct pull *pull, const struct text_list *named, str
     char models[PATH_MAX];
     TRY(models_folder(models, sizeof models, error));
     struct file_path folder = path_join(models, pull->reference.repo);
-    return placing_open(&pull->placing, &(struct text_list){{folder.text}, 1}, error);
+    TRY(placing_open(&pull->placing, &(struct text_list){{folder.text}, 1}, error));
+    pull->placing.any_drive_will_do = true;
+    return OK;
 }
 
 /* Written first, so that loading an unfinished download can name the command that finishes it. The model runs without
@@ -39,21 +41,34 @@ static void note_source(const struct pull *pull)
     write_small_file(path.text, path_format("%s\n", pull->reference.repo).text, &ignored);
 }
 
+/* Returns the bytes to fetch. */
+static uint64_t announce(const struct pull *pull)
+{
+    const struct placement *begin = pull->placing.placements, *end = begin + pull->placing.count;
+    uint64_t missing_bytes = 0, cached_bytes = 0;
+    size_t missing_count = 0;
+    for (const struct placement *each = begin; each < end; each++) {
+        if (*each->blob.text) {
+            cached_bytes += each->file->size;
+        } else if (each->at.kind <= FOUND_BEGUN) {
+            missing_bytes += placement_missing_bytes(each);
+            missing_count++;
+        }
+    }
+    if (cached_bytes > 0)
+        log_line("Taking %s from the Hugging Face cache.", size_text(cached_bytes).text);
+    if (missing_count > 0)
+        log_line("Fetching %s in %zu file%s from %s.", size_text(missing_bytes).text, missing_count,
+                 missing_count == 1 ? "" : "s", pull->reference.repo);
+    else if (cached_bytes == 0)
+        log_line("Nothing to fetch: every file is already there.");
+    return missing_bytes;
+}
+
 static status fetch_missing(struct pull *pull, struct error *error)
 {
     const struct placement *begin = pull->placing.placements, *end = begin + pull->placing.count;
-    struct transfers transfers = {.hub = &pull->hub, .repo = pull->reference.repo};
-    size_t missing_count = 0;
-    for (const struct placement *each = begin; each < end; each++) {
-        transfers.total_bytes += placement_missing_bytes(each);
-        missing_count += each->at.kind <= FOUND_BEGUN;
-    }
-    if (missing_count > 0)
-        log_line("Fetching %s in %zu file%s from %s.", size_text(transfers.total_bytes).text, missing_count,
-                 missing_count == 1 ? "" : "s", transfers.repo);
-    else
-        log_line("Nothing to fetch: every file is already there.");
-
+    struct transfers transfers = {.hub = &pull->hub, .repo = pull->reference.repo, .total_bytes = announce(pull)};
     transfers.progress = progress_begin("Fetching", PROGRESS_BYTES, 0);
     status result = OK;
     for (const struct placement *each = begin; each < end && result == OK; each++) {
@@ -118,6 +133,5 @@ status pull_command(const struct arguments *arguments, struct error *error)
 {
     /* Past `ulimit -f`, a write then fails with a message. */
     signal(SIGXFSZ, SIG_IGN);
-    const struct patience patience = {.connect_s = 8, .stall_s = 30, .first_pause_s = 1, .attempts = 8};
-    return pull_with_patience(arguments, patience, error);
+    return pull_with_patience(arguments, USUAL_PATIENCE, error);
 }

@@ -2,6 +2,7 @@
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,13 +10,26 @@
 
 #include "io/log.h"
 #include "io/text_file.h"
+#include "tools/pull/choosing.h"
 #include "tools/pull/pull.h"
 
 void mock_hub_start(void)
 {
-    static const char *const foreign[] = {"HF_TOKEN",   "HF_TOKEN_PATH", "HF_HOME",   "XDG_CACHE_HOME", "XDG_DATA_HOME",
-                                          "http_proxy", "all_proxy",     "ALL_PROXY", "no_proxy",       "NO_PROXY"};
+    static const char *const foreign[] = {"HF_TOKEN",
+                                          "HF_TOKEN_PATH",
+                                          "HF_HOME",
+                                          "XDG_CACHE_HOME",
+                                          "XDG_DATA_HOME",
+                                          "HF_HUB_CACHE",
+                                          "HUGGINGFACE_HUB_CACHE",
+                                          "LLAMA_CACHE",
+                                          "http_proxy",
+                                          "all_proxy",
+                                          "ALL_PROXY",
+                                          "no_proxy",
+                                          "NO_PROXY"};
     mock_hub_set("requests", "");
+    mock_hub_set("sent", "");
     struct path script = source_path("tests/support/mock_hub.py"), folder = scratch_path("hub");
     int lifeline[2], answer[2];
     cr_assert(pipe2(lifeline, O_CLOEXEC) == 0 && pipe2(answer, O_CLOEXEC) == 0);
@@ -88,6 +102,45 @@ static void read_scratch(const char *name, char *text, size_t capacity)
     int fd = open(scratch_path("%s", name).text, O_RDONLY | O_CLOEXEC);
     cr_assert(fd >= 0 && read(fd, text, capacity - 1) >= 0);
     close(fd);
+}
+
+struct requests mock_hub_requests(void)
+{
+    struct requests requests = {0};
+    read_scratch("hub/requests", requests.text, sizeof requests.text);
+    return requests;
+}
+
+uint64_t mock_hub_sent_bytes(void)
+{
+    char lines[1 << 16] = "";
+    read_scratch("hub/sent", lines, sizeof lines);
+    uint64_t bytes = 0;
+    for (char *at = lines; *at; at++)
+        bytes += strtoull(at, &at, 10);
+    return bytes;
+}
+
+struct path mock_hub_blob_name(const char *path)
+{
+    struct error error;
+    char *bytes;
+    size_t size;
+    ASSERT_OK(file_read_all(scratch_path("hub/files/%s", path).text, GIB, &bytes, &size, &error));
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    cr_assert(EVP_DigestInit(context, is_weights(path) ? EVP_sha256() : EVP_sha1()));
+    struct file_path header = path_format("blob %zu", size);
+    unsigned char sum[EVP_MAX_MD_SIZE];
+    unsigned sum_size = 0;
+    EVP_DigestUpdate(context, header.text, is_weights(path) ? 0 : strlen(header.text) + 1);
+    EVP_DigestUpdate(context, bytes, size);
+    EVP_DigestFinal(context, sum, &sum_size);
+    EVP_MD_CTX_free(context);
+    free(bytes);
+    struct path name = {"blobs/"};
+    for (size_t i = 0; i < sum_size; i++)
+        snprintf(name.text + strlen(name.text), 3, "%02x", sum[i]);
+    return name;
 }
 
 struct pulled mock_hub_pull(const char *const *words)

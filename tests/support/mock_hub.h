@@ -18,6 +18,17 @@ struct path mock_hub_copy(const char *path, size_t size, const char *name);
 /* Whether the scratch file `name` equals that file. */
 bool mock_hub_matches(const char *path, const char *name);
 
+/* "blobs/CHECKSUM", where a Hugging Face cache would keep that file. */
+struct path mock_hub_blob_name(const char *path);
+
+/* The lines of the file `requests`, and the sum of those of `sent`. */
+struct requests {
+    char text[1 << 16];
+};
+
+struct requests mock_hub_requests(void);
+uint64_t mock_hub_sent_bytes(void);
+
 struct pulled {
     status result;
     struct error error;

@@ -6,11 +6,16 @@ Usage: mock_hub.py FOLDER. It prints the hub's port, and exits when its input cl
     listing     if there, served in place of the list of those files
     gated       if there, the token that files need
     mishaps     words, one of which is used up by each request for a file's bytes (see serve_bytes)
+    refusals    HTTP codes, one of which is used up by each request for a page of the listing
+    no-ranges   if there, every range is ignored
+    crowd       if there, a number: requests for bytes are answered only once that many have waited together
     requests    written here: a line for each request
+    sent        written here: a line with the size of each piece of a file that is about to be sent
 """
 
 import hashlib
 import json
+import socket
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -23,6 +28,9 @@ TREE = "/api/models/acme/model/tree/main"
 RESOLVE = "/acme/model/resolve/main/"
 PAGE_ENTRIES = 3
 CUT_BYTES = 1000
+PIECE_BYTES = 65536
+LOCK = threading.Condition()
+waiters = []
 
 
 def describe(path):
@@ -39,10 +47,18 @@ def setting(name):
     return (FOLDER / name).read_text() if (FOLDER / name).exists() else ""
 
 
-def next_mishap():
-    first, _, rest = setting("mishaps").partition(" ")
-    (FOLDER / "mishaps").write_text(rest)
+def next_word(name):
+    with LOCK:
+        first, _, rest = setting(name).partition(" ")
+        (FOLDER / name).write_text(rest)
     return first
+
+
+def join_crowd(waiter):
+    with LOCK:
+        waiters.append(waiter)
+        LOCK.notify_all()
+        return LOCK.wait_for(lambda: len(waiters) >= int(setting("crowd") or 0), timeout=30)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -55,6 +71,15 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
+
+    def send_file(self, body):
+        # With a small buffer, little is counted that the client never takes.
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * PIECE_BYTES)
+        with (FOLDER / "sent").open("a", buffering=1) as log:
+            for start in range(0, len(body), PIECE_BYTES):
+                piece = body[start : start + PIECE_BYTES]
+                log.write(f"{len(piece)}\n")
+                self.wfile.write(piece)
 
     def do_GET(self):
         url = urlsplit(self.path)
@@ -74,6 +99,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(302, b"Found", {"Location": f"{address(store)}/bytes/{url.path.removeprefix(RESOLVE)}"})
 
     def serve_listing(self, start):
+        if refusal := next_word("refusals"):
+            return self.answer(int(refusal))
         if setting("listing"):
             return self.answer(200, setting("listing").encode())
         paths = sorted(FILES.rglob("*"))
@@ -84,24 +111,29 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(200, body, {"Link": link} if end < len(paths) else {})
 
     def serve_bytes(self, data):
-        mishap = next_mishap()
+        mishap = next_word("mishaps") if join_crowd(self) else "400"
         if mishap.isdigit():
             return self.answer(int(mishap), b"<html>Trouble</html>")
         if mishap == "login-page":
             return self.answer(200, b"<html>Log in</html>")
-        start = 0 if mishap == "ignore-range" else int(self.headers.get("Range", "bytes=0-")[6:-1])
-        body = data[start:]
+        heeded = "Range" in self.headers and mishap != "ignore-range" and not setting("no-ranges")
+        first, last = self.headers["Range"].removeprefix("bytes=").split("-") if heeded else (0, "")
+        start = int(first)
+        body = data[start : int(last) + 1 if last else None]
         headers = {"Content-Length": len(body)}
-        if start:
-            headers["Content-Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
+        if heeded:
+            headers["Content-Range"] = f"bytes {start}-{start + len(body) - 1}/{len(data)}"
         if mishap == "corrupt":
             body = body[:-1] + bytes([body[-1] ^ 1])
-        self.answer(206 if start else 200, body[:CUT_BYTES] if mishap in ("cut", "stall") else body, headers)
+        self.answer(206 if heeded else 200, b"", headers)
+        self.send_file(body[:CUT_BYTES] if mishap in ("cut", "stall") else body)
         if mishap == "stall":
             self.rfile.read()
 
 
 class Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
     def handle_error(self, request, client_address):
         if not isinstance(sys.exc_info()[1], ConnectionError):
             super().handle_error(request, client_address)

@@ -33,6 +33,14 @@ status fail_to_write(const char *path, struct error *error)
                 strerror(errno));
 }
 
+struct file_path nearest_existing(const char *path)
+{
+    struct file_path nearest = path_format("%s", path);
+    while (!path_exists(nearest.text) && strlen(nearest.text) > 1)
+        nearest = path_parent(nearest.text);
+    return nearest;
+}
+
 status make_parents(const char *path, struct error *error)
 {
     struct file_path folder = path_format("%s", path);

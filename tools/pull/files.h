@@ -11,6 +11,9 @@ void drop_final_slashes(char *path);
 /* Whether the last component matches a shell pattern, in any case. */
 bool name_matches(const char *path, const char *pattern);
 
+/* An absolute path itself, or the closest folder above it that is there. */
+struct file_path nearest_existing(const char *path);
+
 /* Makes the folders up to the last slash. */
 status make_parents(const char *path, struct error *error);
 

@@ -13,6 +13,8 @@ struct patience {
     unsigned attempts;    /* in a row that bring nothing new */
 };
 
+#define USUAL_PATIENCE ((struct patience){.connect_s = 8, .stall_s = 30, .first_pause_s = 1, .attempts = 8})
+
 struct hub {
     struct file_path endpoint; /* with no slash at its end */
     char host[256];            /* for messages */
@@ -29,6 +31,7 @@ struct hub_request {
     const char *file; /* NULL for a listing */
     /* Of a file: its size, and how much the caller has. Only the rest is asked for. */
     uint64_t size, held_bytes;
+    uint64_t wanted_bytes; /* to stop after, even if the server ignores ranges; 0 for the whole file */
     /* Takes the body's bytes at `position`. A file's come once each, in order; a listing may start again at 0. */
     status (*take)(void *context, uint64_t position, const char *bytes, size_t size, struct error *error);
     /* Called before a retry is logged. May be NULL. */

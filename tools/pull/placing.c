@@ -9,20 +9,27 @@
 
 #include "io/log.h"
 #include "io/units.h"
+#include "tools/pull/blobs.h"
 #include "tools/pull/choosing.h"
 #include "tools/pull/files.h"
+
+uint64_t folder_free_bytes(const char *folder)
+{
+    struct statvfs space;
+    /* Some network file systems report no size at all. */
+    bool is_told = statvfs(nearest_existing(folder).text, &space) == 0 && space.f_blocks > 0;
+    return is_told ? (uint64_t)space.f_bavail * space.f_frsize : UINT64_MAX;
+}
 
 static status open_folder(const char *name, struct folder *folder, struct error *error)
 {
     struct file_path inside = path_format("%s/", name);
     TRY(make_parents(inside.text, error));
     struct stat info;
-    struct statvfs space;
-    if (stat(inside.text, &info) != 0 || statvfs(inside.text, &space) != 0 || !realpath(name, folder->path.text))
+    if (stat(inside.text, &info) != 0 || !realpath(name, folder->path.text))
         return FAIL(error, "Cannot use %s: %s. Name a folder with --to.", name, strerror(errno));
     folder->device = info.st_dev;
-    /* Some network file systems report no size at all. */
-    folder->free_bytes = space.f_blocks ? (uint64_t)space.f_bavail * space.f_frsize : UINT64_MAX;
+    folder->free_bytes = folder_free_bytes(folder->path.text);
     return OK;
 }
 
@@ -80,6 +87,8 @@ static status find_best_copy(const struct placing *placing, struct placement *pl
         if (found.kind > best->kind || (found.kind == best->kind && found.held_bytes > best->held_bytes))
             *best = found;
     }
+    if (best->kind <= FOUND_BEGUN)
+        placement->blob = blob_find(placement->file->checksum, placement->file->size);
     return OK;
 }
 
@@ -155,13 +164,30 @@ static dev_t device_of_parent(const char *path)
     return stat(path_parent(path).text, &info) == 0 ? info.st_dev : 0;
 }
 
+/* Small files are copied, for the user may edit them. */
+static enum blob_use blob_use_on(const struct placing *placing, const struct placement *placement, dev_t device)
+{
+    if (!*placement->blob.text || !is_weights(placement->file->path))
+        return BLOB_COPIED;
+    if (device_of_parent(placement->blob.text) == device)
+        return BLOB_HARD_LINKED;
+    return placing->any_drive_will_do ? BLOB_POINTED_TO : BLOB_COPIED;
+}
+
+static bool settle_on(const struct placing *placing, uint64_t *taken_bytes, dev_t device, struct placement *placement)
+{
+    placement->blob_use = blob_use_on(placing, placement, device);
+    return placement->blob_use != BLOB_COPIED ||
+           take_room(placing, taken_bytes, device, placement_missing_bytes(placement));
+}
+
 /* Begun files stay where they lie. New ones go, the largest first, to the first folder that has room. */
 static status find_room(struct placing *placing, struct error *error)
 {
     uint64_t taken_bytes[REPEAT_LIMIT] = {0};
-    for (const struct placement *each = placing->placements; each < placing->placements + placing->count; each++)
+    for (struct placement *each = placing->placements; each < placing->placements + placing->count; each++)
         if (each->at.kind == FOUND_BEGUN &&
-            !take_room(placing, taken_bytes, device_of_parent(each->at.path.text), placement_missing_bytes(each)))
+            !settle_on(placing, taken_bytes, device_of_parent(each->at.path.text), each))
             return fail_for_room(placing, each, error);
 
     for (size_t i = placing->count; i-- > 0;) {
@@ -169,7 +195,7 @@ static status find_room(struct placing *placing, struct error *error)
         if (each->at.kind != FOUND_NOTHING)
             continue;
         const struct folder *folder = placing->folders;
-        while (!take_room(placing, taken_bytes, folder->device, each->file->size))
+        while (!settle_on(placing, taken_bytes, folder->device, each))
             if (++folder == placing->folders + placing->folder_count)
                 return fail_for_room(placing, each, error);
         each->at.path = path_in(folder, each->file);

@@ -15,14 +15,20 @@ struct folder {
 
 struct placement {
     const struct remote_file *file;
-    struct finding at; /* FOUND_OTHER is the user's edit of a small file, which stays */
+    struct finding at;     /* FOUND_OTHER is the user's edit of a small file, which stays */
+    struct file_path blob; /* in a Hugging Face cache, to take in place of a download; empty if there is none */
+    enum blob_use { BLOB_COPIED, BLOB_HARD_LINKED, BLOB_POINTED_TO } blob_use;
 };
 
 struct placing {
     struct folder *folders;
     struct placement *placements; /* one for each chosen file, the smallest first */
     size_t folder_count, count;
+    bool any_drive_will_do; /* the user named no folder, so weights may stay in a cache on another drive */
 };
+
+/* On the drive where `folder` is, or would be made. UINT64_MAX if that is not told. */
+uint64_t folder_free_bytes(const char *folder);
 
 /* Makes the folders and measures their free space. Free the placing even if this fails. */
 status placing_open(struct placing *placing, const struct text_list *folders, struct error *error);

@@ -33,6 +33,11 @@ static const char *subject(const struct hub_request *request)
     return request->file ? request->file : request->repo;
 }
 
+static uint64_t end_of(const struct hub_request *request)
+{
+    return request->wanted_bytes ? request->wanted_bytes : request->size;
+}
+
 static status fail_other_file(const struct attempt *attempt)
 {
     return FAIL(attempt->error,
@@ -69,11 +74,11 @@ static status deliver(struct attempt *attempt, const char *bytes, size_t size)
 
     if (attempt->position > request->size)
         return fail_other_file(attempt);
-    if (attempt->position <= request->held_bytes) /* a server that ignores Range sends these again */
+    uint64_t held = request->held_bytes, end = MIN(attempt->position, end_of(request));
+    if (end <= held) /* a server that ignores Range sends these again */
         return OK;
-    size_t known = request->held_bytes - start;
-    TRY(request->take(request->context, request->held_bytes, bytes + known, size - known, attempt->error));
-    request->held_bytes = attempt->position;
+    TRY(request->take(request->context, held, bytes + (held - start), end - held, attempt->error));
+    request->held_bytes = end;
     return OK;
 }
 
@@ -82,7 +87,8 @@ static size_t on_body(char *bytes, size_t unit, size_t count, void *context)
     struct attempt *attempt = context;
     attempt->verdict = deliver(attempt, bytes, unit * count);
     attempt->active_ns = clock_ns(); /* after the write, for a slow disk is no stall */
-    return attempt->verdict == OK ? unit * count : 0;
+    bool has_overrun = attempt->request->file && attempt->position > end_of(attempt->request);
+    return attempt->verdict == OK && !has_overrun ? unit * count : 0;
 }
 
 static int on_tick(void *context, curl_off_t down_total, curl_off_t down, curl_off_t up_total, curl_off_t up)
@@ -100,12 +106,14 @@ static CURLcode perform(struct attempt *attempt)
     const struct hub *hub = attempt->hub;
     const struct hub_request *request = attempt->request;
     bool at_endpoint = has_prefix(request->url, path_format("%s/", hub->endpoint.text).text);
-    char range[32];
-    snprintf(range, sizeof range, "%" PRIu64 "-", request->held_bytes);
+    char range[48];
+    int length = snprintf(range, sizeof range, "%" PRIu64 "-", request->held_bytes);
+    if (request->wanted_bytes)
+        snprintf(range + length, sizeof range - (size_t)length, "%" PRIu64, request->wanted_bytes - 1);
 
     curl_easy_setopt(hub->curl, CURLOPT_URL, request->url);
     curl_easy_setopt(hub->curl, CURLOPT_HTTPHEADER, at_endpoint ? hub->authorization : NULL);
-    curl_easy_setopt(hub->curl, CURLOPT_RANGE, request->held_bytes ? range : NULL);
+    curl_easy_setopt(hub->curl, CURLOPT_RANGE, request->held_bytes || request->wanted_bytes ? range : NULL);
     curl_easy_setopt(hub->curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(hub->curl, CURLOPT_WRITEDATA, attempt);
     curl_easy_setopt(hub->curl, CURLOPT_XFERINFOFUNCTION, on_tick);
@@ -195,7 +203,7 @@ status hub_get(struct hub *hub, struct hub_request *request, struct error *error
         CURLcode code = perform(&attempt);
         hub->reached |= answer_code(hub) != 0;
         TRY(attempt.verdict);
-        if (request->file ? request->held_bytes == request->size : code == CURLE_OK)
+        if (request->file ? request->held_bytes == end_of(request) : code == CURLE_OK)
             return OK;
         TRY(check_retryable(&attempt, code));
         failures = request->held_bytes > held_before ? 1 : failures + 1;

@@ -3,6 +3,7 @@
 #include "io/log.h"
 #include "tools/pull/digest.h"
 #include "tools/pull/part.h"
+#include "tools/pull/reuse.h"
 
 struct transfer {
     struct transfers *all;
@@ -86,6 +87,10 @@ status transfer_file(struct transfers *transfers, const struct placement *placem
 {
     struct transfer transfer = {.all = transfers, .file = placement->file, .digest.file = placement->file};
     status result = part_open(&transfer.part, placement->at.path.text, placement->file->size, error);
+    if (result == OK && transfer.part.fd >= 0 && *placement->blob.text) {
+        result = reuse_blob(placement, &transfer.part, error);
+        transfers->total_bytes += transfer.part.fd >= 0 ? placement_missing_bytes(placement) : 0;
+    }
     if (result == OK && transfer.part.fd >= 0)
         result = complete_part(&transfer, error);
     part_close(&transfer.part);

@@ -1,7 +1,6 @@
 #include "tools/pull/placing.h"
 
 #include <criterion/criterion.h>
-#include <openssl/sha.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -81,25 +80,9 @@ Test(placing, pointers_and_error_pages_are_replaced)
     cr_assert_null(strstr(pulled.log, ".old"));
 }
 
-/* The name of the blob that a Hugging Face cache would keep the file in. */
-static struct file_path blob_of(const char *path)
-{
-    struct error error;
-    char *bytes;
-    size_t size;
-    unsigned char sum[SHA256_DIGEST_LENGTH];
-    ASSERT_OK(file_read_all(scratch_path("hub/files/%s", path).text, MIB, &bytes, &size, &error));
-    SHA256((unsigned char *)bytes, size, sum);
-    free(bytes);
-    struct file_path name = {"blobs/"};
-    for (size_t i = 0; i < sizeof sum; i++)
-        name = path_format("%s%02x", name.text, sum[i]);
-    return name;
-}
-
 Test(placing, cache_snapshot_gets_its_blobs_back)
 {
-    struct file_path gone = blob_of("Q4/" ONE), cut = blob_of("Q4/" TWO);
+    struct path gone = mock_hub_blob_name("Q4/" ONE), cut = mock_hub_blob_name("Q4/" TWO);
     mock_hub_copy("Q4/" TWO, 100, cut.text);
     make_link(path_join("../../..", gone.text).text, "snapshots/1/Q4/" ONE);
     make_link(path_join("../../..", cut.text).text, "snapshots/1/Q4/" TWO);
@@ -111,7 +94,7 @@ Test(placing, cache_snapshot_gets_its_blobs_back)
 
 Test(placing, blob_of_another_revision_is_left_alone)
 {
-    struct file_path other = blob_of("Q4/" TWO);
+    struct path other = mock_hub_blob_name("Q4/" TWO);
     mock_hub_copy("older", 100, other.text);
     make_link(path_join("../..", other.text).text, "a/Q4/" ONE);
     struct pulled pulled = PULL("acme/model", "a");

@@ -160,6 +160,26 @@ Test(pull, progress_renews_the_attempts)
     cr_assert_null(strstr(pulled.log, "from the start"));
 }
 
+Test(pull, listing_is_asked_for_again_after_429_but_not_after_401)
+{
+    mock_hub_set("refusals", "401 429");
+    struct pulled pulled = PULL("acme/model", "a");
+    ASSERT_REFUSED(pulled, "HTTP 401");
+    pulled = PULL("acme/model", "a");
+    assert_arrived(&pulled);
+    ASSERT_SAYS(pulled.log, "429");
+}
+
+Test(pull, quantization_is_taken_by_name_or_offered)
+{
+    mock_hub_add("m-Q4_K_M.gguf", 10);
+    struct pulled pulled = PULL("acme/model", "a");
+    ASSERT_REFUSED(pulled, "sluice pull acme/model:Q4_K_M");
+    pulled = PULL("acme/model:q4_k_m", "a");
+    ASSERT_PULLED(pulled);
+    cr_assert(mock_hub_matches("m-Q4_K_M.gguf", "a/m-Q4_K_M.gguf") && scratch_size("a/m.gguf") < 0);
+}
+
 Test(pull, stall_is_retried)
 {
     mock_hub_set("mishaps", "stall none");
