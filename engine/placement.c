@@ -58,6 +58,8 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
     means_assume(&means, &model->assumed);
     model->means = means;
     status result = budget_make(&model->weights, model->kv_type, options, &means, &model->budget, error);
+    if (result == FAILED && (model->assumed.ram_bytes || model->assumed.card_count))
+        error_append(error, " With --assume, the machine needs more than that.");
     return result == FAILED && plan_without_drafts(model, options) ? OK : result;
 }
 
@@ -192,11 +194,8 @@ status model_place(sluice_model *model, const sluice_options *options, uint64_t 
 
     bool has_assumed_cards = model->assumed.card_count > 0;
     list.count = has_assumed_cards ? model->assumed.card_count : list.count;
-    status result = has_assumed_cards ? place_on_assumed(model, options, peak_before_bytes, error)
-                                      : place_here(model, options, &list, peak_before_bytes, error);
-    if (result == FAILED && (has_assumed_cards || model->assumed.ram_bytes))
-        error_append(error, " The machine of --assume must have that too, and a tenth more without the flag.");
-    TRY(result);
+    TRY(has_assumed_cards ? place_on_assumed(model, options, peak_before_bytes, error)
+                          : place_here(model, options, &list, peak_before_bytes, error));
     report_skipped(model, options, &list);
     return OK;
 }

@@ -1,0 +1,16 @@
+/* What --assume says of another machine. */
+#pragma once
+
+#include "engine/model.h"
+#include "tools/arguments.h"
+
+struct assumptions {
+    bool are_given;
+    struct assumed_machine machine;
+    bool has_no_card;                /* vram=0 */
+    double drive_rates[DRIVE_LIMIT]; /* in bytes a second */
+    unsigned drive_count;
+};
+
+/* Refuses what makes no sense, and what other flags contradict. */
+status assumptions_read(const struct arguments *arguments, struct assumptions *assumptions, struct error *error);
