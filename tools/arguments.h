@@ -47,6 +47,7 @@ struct arguments {
     enum command_id command;
     const char *operand;    /* MODEL, REPO[:FILE] or FAMILY */
     bool given[FLAG_LIMIT]; /* for each row of the table */
+    bool typed[FLAG_LIMIT]; /* those of them that are from the command line */
     bool json;
     const char *config;
     char copies[1 << 16]; /* the values from --config, and the parts of those that had commas */

@@ -8,6 +8,7 @@
 #include "tools/plan/remote.h"
 #include "tools/pull/files.h"
 #include "tools/report.h"
+#include "tools/settings.h"
 
 struct planning {
     sluice_options options;
@@ -43,13 +44,13 @@ static status open_headers(void *context, const char *path, struct error *error)
     return model_open_assuming(path, &planning->options, &machine, &planning->plan.model, error);
 }
 
-static status open_wherever(struct planning *planning, const char *model, struct error *error)
+static status open_wherever(struct planning *planning, struct arguments *arguments, struct error *error)
 {
     struct whereabouts whereabouts;
-    if (whereabouts_of(model, &whereabouts, error) != OK) {
-        suggest_plan_for_pull(error);
-        return MISUSED;
-    }
+    TRY(whereabouts_of(arguments->operand, &whereabouts, error));
+    if (whereabouts.is_remote)
+        flag_set_aside(arguments, "drive", "the model is not on this machine");
+    planning->options = options_from(arguments);
     if (!whereabouts.is_remote)
         return open_local(planning, &whereabouts, error);
     if (planning->options.drive_count > 0)
@@ -86,12 +87,12 @@ static void list_drives(struct plan *plan)
     }
 }
 
-static status carry_out(struct planning *planning, const struct arguments *arguments, struct error *error)
+static status carry_out(struct planning *planning, struct arguments *arguments, struct error *error)
 {
     struct plan *plan = &planning->plan;
     TRY(assumptions_read(arguments, &plan->assumptions, error));
     TRY(check_draft_flags(arguments, error));
-    TRY(open_wherever(planning, arguments->operand, error));
+    TRY(open_wherever(planning, arguments, error));
     list_drives(plan);
     TRY(outlook_make(plan->model, &planning->options, &plan->outlook, error));
     if (arguments->json)
@@ -102,8 +103,9 @@ static status carry_out(struct planning *planning, const struct arguments *argum
 
 status plan_command(const struct arguments *arguments, struct error *error)
 {
-    struct planning planning = {.options = options_from(arguments)};
-    status result = carry_out(&planning, arguments, error);
+    struct planning planning = {0};
+    struct arguments own = *arguments; /* some may be set aside */
+    status result = carry_out(&planning, &own, error);
     sluice_close(planning.plan.model);
     return result;
 }

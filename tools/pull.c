@@ -106,7 +106,7 @@ static status carry_out(struct pull *pull, const struct arguments *arguments, st
     TRY(reference_parse(arguments->operand, &pull->reference, error));
     TRY(hub_open(&pull->hub, patience, error));
     TRY(repository_list(&pull->hub, pull->reference.repo, &pull->repository, error));
-    TRY(choose_files(&pull->repository, pull->reference.file.text, error));
+    TRY(choose_files(&pull->repository, pull->reference.file.text, "pull", error));
     TRY(open_folders(pull, &arguments->to, error));
     TRY(placing_decide(&pull->placing, &pull->repository, error));
     note_source(pull);

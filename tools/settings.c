@@ -22,6 +22,21 @@ bool flag_was_given(const struct arguments *arguments, const char *name)
     return false;
 }
 
+bool flag_was_typed(const struct arguments *arguments, const char *name)
+{
+    return arguments->typed[find_named(arguments->command, name) - flag_table];
+}
+
+void flag_set_aside(struct arguments *arguments, const char *name, const char *reason)
+{
+    const struct flag *flag = find_named(arguments->command, name);
+    if (!arguments->given[flag - flag_table] || flag_was_typed(arguments, name))
+        return;
+    log_line("Skipped --%s in %s: %s.", name, arguments->config, reason);
+    value_clear(flag, arguments);
+    arguments->given[flag - flag_table] = false;
+}
+
 static bool excludes(const struct flag *flag, const struct flag *other)
 {
     return flag->excludes && strcmp(flag->excludes, other->name) == 0;
@@ -80,6 +95,7 @@ static status set_flag(struct settings *settings, const struct flag *flag, struc
                       spelt);
     *first = (struct origin){settings->source, spelt};
     settings->arguments->given[flag - flag_table] = true;
+    settings->arguments->typed[flag - flag_table] = settings->source == SOURCE_COMMAND_LINE;
     return OK;
 }
 

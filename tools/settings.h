@@ -24,3 +24,8 @@ status settings_obey(struct settings *settings, const struct flag *flag, const s
 
 /* Containers made for llama-server pass its settings in the environment. */
 status settings_take_variables(struct settings *settings, struct error *error);
+
+/* In these two, `name` is that of a flag which the command takes. */
+bool flag_was_typed(const struct arguments *arguments, const char *name);
+/* Unsets the flag, with a log line, if it is from the file of --config. */
+void flag_set_aside(struct arguments *arguments, const char *name, const char *reason);

@@ -173,7 +173,18 @@ status value_store(const struct flag *flag, const char *text, struct arguments *
 
 void value_clear(const struct flag *flag, struct arguments *arguments)
 {
-    void *field = (char *)arguments + flag->offset;
+    static const size_t sizes[] = {
+        [VALUE_SWITCH] = sizeof(bool),
+        [VALUE_TEXT] = sizeof(char *),
+        [VALUE_NAME] = sizeof(char *),
+        [VALUE_CHOICE] = sizeof(char *),
+        [VALUE_NAMES] = sizeof(struct text_list),
+        [VALUE_INTEGER] = sizeof(int64_t),
+        [VALUE_REAL] = sizeof(double),
+        [VALUE_SIZE] = sizeof(uint64_t),
+        [VALUE_AMOUNT] = sizeof(struct amount),
+    };
+    void *field = memset((char *)arguments + flag->offset, 0, sizes[flag->kind]);
     if (flag->kind == VALUE_INTEGER)
         *(int64_t *)field = UNSET;
 }

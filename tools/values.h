@@ -9,7 +9,7 @@ enum path_kind { PATH_NONE, PATH_FILE, PATH_FOLDER, PATH_MODEL };
 /* By the name that the usage gives it, such as FILE or DIR[@RATE], which may be NULL. */
 enum path_kind value_path_kind(const char *value_name);
 
-/* Marks the flag as not given, in `arguments` that were zeroed. */
+/* Gives the flag's field the value that means: not given. */
 void value_clear(const struct flag *flag, struct arguments *arguments);
 
 /* Sets the field from `text`, which must outlive `arguments` and is NULL for a bare switch. */

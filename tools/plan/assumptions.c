@@ -5,6 +5,7 @@
 
 #include "io/drive_spec.h"
 #include "io/units.h"
+#include "tools/settings.h"
 
 typedef status adder(struct assumptions *assumptions, uint64_t value, struct error *error);
 
@@ -97,16 +98,29 @@ static status check_card_flags(const struct arguments *arguments, const struct a
     return OK;
 }
 
-status assumptions_read(const struct arguments *arguments, struct assumptions *assumptions, struct error *error)
+static void set_aside_file(struct arguments *arguments, const struct assumptions *assumptions)
+{
+    const char *reason = "--assume describes another machine";
+    if (assumptions->machine.ram_bytes)
+        flag_set_aside(arguments, "ram", reason);
+    if (assumptions->machine.card_count > 0 || assumptions->has_no_card) {
+        flag_set_aside(arguments, "vram", reason);
+        flag_set_aside(arguments, "gpu", reason);
+    }
+}
+
+status assumptions_read(struct arguments *arguments, struct assumptions *assumptions, struct error *error)
 {
     *assumptions = (struct assumptions){.are_given = arguments->assumptions.count > 0};
     for (size_t i = 0; i < arguments->assumptions.count; i++)
         TRY(read_item(arguments->assumptions.items[i], assumptions, error));
+    set_aside_file(arguments, assumptions);
     uint64_t ram_bytes = assumptions->machine.ram_bytes;
     if (ram_bytes && arguments->ram_bytes > ram_bytes)
         return MISUSE(error, "--ram asks for %s, but --assume gives the machine %s. Leave out --ram, or assume more.",
                       size_text(arguments->ram_bytes).text, size_text(ram_bytes).text);
-    if (assumptions->drive_count > 0 && arguments->drives.count > 0)
+    /* The drives of --config stay, for they may hold shards. */
+    if (assumptions->drive_count > 0 && flag_was_typed(arguments, "drive"))
         return MISUSE(error,
                       "--drive names drives of this machine, and --assume drive= another's. Leave out one of them.");
     return check_card_flags(arguments, assumptions, error);

@@ -12,5 +12,5 @@ struct assumptions {
     unsigned drive_count;
 };
 
-/* Refuses what makes no sense, and what other flags contradict. */
-status assumptions_read(const struct arguments *arguments, struct assumptions *assumptions, struct error *error);
+/* Refuses what makes no sense, and what the command line contradicts. What --config contradicts is unset. */
+status assumptions_read(struct arguments *arguments, struct assumptions *assumptions, struct error *error);

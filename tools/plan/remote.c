@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "engine/format/faults.h"
 #include "engine/format/locate.h"
 #include "io/log.h"
 #include "tools/interrupt.h"
@@ -19,34 +20,16 @@ struct remote {
     struct stand_ins stand_ins;
 };
 
-/* `other` is no longer than `part`. */
-static void replace_all(char *text, const char *part, const char *other)
-{
-    for (char *at = text; (at = strstr(at, part));) {
-        const char *rest = at + strlen(part);
-        at = mempcpy(at, other, strlen(other));
-        memmove(at, rest, strlen(rest) + 1);
-    }
-}
-
-void suggest_plan_for_pull(struct error *error)
-{
-    replace_all(error->message, "sluice pull ", "sluice plan ");
-}
-
 static status choose(struct remote *remote, struct error *error)
 {
     const struct reference *reference = &remote->whereabouts->reference;
     TRY(hub_open(&remote->hub, USUAL_PATIENCE, error));
     status result = repository_list(&remote->hub, reference->repo, &remote->repository, error);
     if (result == FAILED)
-        return FAIL(error, "%s is no file, folder or model on this machine, so it was looked for on the hub.\n%s",
+        return FAIL(error, "%s is no file or folder, nor in `sluice list`, so it was looked for on the hub.\n%s",
                     remote->whereabouts->name.text, error->message);
     TRY(result);
-    if (choose_files(&remote->repository, reference->file.text, error) != OK) {
-        suggest_plan_for_pull(error);
-        return FAILED;
-    }
+    TRY(choose_files(&remote->repository, reference->file.text, "plan", error));
     for (size_t i = remote->repository.count; i-- > 0;)
         if (remote->repository.files[i].chosen && is_weights(remote->repository.files[i].path))
             remote->weights = &remote->repository.files[i];
@@ -83,17 +66,32 @@ static void log_unless_about(void *top, const char *line)
         fprintf(stderr, "sluice: %s\n", line);
 }
 
-/* The engine takes what is wrong with the files for a failed download, and gives the cure for that. */
-static void blame_repository(const struct stand_ins *stand_ins, struct error *error)
+static void tell_fault(void *lines, const char *path, const struct fault *fault)
 {
-    char *cure = strstr(error->message, "\nTo fetch only");
-    if (cure) {
-        *cure = '\0';
-        error_append(error, "\nIt is published so, and downloading it would not help. Look for another upload.");
-    }
-    replace_all(error->message, " Delete it.", "");
-    replace_all(error->message, ": the download did not finish", "");
-    replace_all(error->message, path_format("%s/", stand_ins->top.text).text, "");
+    error_append(lines, "\n  %s %s", path_name(path),
+                 fault->cure == CURE_FETCH ? "is absent or cut short." : fault->text);
+}
+
+/* The engine takes what is wrong with the files for a failed download, so its message would give the wrong cure. */
+static void blame_repository(const char *path, const char *repo, struct error *error)
+{
+    struct error lines = {""}, ignored;
+    struct faults faults = {.listen = tell_fault, .listener = &lines};
+    struct checkpoint *checkpoint;
+    if (checkpoint_examine(path, &checkpoint, &faults, &ignored) != OK && faults.needs_fetch)
+        error_set(error,
+                  "The model in %s cannot be loaded:%s\nIt is published so, and downloading it would not help. Look "
+                  "for another upload.",
+                  repo, lines.message);
+    checkpoint_close(checkpoint);
+}
+
+static void hide_folder(const char *folder, struct error *error)
+{
+    struct file_path prefix = path_format("%s/", folder);
+    size_t length = strlen(prefix.text);
+    for (char *at = error->message; (at = strstr(at, prefix.text));)
+        memmove(at, at + length, strlen(at + length) + 1);
 }
 
 static status open_stand_ins(struct remote *remote, remote_opener *open, void *context, struct error *error)
@@ -109,10 +107,13 @@ static status open_stand_ins(struct remote *remote, remote_opener *open, void *c
 
     log_redirect(log_unless_about, remote->stand_ins.top.text);
     status result = open(context, path.text, error);
+    if (result == FAILED)
+        blame_repository(path.text, repo, error);
     log_redirect(NULL, NULL);
-    if (result != OK)
-        blame_repository(&remote->stand_ins, error);
-    return result == OK ? interrupt_check(error) : result;
+    if (result == OK)
+        return interrupt_check(error);
+    hide_folder(remote->stand_ins.top.text, error);
+    return result;
 }
 
 status open_from_hub(const struct whereabouts *whereabouts, struct download *download, remote_opener *open,

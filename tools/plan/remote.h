@@ -10,6 +10,3 @@ typedef status remote_opener(void *context, const char *path, struct error *erro
 /* Fills in `download` before it calls `open`. Neither the log nor the error shows the path. Stops on Ctrl-C. */
 status open_from_hub(const struct whereabouts *whereabouts, struct download *download, remote_opener *open,
                      void *context, struct error *error);
-
-/* Makes the commands that a message of pull's suggests into plan's. */
-void suggest_plan_for_pull(struct error *error);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/format/debris.h"
+#include "engine/format/foreign.h"
 #include "engine/format/search.h"
 
 static bool is_address(const char *text)
@@ -13,11 +14,11 @@ static bool is_address(const char *text)
 
 static bool is_file_name(const char *name)
 {
-    static const char *const endings[] = {".gguf", ".safetensors", ".json", ".bin", ".ninfer"};
+    static const char *const endings[] = {".gguf", ".safetensors", ".json"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (has_suffix(finished_name(name).text, endings[i]))
             return true;
-    return false;
+    return has_foreign_extension(finished_name(name).text);
 }
 
 /* A download that has only begun counts, for opening it tells how to finish it. */

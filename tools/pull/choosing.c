@@ -176,7 +176,7 @@ static struct file_path shortest_name(const struct repository *repository, const
 }
 
 static status offer_matches(const struct repository *repository, matcher *matches, const char *wanted,
-                            struct error *error)
+                            const char *command, struct error *error)
 {
     const char *path;
     for (size_t index = 0; (path = next_match(repository, matches, wanted, &index));) {
@@ -184,7 +184,7 @@ static status offer_matches(const struct repository *repository, matcher *matche
         for (size_t i = 0; i < repository->count; i++)
             bytes += same_model(path, repository->files[i].path) ? repository->files[i].size : 0;
         struct file_path operand = path_format("%s:%s", repository->name, shortest_name(repository, path).text);
-        error_append(error, "\n  %10s  sluice pull %s", size_text(bytes).text, path_quote(operand.text).text);
+        error_append(error, "\n  %10s  sluice %s %s", size_text(bytes).text, command, path_quote(operand.text).text);
     }
     return FAILED;
 }
@@ -206,7 +206,8 @@ static status choose_model(struct repository *repository, const char *path, stru
     return OK;
 }
 
-static status fail_to_find(const struct repository *repository, const char *wanted, struct error *error)
+static status fail_to_find(const struct repository *repository, const char *wanted, const char *command,
+                           struct error *error)
 {
     bool has_config;
     bool has_safetensors = find_safetensors(repository, "", &has_config) != NULL;
@@ -217,11 +218,11 @@ static status fail_to_find(const struct repository *repository, const char *want
                     repository->name);
     error_set(error, "%s has no file, folder or quantization \"%s\". It offers:", repository->name, wanted);
     if (has_safetensors)
-        error_append(error, "\n safetensors  sluice pull %s", repository->name);
-    return offer_matches(repository, lies_under, "", error);
+        error_append(error, "\n safetensors  sluice %s %s", command, repository->name);
+    return offer_matches(repository, lies_under, "", command, error);
 }
 
-status choose_files(struct repository *repository, const char *wanted, struct error *error)
+status choose_files(struct repository *repository, const char *wanted, const char *command, struct error *error)
 {
     static matcher *const readings[] = {has_path, has_name, lies_under, has_tag};
     bool has_config;
@@ -236,8 +237,8 @@ status choose_files(struct repository *repository, const char *wanted, struct er
         if (count > 1) {
             error_set(error, "%s%s%s holds %zu models. Choose one:", repository->name, *wanted ? ":" : "", wanted,
                       count);
-            return offer_matches(repository, readings[i], wanted, error);
+            return offer_matches(repository, readings[i], wanted, command, error);
         }
     }
-    return fail_to_find(repository, wanted, error);
+    return fail_to_find(repository, wanted, command, error);
 }

@@ -28,12 +28,11 @@ static bool skip_name(const char **text)
 static status read_page_path(const char *rest, struct reference *reference, struct error *error)
 {
     if (!skip(&rest, "tree/") && !skip(&rest, "blob/") && !skip(&rest, "resolve/") && !skip(&rest, "raw/"))
-        return MISUSE(error, "A colon goes between the repository and the file: sluice pull %s:%s", reference->repo,
-                      rest);
+        return MISUSE(error, "A colon goes between the repository and the file: %s:%s", reference->repo, rest);
     int revision_length = (int)strcspn(rest, "/?#");
     if (revision_length != 4 || !skip(&rest, "main"))
-        return MISUSE(error, "pull fetches the main branch only, not \"%.*s\". For that: sluice pull %s",
-                      revision_length, rest, reference->repo);
+        return MISUSE(error, "sluice fetches the main branch only, not \"%.*s\". For that, give %s.", revision_length,
+                      rest, reference->repo);
     skip(&rest, "/");
     int length = (int)strcspn(rest, "?#");
     if (length == 0)

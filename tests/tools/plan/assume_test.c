@@ -47,6 +47,17 @@ Test(assume, flags_bound_the_assumed_machine_and_the_rest_is_named)
     ASSERT_SAYS(outcome.err, "--assume");
 }
 
+Test(assume, a_config_file_for_this_machine_gives_way)
+{
+    struct path model = sparse_model("qwen3moe", "tiny");
+    const char text[] = "ram = 1G\ngpu = off\nvram = 20G\ndrive = .\n";
+    struct path config = scratch_file("sluice.conf", text, sizeof text - 1);
+    struct outcome outcome = PLAN(model, "--config", config.text, "--assume", "ram=10T,vram=8G,drive=7G", "--json");
+    cr_assert_eq(json_field(outcome, "ram.limit_bytes"), 9216 * (double)GIB);
+    cr_assert_float_eq(json_field(outcome, "predicted.here.drive_bytes_s") / GIB, 7, 1e-3);
+    ASSERT_SAYS(outcome.err, "Skipped --ram in ");
+}
+
 Test(assume, nonsense_and_clashes_are_refused_before_the_model_is_looked_for)
 {
     static const char *const cases[][4] = {

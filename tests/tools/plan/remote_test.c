@@ -106,7 +106,9 @@ Test(remote, choices_are_listed_and_one_is_planned_for_another_machine)
     publish("m-Q4_K_M.gguf", 1);
     mock_hub_add("m-Q8_0.gguf", 100);
     assert_fails(PLAN("acme/model"), "sluice plan acme/model:Q4_K_M");
-    struct outcome outcome = PLAN("acme/model:Q4_K_M", "--assume", "ram=1T,vram=8G,drive=3G");
+    struct path config = scratch_file("sluice.conf", "drive = /", strlen("drive = /"));
+    struct outcome outcome = PLAN("acme/model:Q4_K_M", "--assume", "ram=1T,vram=8G,drive=3G", "--config", config.text);
+    ASSERT_SAYS(outcome.err, "Skipped --drive in ");
     ASSERT_SAYS(outcome.out, "not downloaded");
     ASSERT_SAYS(outcome.out, "Assumed   1.0 TiB of RAM");
     ASSERT_SAYS(outcome.out, "Room      enough");
@@ -140,13 +142,16 @@ Test(remote, refusals_and_bad_files_are_explained)
     struct outcome outcome = PLAN("acme/model");
     assert_fails(outcome, "The model in acme/model cannot be loaded:\n  m.gguf does not start as a GGUF file does.\n");
     cr_assert_null(strstr(outcome.err, "sluice pull"));
+    cr_assert(truncate(publish("cut.gguf", 1).text, 300000) == 0);
+    assert_fails(PLAN("acme/model:cut.gguf"), "  cut.gguf is absent or cut short.\nIt is published so");
     mock_hub_set("gated", "hf_secret");
-    assert_fails(PLAN("acme/model"), "set HF_TOKEN");
+    assert_fails(PLAN("acme/model:m.gguf"), "set HF_TOKEN");
 }
 
 Test(remote, paths_and_models_that_are_here_never_reach_the_hub)
 {
-    static const char *const paths[] = {"./acme/model", "/acme/model", "acme/model.gguf", "acme/model/x", "model"};
+    static const char *const paths[] = {"./acme/model",    "/acme/model",  "acme/model.gguf",
+                                        "acme/model.onnx", "acme/model/x", "model"};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         assert_fails(PLAN(paths[i]), paths[i] + (paths[i][0] == '.'));
     assert_fails(PLAN("https://example.com/acme/model"), "is no model repository");

@@ -17,7 +17,7 @@ static struct error choose(const char *paths, const char *wanted)
     for (char *rest = names.text, *path; (path = strsep(&rest, " "));)
         files[repository.count++] = (struct remote_file){.path = path, .size = GIB};
     struct error said = {""};
-    if (choose_files(&repository, wanted, &said) == OK)
+    if (choose_files(&repository, wanted, "pull", &said) == OK)
         for (size_t i = 0; i < repository.count; i++)
             if (files[i].chosen)
                 error_append(&said, "%s%s", *said.message ? " " : "", files[i].path);
@@ -134,7 +134,7 @@ Test(reference, anything_else_is_refused_with_the_cure)
         {"acme/a b", "OWNER/NAME"},
         {"https://example.org/acme/model", "OWNER/NAME"},
         {"https://huggingface.co/datasets/acme/text", "OWNER/NAME"},
-        {"acme/model/m.gguf", "sluice pull acme/model:m.gguf"},
+        {"acme/model/m.gguf", "the file: acme/model:m.gguf"},
         {"https://huggingface.co/acme/model/tree/v2", "main branch only"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
