@@ -52,12 +52,6 @@ static struct file_path name_of(const struct verdict *verdict)
     return disarmed(path_quote(verdict->holding->name).text);
 }
 
-/* Two stores may share a folder. */
-static bool is_first_of_its_folder(const struct stores *stores, size_t index)
-{
-    return index == 0 || strcmp(stores->items[index].folder.text, stores->items[index - 1].folder.text) != 0;
-}
-
 static void print_fit(const struct verdict *verdict)
 {
     fputs(fits[verdict->fit].words, stdout);
@@ -93,7 +87,7 @@ static void print_absence(const struct stores *stores)
 {
     printf("No models were found in:\n");
     for (size_t i = 0; i < stores->count; i++)
-        if (is_first_of_its_folder(stores, i))
+        if (!stores_repeat_folder(stores, i))
             printf("  %-12s  %s\n", stores->items[i].tool, disarmed(stores->items[i].folder.text).text);
     printf("A model that lies elsewhere runs by its path. To download a small one (2.5 GiB):\n"
            "  sluice pull ibm-granite/granite-3.1-1b-a400m-instruct\n");
@@ -125,7 +119,7 @@ static json_t *describe(const struct findings *findings)
     for (size_t i = 0; i < findings->count; i++)
         json_array_append_new(models, describe_model(&findings->verdicts[i]));
     for (size_t i = 0; i < findings->stores.count; i++)
-        if (is_first_of_its_folder(&findings->stores, i))
+        if (!stores_repeat_folder(&findings->stores, i))
             json_array_append_new(folders, json_text(findings->stores.items[i].folder.text));
     json_int_t ram_bytes = (json_int_t)findings->machine.ram_bytes;
     return json_pack("{so? so so}", "ram_bytes", ram_bytes ? json_integer(ram_bytes) : NULL, "models", models,
@@ -152,7 +146,7 @@ static status judge_all(const struct inventory *inventory, struct findings *find
 static void report_closed_stores(const struct stores *stores)
 {
     for (size_t i = 0; i < stores->count; i++)
-        if (is_first_of_its_folder(stores, i) && access(stores->items[i].folder.text, R_OK | X_OK) != 0 &&
+        if (!stores_repeat_folder(stores, i) && access(stores->items[i].folder.text, R_OK | X_OK) != 0 &&
             errno == EACCES)
             log_line("%s is skipped: this user may not read it. Join the group that owns it, or grant permission.",
                      stores->items[i].folder.text);

@@ -144,6 +144,16 @@ static status parse_flags(struct parser *parser, enum request *request, struct e
     return check_complete(parser, error);
 }
 
+/* Ollama's commands whose work has another name here. */
+static const char *in_place_of(const char *word)
+{
+    static const char *const pairs[][2] = {{"ls", "list"}, {"show", "plan"}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (strcmp(word, pairs[i][0]) == 0)
+            return pairs[i][1];
+    return NULL;
+}
+
 static status find_command(const char *word, enum command_id *command, struct error *error)
 {
     const char *bare = word + strspn(word, "-");
@@ -160,8 +170,9 @@ static status find_command(const char *word, enum command_id *command, struct er
             return MISUSE(error, "The command comes before its flags, as in `sluice %s %s ...`.",
                           command_table[owner].name, word);
     error_set(error, "There is no command \"%s\".", word);
-    if (guess.best)
-        error_append(error, " Did you mean %s?", guess.best);
+    const char *meant = in_place_of(word) ? in_place_of(word) : guess.best;
+    if (meant)
+        error_append(error, " Did you mean %s?", meant);
     error_append(error, " `sluice --help` lists the commands.");
     return MISUSED;
 }

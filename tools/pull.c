@@ -95,7 +95,7 @@ static void print_model(const struct pull *pull)
     struct file_path path = placing_entry(&pull->placing, first);
     if (is_weights(first->path) && !is_gguf(first->path))
         path = path_parent(path.text);
-    if (is_weights(first->path))
+    if (is_gguf(first->path) ? is_gguf_model(first->path) : is_weights(first->path))
         log_line("Ready. Try: sluice run %s -p \"Once upon a time\"", path_quote(path.text).text);
     puts(path.text);
 }

@@ -16,5 +16,6 @@ struct file_path foreign_find(const char *folder, bool counts_archives, struct f
 bool is_named_as_projector(const char *path);
 
 /* For a GGUF file that was read, well or not. If it is a projector or of an architecture that only Ollama has, that
- * replaces all other faults: fetching the file again would not help. */
+ * replaces all other faults: fetching the file again would not help. A listener is not told, as the file may be sound.
+ */
 void foreign_check_gguf(const struct catalog *catalog, const char *path, struct faults *faults);

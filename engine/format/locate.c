@@ -165,12 +165,16 @@ static status report_nowhere(const char *model, const char *name, const struct s
 {
     error_set(error, "%s is no file or folder, and no model of that name was found in:", model);
     for (size_t i = 0; i < stores->count; i++)
-        if (i == 0 || strcmp(stores->items[i].folder.text, stores->items[i - 1].folder.text) != 0)
+        if (!stores_repeat_folder(stores, i))
             error_append(error, "\n  %s", stores->items[i].folder.text);
-    bool has_owner = strchr(name, '/') != NULL;
-    error_append(error, "\nTo download it from Hugging Face, run%s:\n  sluice pull %s",
-                 has_owner ? "" : " this, with its publisher for OWNER",
-                 path_quote(path_format("%s%s", has_owner ? "" : "OWNER/", model).text).text);
+    error_append(error, "\n`sluice list` shows what is there. To download from Hugging Face, run");
+    if (strchr(name, '/'))
+        error_append(error, ":\n  sluice pull %s", path_quote(model).text);
+    else if (strcmp(name, model) != 0) /* NAME:TAG is Ollama's form, and no repository has its tags */
+        error_append(error, " `sluice pull OWNER/REPO:Q4_K_M`. What `ollama pull %s` fetches is found too.",
+                     path_quote(model).text);
+    else
+        error_append(error, " this, with its publisher for OWNER:\n  sluice pull OWNER/%s", name);
     return FAILED;
 }
 
@@ -197,7 +201,7 @@ static bool has_trace(const char *path)
 {
     struct shard_name name;
     if (!shard_name_parse(path, &name))
-        return was_started(path);
+        return was_started(path) || ollama_is_blob(path); /* a manifest names it */
     for (uint32_t number = 1; number <= name.count; number++)
         if (path_exists(shard_path(&name, number).text))
             return true;

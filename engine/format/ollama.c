@@ -78,10 +78,11 @@ status ollama_find_model(const char *manifest, struct file_path *blob, struct fa
     return FAULT(fault, CURE_STATED, "has no weights on this machine, as with Ollama's cloud models. " GET_GGUF);
 }
 
+/* The first layer that is this blob, among those that are models or among the others. */
 struct inquiry {
     const char *blob;
-    struct fault *fault;
-    status result;
+    bool wants_model;
+    struct file_path manifest, kind; /* empty if there is none */
 };
 
 static void seek_blob(void *context, const struct store_entry *manifest)
@@ -89,24 +90,45 @@ static void seek_blob(void *context, const struct store_entry *manifest)
     struct inquiry *inquiry = context;
     json_t *root, *entry;
     struct fault ignored;
-    if (inquiry->result != OK || json_read_or_fault(manifest->path, &root, &ignored) != OK)
+    if (inquiry->manifest.text[0] || json_read_or_fault(manifest->path, &root, &ignored) != OK)
         return;
     size_t i;
     json_array_foreach (json_object_get(root, "layers"), i, entry) {
         struct layer layer = layer_of(manifest->path, entry);
-        if (layer.kind && strcmp(layer.kind, "model") != 0 && strcmp(layer.blob.text, inquiry->blob) == 0)
-            inquiry->result = FAULT(inquiry->fault, CURE_STATED,
-                                    "is a %.40s layer of Ollama's %s, not the model. Name its manifest: %s", layer.kind,
-                                    ollama_name(manifest->path).text, path_quote(manifest->path).text);
+        if (layer.kind && (strcmp(layer.kind, "model") == 0) == inquiry->wants_model &&
+            strcmp(layer.blob.text, inquiry->blob) == 0) {
+            inquiry->manifest = path_format("%s", manifest->path);
+            inquiry->kind = path_format("%s", layer.kind);
+        }
     }
     json_decref(root);
 }
 
+static struct inquiry inquire(const char *blob, bool wants_model)
+{
+    struct inquiry inquiry = {.blob = blob, .wants_model = wants_model};
+    store_walk(&(struct store){STORE_OLLAMA, ancestor_of(blob, 2), "Ollama"}, seek_blob, &inquiry);
+    return inquiry;
+}
+
 status ollama_check_blob(const char *blob, struct fault *fault)
 {
-    struct inquiry inquiry = {blob, fault, OK};
-    store_walk(&(struct store){STORE_OLLAMA, ancestor_of(blob, 2), "Ollama"}, seek_blob, &inquiry);
-    return inquiry.result;
+    struct inquiry found = inquire(blob, false);
+    if (!found.manifest.text[0])
+        return OK;
+    return FAULT(fault, CURE_STATED, "is a %.40s layer of Ollama's %s, not the model. Name its manifest: %s",
+                 found.kind.text, ollama_name(found.manifest.text).text, path_quote(found.manifest.text).text);
+}
+
+void ollama_append_fetch(const char *blob, struct error *error)
+{
+    struct file_path manifest = inquire(blob, true).manifest, name = {"NAME"};
+    struct file_path host = path_format("%s/", path_name(ancestor_of(manifest.text, MANIFEST_DEPTH - 1).text));
+    if (manifest.text[0])
+        name = path_format("%s%s", strcmp(host.text, "registry.ollama.ai/") == 0 ? "" : host.text,
+                           ollama_name(manifest.text).text);
+    error_append(error, "\nThis file is Ollama's. Once it is deleted, this fetches it again:\n  ollama pull %s",
+                 path_quote(name.text).text);
 }
 
 bool ollama_append_cure(const struct checkpoint *checkpoint, struct error *error)

@@ -19,5 +19,8 @@ status ollama_find_model(const char *manifest, struct file_path *blob, struct fa
 /* Fails, naming the model, if a manifest has the blob as a template, a projector or the like. */
 status ollama_check_blob(const char *blob, struct fault *fault);
 
+/* Ends the message about a blob that is absent or damaged. */
+void ollama_append_fetch(const char *blob, struct error *error);
+
 /* Ends the message about a model that cannot be run, if that is one of Ollama's. */
 bool ollama_append_cure(const struct checkpoint *checkpoint, struct error *error);

@@ -99,7 +99,7 @@ static bool append_flat_cure(const char *folder, const char *file, struct error 
 void origin_append_cure(const char *folder, const char *file, struct error *error)
 {
     if (file && ollama_is_blob(path_join(folder, file).text)) {
-        error_append(error, "\nThis file is Ollama's. Fetch the model again with `ollama pull`.");
+        ollama_append_fetch(path_join(folder, file).text, error);
         return;
     }
     if (file && append_flat_cure(folder, file, error))

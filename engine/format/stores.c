@@ -67,6 +67,11 @@ void stores_list(struct stores *stores)
     }
 }
 
+bool stores_repeat_folder(const struct stores *stores, size_t index)
+{
+    return index > 0 && strcmp(stores->items[index].folder.text, stores->items[index - 1].folder.text) == 0;
+}
+
 bool is_repository(const char *text)
 {
     size_t owner_length = strspn(text, NAME_CHARACTERS);

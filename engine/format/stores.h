@@ -25,6 +25,8 @@ struct stores {
 
 /* In the order in which they are searched. */
 void stores_list(struct stores *stores);
+/* Whether that store shares its folder with the one before. */
+bool stores_repeat_folder(const struct stores *stores, size_t index);
 
 /* OWNER/REPO, or empty. */
 struct repository {

@@ -34,3 +34,9 @@ Test(main, lost_output_is_a_failure)
     cr_assert_eq(outcome.exit_status, 1);
     ASSERT_SAYS(outcome.err, "Cannot write to standard output");
 }
+
+Test(main, ollamas_commands_lead_to_ours)
+{
+    ASSERT_SAYS(SLUICE("ls").err, "Did you mean list?");
+    ASSERT_SAYS(SLUICE("show", "m").err, "Did you mean plan?");
+}

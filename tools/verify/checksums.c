@@ -44,6 +44,15 @@ static bool may_be_renamed(const struct audit *audit, const struct item *item, c
     return is_lone && (!file->path[0] || (file->size == item->bytes && file->size != UNKNOWN_SIZE));
 }
 
+/* Greater for the likelier entry; 0 if it is not this file's. */
+static size_t score_of(const struct audit *audit, const struct item *item, const struct remote_file *file)
+{
+    size_t score = 2 * likeness(item->original ? item->original : item->path, file->path);
+    if (score == 0 && item->authority == AUTHORITY_BLOB && strcmp(item->checksum, file->checksum) == 0)
+        return 2; /* Ollama's blobs have no other name */
+    return score > 0 ? score : may_be_renamed(audit, item, file);
+}
+
 static status look_up(const struct audit *audit, const struct item *item, const struct repository *list,
                       const struct remote_file **found, struct error *error)
 {
@@ -51,8 +60,7 @@ static status look_up(const struct audit *audit, const struct item *item, const 
     size_t best = 0;
     *found = NULL;
     for (const struct remote_file *file = list->files; file < list->files + list->count; file++) {
-        size_t score = 2 * likeness(item->original ? item->original : item->path, file->path);
-        score = score > 0 ? score : may_be_renamed(audit, item, file);
+        size_t score = score_of(audit, item, file);
         if (score > best) {
             best = score;
             *found = file;

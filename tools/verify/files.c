@@ -117,6 +117,17 @@ static void add_copies(struct audit *audit, size_t index)
     }
 }
 
+static void report_idle_drives(const struct audit *audit)
+{
+    for (const struct drive_spec *drive = audit->drives; drive < audit->drives + audit->drive_count; drive++) {
+        bool holds_any = false;
+        EACH_ITEM (item, audit)
+            holds_any |= path_exists(path_join(drive->folder, path_name(item->path)).text);
+        if (!holds_any)
+            log_line("%s holds no shard or whole copy of the model, so nothing there is checked.", drive->folder);
+    }
+}
+
 /* Configs, tokenizers and templates. Only those that have a checksum will stay. */
 static void add_companions(struct audit *audit)
 {
@@ -152,6 +163,7 @@ status audit_list_files(struct audit *audit, const struct arguments *arguments, 
     read_headers(audit);
     for (size_t i = audit->count; i-- > 0;)
         add_copies(audit, i);
+    report_idle_drives(audit);
     if (audit->location.format == FORMAT_SAFETENSORS)
         add_companions(audit);
     if (audit->out_of_memory || audit->count == 0)

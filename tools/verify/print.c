@@ -19,7 +19,7 @@ static void print_summary(const struct audit *audit, const size_t *counts)
     if (intact > 0)
         printf("%zu of %zu file%s %s.\n", intact, audit->count, audit->count == 1 ? " matches" : "s match",
                authority == AUTHORITY_HUB    ? path_format("the checksums of %s", audit->repo.text).text
-               : authority == AUTHORITY_BLOB ? "the checksums that their blobs are named for"
+               : authority == AUTHORITY_BLOB ? "the checksums in the blobs' names"
                                              : "the checksums");
     if (scanned > 0)
         printf("%zu file%s no checksum, and no sign of damage: no stray zeros, and all numbers finite.\n"

@@ -103,3 +103,14 @@ Test(foreign, ollamas_own_forms_say_what_to_get)
         ASSERT_REFUSED(path_format("big:%s", cases[i][0]).text, cases[i][2]);
     }
 }
+
+Test(foreign, ollamas_names_get_commands_that_exist)
+{
+    text_file(STORE "/blobs/sha256-aa", "GGUF");
+    text_file(STORE "/manifests/hf.co/acme/big/Q4_0", "{\"layers\": [" LAYER("model", "aa") "]}");
+    text_file(STORE "/manifests/registry.ollama.ai/library/small/1b", "{\"layers\": [" LAYER("model", "bb") "]}");
+    ASSERT_REFUSED("acme/big", "\n  ollama pull hf.co/acme/big:Q4_0");
+    ASSERT_REFUSED("small:1b", "\n  ollama pull small:1b");
+    ASSERT_REFUSED("small:8b", "`ollama pull small:8b`");
+    cr_assert_null(strstr(refusal("small:8b").message, "OWNER/small"));
+}

@@ -130,14 +130,13 @@ Test(list, what_cannot_run_says_why)
     synth("llama", "tiny", OWN "acme/mlx", "1");
     text_file(OWN "acme/mlx/config.json",
               "{\"model_type\": \"llama\", \"quantization\": {\"bits\": 4}, \"quantization_config\": {\"bits\": 4}}");
+    text_file(OLLAMA "blobs/sha256-bb", "{{ .Prompt }}");
+    manifest("registry.ollama.ai/library/gone/1b", "aa");
     const char *rows[][3] = {
-        {"acme/half", "unfinished", "a file is absent"},
-        {"acme/begun", "unfinished", "no file"},
-        {"acme/ninfer", "unsupported", "NInfer"},
-        {"acme/other", "unsupported", "architecture"},
-        {"acme/knot:m.gguf", "unreadable", "cannot be read"},
-        {"acme/knot:pipe.gguf", "unsupported", "pipe"},
-        {"acme/mlx", "unsupported", "MLX"},
+        {"gone:1b", "unfinished", "a file is absent"},  {"acme/half", "unfinished", "a file is absent"},
+        {"acme/begun", "unfinished", "no file"},        {"acme/ninfer", "unsupported", "NInfer"},
+        {"acme/other", "unsupported", "architecture"},  {"acme/knot:m.gguf", "unreadable", "cannot be read"},
+        {"acme/knot:pipe.gguf", "unsupported", "pipe"}, {"acme/mlx", "unsupported", "MLX"},
     };
     json_t *models = listed("1G");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {

@@ -213,3 +213,27 @@ Test(verify, buffered_reads_by_threads_leave_the_page_cache_empty)
         cr_skip_test("The scratch folder lies in memory.");
     cr_assert_leq(held_count, page_count / 10);
 }
+
+Test(verify, a_blob_is_told_from_another_of_its_size_by_its_name)
+{
+    synth_model("llama", "q4_k", "hub/files/a.gguf", 1);
+    shell("cd hub/files; cp a.gguf b.gguf; mkdir ../../blobs ../../empty; "
+          "cp a.gguf ../../blobs/sha256-$(sha256sum a.gguf | cut -c-64)");
+    overwrite_weights("hub/files/b.gguf", 0x21, 2);
+    struct file_path blob = path_format("blobs/sha256-%s", path_name(mock_hub_blob_name("a.gguf").text));
+    VERIFY(0, blob.text, "--repo", "acme/model", "--drive", "empty");
+    ASSERT_SAYS(outcome.out, "matches the checksums of acme/model");
+    ASSERT_SAYS(outcome.err, "nothing there is checked");
+}
+
+Test(verify, a_projector_is_checked_though_it_cannot_be_run)
+{
+    cr_assert_eq(SLUICE("synth", "llama", "--out", "hub/files/mmproj.gguf").exit_status, 0);
+    shell("LC_ALL=C sed -i 's/tokenizer.ggml.tokens/tokenizer.ggml.absent/' hub/files/mmproj.gguf");
+    struct pulled pulled = PULL("acme/model:mmproj.gguf");
+    ASSERT_PULLED(pulled);
+    cr_assert_null(strstr(pulled.log, "sluice run"));
+    ASSERT_SAYS(SLUICE("plan", "acme/model:mmproj.gguf").err, "vision projector");
+    VERIFY(0, "acme/model:mmproj.gguf");
+    ASSERT_SAYS(outcome.out, "intact      mmproj.gguf");
+}
