@@ -30,20 +30,15 @@ static void file_under(json_t *findings, const char *topic, json_t *found)
     json_decref(found);
 }
 
-static json_t *string_of(const char *text)
-{
-    return json_lenient_string(text, strlen(text));
-}
-
 /* Takes over the findings. Of uname's fields, the host's name and the kernel's builder stay out. */
 static json_t *describe(const struct machine *machine, json_t *findings)
 {
     struct utsname system = {0};
     uname(&system);
     struct sysfs_text processor = sysfs_field(machine->root, "proc/cpuinfo", "model name");
-    return json_pack("{ss so so so so}", "version", sluice_version(), "kernel", string_of(system.release),
-                     "architecture", string_of(system.machine), "processor",
-                     string_of(processor.text[0] ? processor.text : "unknown"), "findings", findings);
+    return json_pack("{ss so so so so}", "version", sluice_version(), "kernel", json_lenient_text(system.release),
+                     "architecture", json_lenient_text(system.machine), "processor",
+                     json_lenient_text(processor.text[0] ? processor.text : "unknown"), "findings", findings);
 }
 
 static void print_line(const char *level, const char *topic, const char *label, const char *text)

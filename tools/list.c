@@ -93,23 +93,18 @@ static void print_absence(const struct stores *stores)
            "  sluice pull ibm-granite/granite-3.1-1b-a400m-instruct\n");
 }
 
-static json_t *json_text(const char *text)
-{
-    return json_lenient_string(text, strlen(text));
-}
-
 static json_t *describe_model(const struct verdict *verdict)
 {
     /* clang-format off */
     return json_pack("{so so ss sI so? ss so? so?}",
-        "name", json_text(verdict->holding->name),
-        "path", json_text(verdict->holding->path),
+        "name", json_lenient_text(verdict->holding->name),
+        "path", json_lenient_text(verdict->holding->path),
         "store", verdict->holding->tool,
         "file_bytes", (json_int_t)verdict->bytes,
-        "family", verdict->family[0] ? json_text(verdict->family) : NULL,
+        "family", verdict->family[0] ? json_lenient_text(verdict->family) : NULL,
         "fit", fits[verdict->fit].key,
         "cache_share", verdict->cache_share >= 0 ? json_real(verdict->cache_share) : NULL,
-        "reason", verdict->reason[0] ? json_text(verdict->reason) : NULL);
+        "reason", verdict->reason[0] ? json_lenient_text(verdict->reason) : NULL);
     /* clang-format on */
 }
 
@@ -120,7 +115,7 @@ static json_t *describe(const struct findings *findings)
         json_array_append_new(models, describe_model(&findings->verdicts[i]));
     for (size_t i = 0; i < findings->stores.count; i++)
         if (!stores_repeat_folder(&findings->stores, i))
-            json_array_append_new(folders, json_text(findings->stores.items[i].folder.text));
+            json_array_append_new(folders, json_lenient_text(findings->stores.items[i].folder.text));
     json_int_t ram_bytes = (json_int_t)findings->machine.ram_bytes;
     return json_pack("{so? so so}", "ram_bytes", ram_bytes ? json_integer(ram_bytes) : NULL, "models", models,
                      "folders", folders);

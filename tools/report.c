@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <utf8proc.h>
 
 json_t *json_lenient_string(const char *bytes, size_t size)
@@ -21,6 +22,11 @@ json_t *json_lenient_string(const char *bytes, size_t size)
     json_t *string = json_stringn((const char *)clean, clean_size);
     free(clean);
     return string;
+}
+
+json_t *json_lenient_text(const char *text)
+{
+    return text ? json_lenient_string(text, strlen(text)) : json_null();
 }
 
 status print_json(json_t *object, struct error *error)

@@ -13,6 +13,7 @@
 #include "io/state.h"
 #include "io/units.h"
 #include "tools/doctor/checkup.h"
+#include "tools/pull/files.h"
 #include "tools/report.h"
 
 /* Any folder may be named, so the search for a file is bounded. */
@@ -66,10 +67,8 @@ static status search_models(struct sites *sites, struct error *error)
 {
     struct file_path folder;
     TRY(models_folder(folder.text, sizeof folder.text, error));
-    bool exists = path_is_folder(folder.text);
-    while (!path_is_folder(folder.text) && strlen(folder.text) > 1)
-        folder = path_parent(folder.text);
-    search(sites, folder.text, exists ? DEPTH_LIMIT : 0);
+    search(sites, nearest_existing(path_absolute(folder.text).text).text,
+           path_is_folder(folder.text) ? DEPTH_LIMIT : 0);
     return OK;
 }
 
@@ -101,7 +100,7 @@ static void describe(json_t *findings, const struct site *site, const struct top
     finding_add(findings, LEVEL_OK, NULL, "%s.", text.message);
     struct file_path folder = path_is_folder(site->path.text) ? site->path : path_parent(site->path.text);
     json_object_set_new(json_array_get(findings, json_array_size(findings) - 1), "folder",
-                        json_lenient_string(folder.text, strlen(folder.text)));
+                        json_lenient_text(folder.text));
 }
 
 static void tell_rate(json_t *findings, double bytes_per_s, const char *method)

@@ -1,13 +1,7 @@
 /* A plan, for programs. */
-#include <string.h>
 
 #include "tools/plan/plan.h"
 #include "tools/report.h"
-
-static json_t *text_or_null(const char *text)
-{
-    return text ? json_lenient_string(text, strlen(text)) : json_null();
-}
 
 static json_t *describe_tier(uint64_t limit_bytes, uint64_t fixed_bytes, const struct tier_plan *tier)
 {
@@ -43,7 +37,7 @@ static json_t *describe_drives(const struct plan *plan)
 {
     json_t *drives = json_array();
     for (const struct plan_drive *drive = plan->drives; drive < plan->drives + plan->drive_count; drive++)
-        json_array_append_new(drives, json_pack("{so so?}", "folder", text_or_null(drive->folder), "bytes_s",
+        json_array_append_new(drives, json_pack("{so so?}", "folder", json_lenient_text(drive->folder), "bytes_s",
                                                 drive->bytes_per_s > 0 ? json_real(drive->bytes_per_s) : NULL));
     return drives;
 }
@@ -81,10 +75,10 @@ static json_t *describe_download(const struct download *download)
     return json_pack("{sI sI so so? sb so}",
         "bytes", (json_int_t)download->bytes,
         "missing_bytes", (json_int_t)download->missing_bytes,
-        "folder", text_or_null(download->folder.text),
+        "folder", json_lenient_text(download->folder.text),
         "free_bytes", download->free_bytes != UINT64_MAX ? json_integer((json_int_t)download->free_bytes) : NULL,
         "has_room", download->has_room,
-        "command", text_or_null(download->command.text));
+        "command", json_lenient_text(download->command.text));
     /* clang-format on */
 }
 
@@ -111,8 +105,8 @@ static json_t *describe_drafter(const struct drafter *drafter)
     if (!own)
         return json_null();
     return json_pack("{ss so sI sf}", "kind", drafter_is_head(drafter) ? "mtp" : "model", "name",
-                     text_or_null(own->checkpoint->name), "ram_bytes", (json_int_t)own->budget.ram_bytes, "cache_share",
-                     own->budget.ram.cache_share);
+                     json_lenient_text(own->checkpoint->name), "ram_bytes", (json_int_t)own->budget.ram_bytes,
+                     "cache_share", own->budget.ram.cache_share);
 }
 
 json_t *plan_describe(const struct plan *plan)
@@ -127,7 +121,7 @@ json_t *plan_describe(const struct plan *plan)
         json_array_append_new(speeds, describe_speed(&outlook->typical[d]));
     /* clang-format off */
     return json_pack("{so ss si si si si sI sI sI ss ss? si si sI si sI ss ss ss so so ss so sb so so so s{sf sI so so? so}}",
-        "model", text_or_null(model->checkpoint->name),
+        "model", json_lenient_text(model->checkpoint->name),
         "family", model->blueprint.family,
         "layers", shape->layer_count,
         "experts", shape->expert_count,

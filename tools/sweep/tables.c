@@ -130,11 +130,6 @@ void sweep_print_csv(const struct sweep *sweep, FILE *out)
     }
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text ? json_lenient_string(text, strlen(text)) : json_null();
-}
-
 static json_t *describe_series(const struct sweep *sweep, const struct series *series)
 {
     json_t *drives = json_array(), *measurements = json_array(), *curve = json_array();
@@ -185,16 +180,16 @@ json_t *sweep_describe(const struct sweep *sweep)
     /* clang-format off */
     for (uint32_t d = 0; d < model->storage.mount_count; d++)
         json_array_append_new(drives, json_pack("{so sf sf}",
-            "folder", text_or_null(model->storage.mounts[d].folder),
+            "folder", json_lenient_text(model->storage.mounts[d].folder),
             "bytes_s", sweep->trial.drive_rates[d],
             "cap_bytes_s", model->storage.mounts[d].cap_bytes_per_s));
     return json_pack("{ss so ss sI s{so sI ss ss so} sb s{ss so so sf ss so ss sI si si si si} sf sf sb sb si so}",
         "version", sluice_version(),
-        "model", text_or_null(model->checkpoint->name),
+        "model", json_lenient_text(model->checkpoint->name),
         "family", model->blueprint.family,
         "expert_bytes", (json_int_t)sweep_cache_bytes(sweep, 1),
         "machine",
-            "processor", text_or_null(facts.processor),
+            "processor", json_lenient_text(facts.processor),
             "ram_bytes", (json_int_t)facts.memory_bytes,
             "backend", processors_name(&model->processors).text,
             "io", model->storage.mounts[0].drive->name,
@@ -202,8 +197,8 @@ json_t *sweep_describe(const struct sweep *sweep)
         "emulated", facts.emulated,
         "workload",
             "summary", facts.workload,
-            "file", text_or_null(arguments->file ? arguments->file : arguments->tokens_file),
-            "routing", text_or_null(arguments->routing),
+            "file", json_lenient_text(arguments->file ? arguments->file : arguments->tokens_file),
+            "routing", json_lenient_text(arguments->routing),
             "precision", arguments->precision,
             "drafts", sluice_get_layout(model).drafts,
             "acceptance", model->speculation.pretence.draft ? json_real(arguments->acceptance) : json_null(),
