@@ -1,6 +1,6 @@
 #include "tools/options.h"
 
-#define MODEL_IS "MODEL is a GGUF file (any shard), a safetensors folder, or the name of a pulled repository."
+#define MODEL_IS "MODEL is a GGUF file (any shard), a safetensors folder, or a name that `sluice list` shows."
 
 const struct command command_table[COMMAND_COUNT] = {
     [COMMAND_RUN] = {"run", "MODEL", "Generate text from a prompt", MODEL_IS,
