@@ -68,7 +68,8 @@ GPU_TESTS := tests/kernels-cuda tests/engine-gpu
 .PHONY: test-gpu bench-gpu
 
 test-gpu: $(addprefix $(BUILD)/,sluice $(GPU_TESTS)) ## Run the tests that need an NVIDIA card
-	@scripts/run-tests $(addprefix $(BUILD)/,$(GPU_TESTS))
+	@scripts/run-tests $(BUILD)/$(word 1,$(GPU_TESTS)); first=$$?; \
+		scripts/run-tests $(BUILD)/$(word 2,$(GPU_TESTS)) && exit $$first # apart, as they measure free VRAM
 
 GPU_BENCH_SECONDS ?= 290
 

@@ -3,6 +3,9 @@
 # Line numbers only: following every variable through the unrolled loops slows the compiler.
 $(call objects_of,$(wildcard kernels/*/products_*.c)): CFLAGS := $(patsubst -g,-g1,$(CFLAGS))
 
+# That check takes vectors apart, lane by lane. The emulated build below has it, on the same source.
+$(call objects_of,$(wildcard kernels/*/products_*.c)): SANITIZERS += $(if $(SANITIZE),-fno-sanitize=signed-integer-overflow)
+
 # Or gcc puts off the additions, and spills the products.
 KEEP_ORDER := $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),,-fno-tree-ter -fno-tree-reassoc)
 $(call objects_of,kernels/x86/products_avx2.c): override CFLAGS += $(KEEP_ORDER)

@@ -4,7 +4,7 @@ TEST_SOURCES := $(call find,tests,*_test.c)
 SUPPORT_SOURCES := $(filter-out $(TEST_SOURCES),$(call find,tests/support,*.c))
 TEST_FOLDERS := $(sort $(patsubst tests/%/,%,$(dir $(TEST_SOURCES))))
 program_of = $(BUILD)/tests/$(subst /,-,$1)
-TEST_PROGRAMS := $(foreach folder,$(TEST_FOLDERS),$(call program_of,$(folder))) $(CLIENT_TESTS)
+TEST_PROGRAMS := $(CLIENT_TESTS) $(foreach folder,$(TEST_FOLDERS),$(call program_of,$(folder)))
 JOBS ?= $(shell nproc)
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 

@@ -99,7 +99,8 @@ static const struct llama_flag table[] = {
      .text = "batching is always continuous; see --parallel"},
     {"--warmup --no-warmup", LLAMA_SKIPPED, .text = "there is no warm-up run"},
     {"--check-tensors", LLAMA_SKIPPED,
-     .text = "sizes are always checked, and a value that is not finite ends the request"},
+     .text = "sizes are always checked, and a value that is not finite ends the request; `sluice verify` checks all "
+             "weights"},
     {"--sleep-idle-seconds=", LLAMA_SKIPPED, .text = "the model stays loaded"},
     {"--jinja --no-jinja", LLAMA_SKIPPED, .text = "the model's Jinja template is always used"},
     {"--skip-chat-parsing --no-skip-chat-parsing", LLAMA_SKIPPED,
