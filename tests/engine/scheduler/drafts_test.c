@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "engine/models/family.h"
+#include "engine/scheduler/parts.h"
 #include "tests/support/jobs.h"
 
 TestSuite(drafts, .fini = stage_stop);
@@ -21,6 +22,7 @@ static int32_t draft_from_known(void *context, uint32_t position, float *probabi
 {
     struct speculation *speculation = context;
     speculation->drafting.plain_s = 1e9;
+    speculation->drafting.reading_share = 0;
     *probability = 1;
     return wrong_period && position % wrong_period == 0 ? wrong_token : known->tokens[position];
 }
@@ -107,11 +109,12 @@ Test(drafts, one_that_makes_a_step_fail_does_not_end_the_job)
     }
 }
 
-/* Within the second layer, every step comes to seem far dearer than a plain one. */
+/* Within the second layer, every step comes to seem far dearer than a plain one, and to have waited long. */
 static void raise_prices(void *context, uint32_t layer, const uint32_t *choices, uint32_t row_count)
 {
     (void)choices, (void)row_count;
     struct drafting *drafting = context;
+    stage.scheduler->current->pass.wait_ns += 1000000000000;
     *drafting = (struct drafting){.plain_s = layer == 1 ? 1e-9 : 1e9, .plain_count = UINT32_MAX};
     for (int mark = 0; mark < PACE_MARKS; mark++)
         drafting->marks[mark] = (mark + 1.0) / PACE_MARKS;
@@ -119,13 +122,9 @@ static void raise_prices(void *context, uint32_t layer, const uint32_t *choices,
 
 Test(drafts, they_can_be_dropped_in_mid_pass)
 {
-    char drive[PATH_MAX + 16];
-    const char *drives[] = {drive};
-    snprintf(drive, sizeof drive, "%s@100M", scratch_path(".").text); /* so that most time is spent waiting */
     struct script brief = {1, 60, .step_count = 8};
     for (const char *const *family = (const char *[]){"qwen35moe", "gpt-oss", "deepseek4", NULL}; *family; family++) {
-        start(*family, (sluice_options){.cache_limit = SLUICE_CACHE_SHARE, .drives = drives, .drive_count = 1}, brief,
-              0);
+        start(*family, (sluice_options){.cache_limit = SLUICE_CACHE_SHARE}, brief, 0);
         stage.model->pass.observer = (sluice_observer){raise_prices, NULL, &stage.model->speculation.drafting};
         repeat(brief);
         cr_assert_gt(stage.model->speculation.dropped_count, 0, "%s", *family);
