@@ -18,7 +18,9 @@ expect.set_options(timeout=60000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(request):
+    if "sanitize" in pathlib.Path(request.config.getoption("program")).parts:
+        pytest.skip("the plain build drives the page; tests/tools/serve has its routes under the sanitizers")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--no-proxy-server"])
 
