@@ -8,6 +8,7 @@
 #include "io/log.h"
 #include "io/units.h"
 #include "tools/arguments.h"
+#include "tools/disarmed.h"
 #include "tools/list/fit.h"
 #include "tools/report.h"
 
@@ -37,13 +38,6 @@ static int by_fit_and_name(const void *left, const void *right)
 {
     const struct verdict *a = left, *b = right;
     return a->fit != b->fit ? (int)a->fit - (int)b->fit : strcasecmp(a->holding->name, b->holding->name);
-}
-
-static struct file_path disarmed(const char *text)
-{
-    struct file_path safe = path_format("%s", text);
-    log_disarm(safe.text);
-    return safe;
 }
 
 /* Ready to be pasted after `sluice run`. */

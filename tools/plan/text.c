@@ -2,14 +2,8 @@
 #include <stdio.h>
 
 #include "io/units.h"
+#include "tools/disarmed.h"
 #include "tools/plan/plan.h"
-
-static struct file_path disarmed(const char *text)
-{
-    struct file_path safe = path_format("%s", text);
-    log_disarm(safe.text);
-    return safe;
-}
 
 static void print_assumptions(const struct assumptions *assumptions)
 {
