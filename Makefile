@@ -1,12 +1,17 @@
 # `make help` lists the targets. Sources are found by folder, so a new file needs no line here.
 
-BUILD ?= build$(if $(SANITIZE),/sanitize)
+# SANITIZE=1, SANITIZE=thread and COVERAGE=1 each build in a folder of their own.
+VARIANT := $(if $(SANITIZE),$(if $(filter thread,$(SANITIZE)),thread,sanitize),$(if $(COVERAGE),coverage))
+BUILD ?= build$(VARIANT:%=/%)
 CFLAGS ?= -O2 -g
 
 LIBRARY_PACKAGES := liburing numa jansson libpcre2-8 libutf8proc libxxhash libcrypto
 PACKAGES := $(LIBRARY_PACKAGES) zlib libcurl libmicrohttpd libedit
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
-SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(shell echo ,)undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+INSTRUMENTS_sanitize := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+INSTRUMENTS_thread := -fsanitize=thread
+INSTRUMENTS_coverage := --coverage -fprofile-update=single
+SANITIZERS := $(INSTRUMENTS_$(VARIANT))
 # One set of objects serves the program and the shared library.
 POSITION := -fPIC -fno-semantic-interposition
 # Equal bits need every rounding where the source puts it: hence -ffp-contract=off.

@@ -3,8 +3,8 @@
 
 SCRIPTED_SLUICE := $(BUILD)/tests/scripted-sluice
 CLIENT_TESTS := $(BUILD)/tests/clients
-# The plain and the sanitized build share them.
-CLIENT_VENVS := $(BUILD:%/sanitize=%)/clients
+# The plain and the instrumented builds share them.
+CLIENT_VENVS := $(BUILD:%/$(VARIANT)=%)/clients
 WRAPPED := -Wl,--wrap=sluice_sample,--wrap=pass_run_layer
 PREFILL_S ?= 660
 

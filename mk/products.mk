@@ -3,8 +3,10 @@
 # Line numbers only: following every variable through the unrolled loops slows the compiler.
 $(call objects_of,$(wildcard kernels/*/products_*.c)): CFLAGS := $(patsubst -g,-g1,$(CFLAGS))
 
-# That check takes vectors apart, lane by lane. The emulated build below has it, on the same source.
-$(call objects_of,$(wildcard kernels/*/products_*.c)): SANITIZERS += $(if $(SANITIZE),-fno-sanitize=signed-integer-overflow)
+# The check for overflow takes vectors apart, lane by lane; the emulated build below has it, on the same source. Counting
+# lines, or watching every load for races, would slow these loops far more.
+$(call objects_of,$(wildcard kernels/*/products_*.c)): \
+	SANITIZERS := $(if $(filter sanitize,$(VARIANT)),$(SANITIZERS) -fno-sanitize=signed-integer-overflow)
 
 # Or gcc puts off the additions, and spills the products.
 KEEP_ORDER := $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),,-fno-tree-ter -fno-tree-reassoc)

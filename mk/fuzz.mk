@@ -1,0 +1,36 @@
+# libFuzzer on the parsers. tests/fuzz/run says what a fuzzer consists of; docs/reliability.md has the figures.
+
+FUZZ_CC ?= clang
+FUZZ_SECONDS ?= 600
+FUZZ_BUILD := $(BUILD)/fuzz
+FUZZERS := $(patsubst tests/fuzz/%_fuzz.c,$(FUZZ_BUILD)/%,$(wildcard tests/fuzz/$(or $(ONLY),*)_fuzz.c))
+
+# Only what reads strangers' bytes is instrumented. The rest comes from the plain libraries.
+FUZZED_SOURCES := $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c)) io/state.c io/text_file.c \
+	$(call find,engine/format engine/text tools/serve/dialects,*.c)
+FUZZED_OBJECTS := $(FUZZED_SOURCES:%=$(FUZZ_BUILD)/objects/%.o)
+FUZZ_FLAGS := -O1 -gline-tables-only $(INSTRUMENTS_sanitize)
+
+$(FUZZ_BUILD)/objects/%.c.o: %.c Makefile
+	@mkdir -p $(@D)
+	@echo "  CC    $< (fuzzed)"
+	@$(FUZZ_CC) $(call flags_of,$<) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+
+$(FUZZERS): $(FUZZ_BUILD)/%: $(FUZZ_BUILD)/objects/tests/fuzz/%_fuzz.c.o $(FUZZED_OBJECTS) \
+		$(BUILD)/libtools.a $(BUILD)/libsluice.a
+	@echo "  LINK  $@"
+	@$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
+.PHONY: fuzzers fuzz test-fuzz
+
+fuzzers:
+	@scripts/packages install build fuzz
+	@$(MAKE) --no-print-directory -j$(JOBS) $(BUILD)/sluice $(FUZZERS)
+
+fuzz: fuzzers ## Fuzz each parser for FUZZ_SECONDS of processor time; ONLY=gguf picks one
+	@tests/fuzz/run $(BUILD)/sluice $(FUZZ_SECONDS)s $(FUZZERS)
+
+test-fuzz: fuzzers ## Fuzz each parser briefly, from a fixed seed
+	@tests/fuzz/run $(BUILD)/sluice 2000 $(FUZZERS)
+
+-include $(call find,$(FUZZ_BUILD)/objects,*.d)
