@@ -9,11 +9,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "io/weight_file.h"
 
-/* Refuses the call if the low half of an argument, masked, has a value. */
-static void refuse_when(long number, unsigned argument, uint32_t mask, uint32_t value, int reason)
+/* Takes the action if the low half of the call's argument, masked, has a value. Returns what seccomp() does. */
+static int filter_when(long number, unsigned argument, uint32_t mask, uint32_t value, uint32_t action)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -22,12 +23,24 @@ static void refuse_when(long number, unsigned argument, uint32_t mask, uint32_t 
                  (uint32_t)(offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t))),
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (uint32_t)reason),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {COUNT_OF(filter), filter};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
+    unsigned long flags = action == SECCOMP_RET_USER_NOTIF ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0;
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ? -1
+                                                  : (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+static void refuse_when(long number, unsigned argument, uint32_t mask, uint32_t value, int reason)
+{
+    if (filter_when(number, argument, mask, value, SECCOMP_RET_ERRNO | (uint32_t)reason) != 0)
         abort();
+}
+
+int hold_reads_of(int fd)
+{
+    return filter_when(SYS_pread64, 0, UINT32_MAX, (uint32_t)fd, SECCOMP_RET_USER_NOTIF);
 }
 
 void refuse_system_call(long number, int reason)

@@ -11,3 +11,6 @@ void refuse_first_direct_read(void);
 
 /* Leaves 64 KiB of memlock limit, and no right to exceed it after exec. */
 void refuse_locked_memory(void);
+
+/* Has pread() of that descriptor hang, until the one that is returned is closed. -1 if the kernel cannot. */
+int hold_reads_of(int fd);
