@@ -12,6 +12,9 @@
 #define LEAST_STRETCH_BYTES (128 * KIB)
 #define LONG_STRETCH_NS 25000000
 
+/* Silence counts only while someone listens, or stopping the process for a minute would pass for a stall. */
+enum { FEWEST_LISTENS = 32 };
+
 void channel_init(struct channel *channel, const struct mount *mount)
 {
     double guess = mount->profile.bytes_per_s > 0 ? mount->profile.bytes_per_s : UNKNOWN_BYTES_PER_S;
@@ -27,6 +30,7 @@ void channel_push(struct channel *channel, struct request *request)
 {
     request->bytes = request->read.bytes;
     request->failure = 0;
+    request->is_overdue = false;
     channel->queued_bytes += request->bytes;
     STAILQ_INSERT_TAIL(&channel->waiting, request, link);
 }
@@ -52,15 +56,18 @@ bool channel_refill(struct channel *channel)
 {
     if (STAILQ_EMPTY(&channel->waiting) || !has_room(channel))
         return false;
+    if (channel_is_stalled(channel))
+        return true;
     struct drive *drive = channel->mount->drive;
     uint64_t now_ns = clock_ns();
     if (channel->flying_count == 0) {
-        channel->stretch_start_ns = now_ns;
-        channel->stretch_bytes = 0;
+        channel->stretch_start_ns = channel->listened_ns = now_ns;
+        channel->stretch_bytes = channel->silent_ns = 0;
     }
     for (struct request *request; has_room(channel) && (request = STAILQ_FIRST(&channel->waiting));) {
         STAILQ_REMOVE_HEAD(&channel->waiting, link);
         request->start_ns = now_ns;
+        LIST_INSERT_HEAD(&channel->flying, request, flight);
         channel->flying_count++;
         channel->flying_bytes += request->bytes;
         drive->ops->queue(drive, &request->read);
@@ -73,8 +80,9 @@ bool channel_refill(struct channel *channel)
 static bool account(struct channel *channel, struct request *request)
 {
     struct read *read = &request->read;
-    if (read->result == -EINTR || read->result == -EAGAIN)
+    if (read_was_put_off(read))
         return true;
+    channel->silent_ns = 0;
     if (read->result < 0) {
         request->failure = -read->result;
         return false;
@@ -118,25 +126,92 @@ static void watch_stretch(struct channel *channel, bool punctual, uint64_t now_n
     channel->stretch_bytes = 0;
 }
 
+static void end_flight(struct channel *channel, struct request *request)
+{
+    LIST_REMOVE(request, flight);
+    channel->flying_count--;
+    channel->flying_bytes -= request->bytes;
+    channel->queued_bytes -= request->bytes;
+}
+
+/* Only once all else is reaped, or a drive that puts every read off would keep the caller here. */
+static void continue_unfinished(struct channel *channel)
+{
+    struct drive *drive = channel->mount->drive;
+    if (!channel->unfinished)
+        return;
+    for (struct read *read; (read = channel->unfinished);) {
+        channel->unfinished = read->next;
+        drive->ops->queue(drive, read);
+    }
+    drive->ops->commit(drive);
+}
+
+static struct request *reap_stalled(struct channel *channel)
+{
+    struct drive *drive = channel->mount->drive;
+    struct read *read = drive->ops->reap(drive);
+    if (read && --channel->overdue_count == 0)
+        log_line("The drive of %s answers again.", channel->mount->folder);
+    struct request *request = read ? CONTAINER_OF(read, struct request, read) : channel_recall(channel);
+    if (request) {
+        request->failure = ETIME;
+        request->start_ns = read ? request->start_ns : clock_ns();
+    }
+    return request;
+}
+
 struct request *channel_reap(struct channel *channel, bool punctual)
 {
+    if (channel_is_stalled(channel))
+        return reap_stalled(channel);
     struct drive *drive = channel->mount->drive;
     for (struct read *read; channel->flying_count > 0 && (read = drive->ops->reap(drive));) {
         struct request *request = CONTAINER_OF(read, struct request, read);
         if (account(channel, request)) {
-            drive->ops->queue(drive, read);
-            drive->ops->commit(drive);
+            read->next = channel->unfinished;
+            channel->unfinished = read;
             continue;
         }
         uint64_t now_ns = clock_ns();
-        channel->flying_count--;
-        channel->flying_bytes -= request->bytes;
-        channel->queued_bytes -= request->bytes;
+        end_flight(channel, request);
         histogram_add(&channel->stats.latency, now_ns - request->start_ns);
         watch_stretch(channel, punctual, now_ns);
         return request;
     }
+    continue_unfinished(channel);
     return NULL;
+}
+
+bool channel_is_silent(struct channel *channel, uint64_t patience_ns)
+{
+    if (channel->flying_count == 0)
+        return false;
+    uint64_t now_ns = clock_ns();
+    double cap = channel->mount->cap_bytes_per_s;
+    uint64_t limit_ns = patience_ns + (cap > 0 ? (uint64_t)((double)channel->flying_bytes / cap * 1e9) : 0);
+    channel->silent_ns += MIN(now_ns - channel->listened_ns, limit_ns / FEWEST_LISTENS);
+    channel->listened_ns = now_ns;
+    return channel->silent_ns >= limit_ns;
+}
+
+struct request *channel_write_off(struct channel *channel)
+{
+    struct request *request = LIST_FIRST(&channel->flying);
+    if (request) {
+        end_flight(channel, request);
+        request->is_overdue = true;
+        channel->overdue_count++;
+    }
+    return request;
+}
+
+bool channel_forsake(struct channel *channel)
+{
+    struct drive *drive = channel->mount->drive;
+    if (channel_is_stalled(channel) && drive->ops->forsake)
+        drive->ops->forsake(drive);
+    return channel_is_stalled(channel);
 }
 
 struct drive_load channel_load(const struct channel *channel, uint64_t now_ns)

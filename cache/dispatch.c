@@ -18,6 +18,8 @@
 /* How far down a queue an idle drive looks for something that it holds. */
 enum { LOOKAHEAD_TRANSFERS = 12 };
 
+enum { PROBATION_DOUBLING_LIMIT = 5 };
+
 void dispatch_init(struct dispatch *dispatch, const struct storage *storage, struct arena *arena)
 {
     *dispatch = (struct dispatch){.storage = storage,
@@ -30,6 +32,7 @@ void dispatch_init(struct dispatch *dispatch, const struct storage *storage, str
     for (enum urgency urgency = 0; urgency < URGENCY_COUNT; urgency++)
         TAILQ_INIT(&dispatch->queues[urgency]);
     TAILQ_INIT(&dispatch->ended);
+    TAILQ_INIT(&dispatch->overdue);
     for (struct errand *errand = dispatch->errands; errand < dispatch->errands + ERRAND_LIMIT; errand++) {
         errand->next_idle = dispatch->idle;
         dispatch->idle = errand;
@@ -67,6 +70,18 @@ void dispatch_add(struct dispatch *dispatch, struct transfer *transfer)
     enqueue(dispatch, transfer);
 }
 
+struct transfer *dispatch_take(struct dispatch *dispatch, bool *has_ended)
+{
+    *has_ended = !TAILQ_EMPTY(&dispatch->ended);
+    struct transfers *list = *has_ended ? &dispatch->ended : &dispatch->overdue;
+    struct transfer *transfer = TAILQ_FIRST(list);
+    if (transfer) {
+        TAILQ_REMOVE(list, transfer, link);
+        transfer->is_news = false;
+    }
+    return transfer;
+}
+
 void dispatch_hurry(struct dispatch *dispatch, struct transfer *transfer, enum urgency urgency)
 {
     if (!transfer->is_queued || transfer->urgency <= urgency)
@@ -85,13 +100,18 @@ bool dispatch_cancel(struct dispatch *dispatch, struct transfer *transfer)
     return transfer->request_count == 0;
 }
 
+static uint32_t if_any(uint32_t drives, uint32_t better)
+{
+    return drives & better ? drives & better : drives;
+}
+
 /* The drives to choose from for a stretch of a transfer; 0 if all that hold it have been tried. */
 static uint32_t candidates_for(const struct dispatch *dispatch, const struct transfer *transfer, uint32_t inset_bytes,
                                uint32_t bytes, uint32_t tried)
 {
     uint32_t holders =
         storage_holders(dispatch->storage, transfer->extent.file, first_byte(transfer) + inset_bytes, bytes) & ~tried;
-    return holders & dispatch->preferred ? holders & dispatch->preferred : holders;
+    return if_any(if_any(holders, ~dispatch->dropped), dispatch->preferred);
 }
 
 static uint32_t candidates_for_rest(const struct dispatch *dispatch, const struct transfer *transfer)
@@ -120,10 +140,12 @@ static void send(struct dispatch *dispatch, struct errand *errand, uint32_t byte
     const struct transfer *transfer = errand->transfer;
     uint64_t offset = first_byte(transfer) + errand->inset_bytes, at;
     uint8_t *buffer = transfer->room + errand->inset_bytes;
-    const struct weight_file *file =
-        storage_locate(dispatch->storage, transfer->extent.file, offset, bytes, drive, &at);
-    errand->request.read = (struct read){
-        .file = file, .offset = at, .buffer = buffer, .bytes = bytes, .slab = arena_slab_of(dispatch->arena, buffer)};
+    errand->copy = storage_locate(dispatch->storage, transfer->extent.file, offset, bytes, drive, &at);
+    errand->request.read = (struct read){.file = &errand->copy->file,
+                                         .offset = at,
+                                         .buffer = buffer,
+                                         .bytes = bytes,
+                                         .slab = arena_slab_of(dispatch->arena, buffer)};
     errand->request.needed_end = at + (transfer->extent.offset + transfer->extent.bytes - offset);
     channel_push(&dispatch->channels[drive], &errand->request);
 }
@@ -235,20 +257,13 @@ static bool resend(struct dispatch *dispatch, struct errand *errand)
     return candidates != 0;
 }
 
-/* Hands a failed request to another drive, if one has the data; the failed drive is then left out from here on. */
-static bool fail_over(struct dispatch *dispatch, struct errand *errand, unsigned drive)
+static void drop(struct dispatch *dispatch, unsigned drive)
 {
     struct channel *channel = &dispatch->channels[drive];
-    int failure = errand->request.failure;
-    errand->tried |= 1u << drive;
-    if (!resend(dispatch, errand))
-        return false;
-    if (channel->stats.dropped)
-        return true;
-    log_line("A read from %s failed (%s). That drive now serves only what no other holds.", channel->mount->folder,
-             failure == ENODATA ? "the file is short" : strerror(failure));
-    channel->stats.dropped = true;
-    dispatch->preferred &= ~(1u << drive);
+    struct probation *probation = &dispatch->probations[drive];
+    probation->end_ns = clock_ns() + (dispatch->storage->patience_ns << probation->failure_count);
+    probation->failure_count += probation->failure_count < PROBATION_DOUBLING_LIMIT;
+    dispatch->dropped |= 1u << drive;
 
     STAILQ_HEAD(, request) recalled = STAILQ_HEAD_INITIALIZER(recalled);
     for (struct request *request; (request = channel_recall(channel));)
@@ -257,7 +272,53 @@ static bool fail_over(struct dispatch *dispatch, struct errand *errand, unsigned
         STAILQ_REMOVE_HEAD(&recalled, link);
         resend(dispatch, CONTAINER_OF(request, struct errand, request)); /* at worst to this drive again */
     }
+}
+
+static void end_probations(struct dispatch *dispatch)
+{
+    for (uint32_t drives = dispatch->dropped; drives; drives &= drives - 1) {
+        unsigned drive = (unsigned)__builtin_ctz(drives);
+        if (!channel_is_stalled(&dispatch->channels[drive]) && clock_ns() >= dispatch->probations[drive].end_ns)
+            dispatch->dropped &= ~(1u << drive);
+    }
+}
+
+static const char *reason_for(int failure)
+{
+    return failure == ENODATA ? "the file is short" : failure == ESTALE ? "the file has changed" : strerror(failure);
+}
+
+/* Hands a failed request to another drive, if one has the data; the failed drive is then dropped. */
+static bool fail_over(struct dispatch *dispatch, struct errand *errand, unsigned drive)
+{
+    int failure = errand->request.failure;
+    errand->tried |= 1u << drive;
+    if (!resend(dispatch, errand))
+        return false;
+    if (dispatch->dropped & 1u << drive)
+        return true;
+    log_line("A read from %s failed (%s). For a while that drive serves only what no other holds.",
+             dispatch->storage->mounts[drive].folder, reason_for(failure));
+    drop(dispatch, drive);
     return true;
+}
+
+static void fail(struct dispatch *dispatch, const struct errand *errand, int failure)
+{
+    struct transfer *transfer = errand->transfer;
+    dequeue(dispatch, transfer);
+    if (transfer->failure)
+        return;
+    transfer->failure = failure;
+    transfer->failed_copy = errand->copy;
+}
+
+static void end(struct dispatch *dispatch, struct transfer *transfer)
+{
+    if (transfer->is_news)
+        TAILQ_REMOVE(&dispatch->overdue, transfer, link);
+    dispatch->overdue_count -= transfer->is_overdue;
+    TAILQ_INSERT_TAIL(&dispatch->ended, transfer, link);
 }
 
 static void finish(struct dispatch *dispatch, struct request *request, unsigned drive)
@@ -267,25 +328,50 @@ static void finish(struct dispatch *dispatch, struct request *request, unsigned 
     dispatch->holds_late = false;
     if (dispatch->watcher.landed)
         dispatch->watcher.landed(dispatch->watcher.context, drive, errand->urgency, request->bytes, request->start_ns);
+    if (!request->failure)
+        request->failure = file_watch_check(&errand->copy->watch, &errand->copy->file);
     if (request->failure) {
-        if (fail_over(dispatch, errand, drive))
+        if (!transfer->failure && fail_over(dispatch, errand, drive))
             return;
-        transfer->failure = request->failure;
-        transfer->failed_file = request->read.file;
-        dequeue(dispatch, transfer);
+        fail(dispatch, errand, request->failure);
     }
     errand->next_idle = dispatch->idle;
     dispatch->idle = errand;
     if (--transfer->request_count == 0 && !transfer->is_queued)
-        TAILQ_INSERT_TAIL(&dispatch->ended, transfer, link);
+        end(dispatch, transfer);
+}
+
+/* No other drive can take its reads over, as their rooms are still the kernel's to write to. */
+static void write_off(struct dispatch *dispatch, unsigned drive)
+{
+    struct channel *channel = &dispatch->channels[drive];
+    log_line("The drive of %s has answered no read for %.0f s. It gets no more until it does.", channel->mount->folder,
+             (double)channel->silent_ns * 1e-9);
+    for (struct request *request; (request = channel_write_off(channel));) {
+        struct errand *errand = CONTAINER_OF(request, struct errand, request);
+        struct transfer *transfer = errand->transfer;
+        fail(dispatch, errand, ETIME);
+        if (transfer->is_overdue)
+            continue;
+        transfer->is_overdue = transfer->is_news = true;
+        dispatch->overdue_count++;
+        TAILQ_INSERT_TAIL(&dispatch->overdue, transfer, link);
+    }
+    dispatch->holds_late = false;
+    dispatch->last_stalled = drive;
+    drop(dispatch, drive);
 }
 
 void dispatch_pump(struct dispatch *dispatch, bool punctual)
 {
     for (bool started = true; started;) {
-        for (unsigned m = 0; m < dispatch->storage->mount_count; m++)
+        for (unsigned m = 0; m < dispatch->storage->mount_count; m++) {
             for (struct request *request; (request = channel_reap(&dispatch->channels[m], punctual));)
                 finish(dispatch, request, m);
+            if (channel_is_silent(&dispatch->channels[m], dispatch->storage->patience_ns))
+                write_off(dispatch, m);
+        }
+        end_probations(dispatch);
         start_all(dispatch);
         started = false;
         for (unsigned m = 0; m < dispatch->storage->mount_count; m++)

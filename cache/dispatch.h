@@ -27,10 +27,11 @@ struct transfer {
     enum urgency urgency;
     enum stage stage;
 
-    int failure; /* 0, ECANCELED, or as in a request */
-    const struct weight_file *failed_file;
+    int failure; /* 0, ECANCELED, or as in a request or from file_watch_check(); the first stays */
+    const struct copy *failed_copy;
     uint32_t started_bytes, request_count;
     bool is_queued;
+    bool is_overdue, is_news; /* one of its requests is or was; it is on the list of those */
     TAILQ_ENTRY(transfer) link;
 };
 
@@ -48,6 +49,7 @@ enum { ERRAND_LIMIT = 512 };
 struct errand {
     struct request request;
     struct transfer *transfer;
+    struct copy *copy;
     uint32_t inset_bytes; /* from the start of the transfer's room */
     uint32_t tried;       /* drives on which it has failed */
     enum urgency urgency;
@@ -61,12 +63,22 @@ struct pace {
     float guess_precision; /* the share of guessed reads that will be wanted */
 };
 
+/* A drive that has failed is dropped for a while, and for twice as long each time. */
+struct probation {
+    uint64_t end_ns;
+    unsigned failure_count;
+};
+
 struct dispatch {
     const struct storage *storage;
     struct arena *arena;
     struct channel channels[DRIVE_LIMIT];
-    uint32_t preferred; /* drives; the others serve only what these cannot */
+    uint32_t preferred, dropped; /* drives; any but the first, and the second, serve only what no other can */
+    struct probation probations[DRIVE_LIMIT];
     struct transfers queues[URGENCY_COUNT], ended;
+    struct transfers overdue; /* failed, but not ended; whoever has seen one takes it off with dispatch_take() */
+    uint32_t overdue_count;   /* seen or not */
+    uint32_t last_stalled;    /* drive */
     struct pace pace;
     /* In a single token's short bursts, late transfers start only once a read has landed. A drive that answers read by
      * read is still busy at that point; one that answers for its whole queue at once, as virtual disks do, is thus made
@@ -83,6 +95,9 @@ void dispatch_init(struct dispatch *dispatch, const struct storage *storage, str
 
 /* Each transfer comes out on `ended`, once the kernel no longer writes to its room. */
 void dispatch_add(struct dispatch *dispatch, struct transfer *transfer);
+
+/* The first of `ended`, or else of `overdue`, or NULL. */
+struct transfer *dispatch_take(struct dispatch *dispatch, bool *has_ended);
 
 /* Makes what has not started of it at least that urgent. */
 void dispatch_hurry(struct dispatch *dispatch, struct transfer *transfer, enum urgency urgency);

@@ -50,7 +50,7 @@ void slots_host_guests(struct slots *slots, uint32_t guest_count)
 uint64_t slots_lendable_bytes(const struct slots *slots)
 {
     uint64_t bytes = slots->spare.unlent_bytes;
-    for (uint32_t c = 0; c < slots->cache_count; c++)
+    for (uint32_t c = 0; c < slots->cache_count && slots->stranded_count == 0; c++)
         bytes = MAX(bytes, slots->caches[c].lender.unlent_bytes);
     return bytes;
 }
@@ -80,6 +80,17 @@ static void settle(struct slots *slots, struct lender *lender)
         cache_fit(CONTAINER_OF(lender, struct cache, lender));
 }
 
+/* Whether a read may yet write to so many bytes, from that far into what is unlent. */
+static bool covers_stranded(const struct slots *slots, const struct lender *lender, uint64_t offset, uint64_t bytes)
+{
+    const uint8_t *start = lender->base + lender->front_bytes + offset;
+    for (const struct slot *slot = slots->all; slots->stranded_count > 0 && slot < slots->all + slots->count; slot++)
+        if (slot->is_stranded && slot->pool && slot->data < start + bytes &&
+            start < slot->data + slot->pool->slot_bytes)
+            return true;
+    return false;
+}
+
 static bool lend_from(struct slots *slots, struct lender *lender, struct loan *loan, uint64_t bytes)
 {
     if (loan->lender) {
@@ -87,7 +98,7 @@ static bool lend_from(struct slots *slots, struct lender *lender, struct loan *l
         loan->is_repaid = false;
         return true;
     }
-    if (!lender)
+    if (!lender || covers_stranded(slots, lender, lender->unlent_bytes - bytes, bytes))
         return false;
     lender->unlent_bytes -= bytes;
     *loan = (struct loan){lender->base + lender->front_bytes + lender->unlent_bytes, bytes, lender, lender->top, false};
@@ -152,6 +163,8 @@ uint8_t *slots_lend_front(struct slots *slots, uint64_t bytes)
 {
     struct lender *lender = slots_can_spare(slots, bytes) ? &slots->spare : fullest_cache(slots, bytes);
     assert(lender && !slots->front_lender);
+    if (covers_stranded(slots, lender, 0, bytes))
+        return NULL;
     slots->front_lender = lender;
     lender->front_bytes = bytes;
     lender->unlent_bytes -= bytes;

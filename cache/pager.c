@@ -67,10 +67,12 @@ void pager_destroy(struct pager *pager)
 {
     if (!pager)
         return;
+    uint64_t patience_ns = storage_lose_patience(pager->setup.storage);
     for (struct card *card = pager->cards; card < cards_end(pager); card++)
         tier_destroy(card->tier);
     tier_destroy(pager->ram);
     reader_destroy(pager->reader);
+    pager->setup.storage->patience_ns = patience_ns;
     arena_destroy(pager->arena);
     foresight_destroy(pager);
     free(pager->processors);
@@ -125,6 +127,7 @@ status pager_load(struct pager *pager, bool (*on_progress)(void *context, uint64
 status pager_restart(struct pager *pager, const struct keeping *keeping, struct error *error)
 {
     foresight_suspend(pager);
+    TRY(pager_check_stall(pager, error));
     pager->setup.keeping = *keeping;
     TRY(slots_restart(tier_slots(pager->ram), keeping, error));
     struct keeping on_cards = cards_keeping(pager);

@@ -112,6 +112,9 @@ status pager_next(struct pager *pager, struct pieces *pieces, struct error *erro
 /* Ends the request early. */
 void pager_abandon(struct pager *pager);
 
+/* Fails, naming the drive, while reads that have timed out hold on to slots. Ask it when a loan is refused. */
+status pager_check_stall(struct pager *pager, struct error *error);
+
 /* A dense page without a request, if it is pinned at home. */
 bool pager_peek(struct pager *pager, page_id page, struct piece *piece);
 
@@ -119,7 +122,7 @@ bool pager_peek(struct pager *pager, page_id page, struct piece *piece);
 status pager_visit(struct pager *pager, const struct extent *extents, uint32_t count,
                    void (*visit)(void *context, uint32_t index, const void *bytes), void *context, struct error *error);
 
-/* Lends memory at home, outside any request. See slots_lend(). */
+/* Lends memory at home, outside any request. See slots_lend() and slots_lend_front(). */
 bool pager_lend(struct pager *pager, struct loan *loan, uint64_t bytes);
 void pager_repay(struct pager *pager, struct loan *loan);
 bool pager_sink(struct pager *pager, struct loan *loan);

@@ -39,7 +39,7 @@ struct layer_home {
 struct slots {
     struct slots_setup setup;
     struct slot *all, **of_page;
-    uint32_t count;
+    uint32_t count, stranded_count;
     struct slot **pinned; /* for each dense page, or NULL */
     struct pool staging[STAGING_COUNT];
     struct cache *caches;

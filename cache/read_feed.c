@@ -85,32 +85,55 @@ static void commit(struct feed *feed)
     reader_commit(self_of(feed)->reader);
 }
 
-/* Ticks the transfer off, and returns the number of its slot. */
-static size_t receive(struct read_feed *self, const struct transfer *transfer)
+/* Ticks the transfer off if it has ended, and returns its slot. */
+static struct slot *receive(struct read_feed *self, const struct transfer *transfer, bool has_ended)
 {
     size_t index = (size_t)((const char *)transfer - (const char *)self->orders) / sizeof(struct order);
-    self->orders[index].outstanding &= ~(1u << (transfer - self->orders[index].transfers));
-    return index;
+    if (has_ended)
+        self->orders[index].outstanding &= ~(1u << (transfer - self->orders[index].transfers));
+    return &self->slots[index];
+}
+
+static bool is_drained(const struct read_feed *self, const struct slot *slot)
+{
+    return slot->state == SLOT_DRAINING && self->orders[slot - self->slots].outstanding == 0;
+}
+
+/* A read ahead may have failed long ago, so a request fails only by a read of its own. */
+static void read_again(struct read_feed *self, const struct slot *slot, struct transfer *transfer)
+{
+    struct order *order = &self->orders[slot - self->slots];
+    order->outstanding |= 1u << (transfer - order->transfers);
+    transfer->urgency = URGENCY_DEMAND;
+    reader_add(self->reader, transfer);
+}
+
+static status settle(struct read_feed *self, struct transfer *transfer, bool has_ended, struct error *error)
+{
+    struct tier *tier = self->feed.tier;
+    struct slot *slot = receive(self, transfer, has_ended);
+    if (is_drained(self, slot))
+        tier_drained(tier, slot);
+    else if (slot->state == SLOT_FILLING && !transfer->failure)
+        tier_land(tier, slot, transfer->stage);
+    else if (slot->in_use && has_ended && transfer->urgency != URGENCY_DEMAND)
+        read_again(self, slot, transfer);
+    else if (slot->in_use)
+        return reader_explain(self->reader, transfer, error);
+    else if (slot->state == SLOT_FILLING)
+        tier_discard(tier, slot); /* if the page is ever wanted, that read will tell */
+    if (!has_ended)
+        slots_strand(tier_slots(tier), slot);
+    return OK;
 }
 
 static status collect(struct feed *feed, bool wait, struct error *error)
 {
     struct read_feed *self = self_of(feed);
-    for (struct transfer *transfer; (transfer = reader_take(self->reader, wait)); wait = false) {
-        size_t index = receive(self, transfer);
-        struct slot *slot = &self->slots[index];
-        if (slot->state == SLOT_DRAINING) {
-            if (self->orders[index].outstanding == 0)
-                tier_drained(feed->tier, slot);
-        } else if (!transfer->failure) {
-            tier_land(feed->tier, slot, transfer->stage);
-        } else if (slot->in_use) {
-            return transfer_explain(transfer, error);
-        } else {
-            tier_discard(feed->tier, slot); /* if the page is ever wanted, that read will tell */
-        }
-    }
-    return OK;
+    bool has_ended;
+    for (struct transfer *transfer; (transfer = reader_take(self->reader, wait, &has_ended)); wait = false)
+        TRY(settle(self, transfer, has_ended, error));
+    return wait ? reader_explain_stall(self->reader, error) : OK;
 }
 
 static void abandon(struct feed *feed)
@@ -119,8 +142,15 @@ static void abandon(struct feed *feed)
     for (uint32_t i = 0; i < self->slot_count; i++)
         if (self->slots[i].state == SLOT_FILLING)
             cancel(feed, &self->slots[i]);
-    for (struct transfer *transfer; (transfer = reader_take(self->reader, true));)
-        receive(self, transfer);
+    bool has_ended;
+    for (struct transfer *transfer; (transfer = reader_take(self->reader, true, &has_ended));) {
+        struct slot *slot = receive(self, transfer, has_ended);
+        if (is_drained(self, slot))
+            tier_drained(feed->tier, slot);
+    }
+    for (uint32_t i = 0; i < self->slot_count; i++)
+        if (self->orders[i].outstanding)
+            slots_strand(tier_slots(feed->tier), &self->slots[i]);
 }
 
 static void destroy(struct feed *feed)

@@ -35,6 +35,11 @@ static bool is_busy(const struct reader *reader)
     return false;
 }
 
+static bool has_outcome(const struct reader *reader)
+{
+    return !TAILQ_EMPTY(&reader->dispatch.ended) || !TAILQ_EMPTY(&reader->dispatch.overdue);
+}
+
 /* Waits, without the lock, until the bell rings or, if `on_drives`, until a read lands or it may have become quiet. It
  * sleeps from `awake_until_ns` on. */
 static void doze(struct reader *reader, int bell, bool on_drives, uint64_t awake_until_ns)
@@ -42,8 +47,9 @@ static void doze(struct reader *reader, int bell, bool on_drives, uint64_t awake
     const struct storage *storage = reader->dispatch.storage;
     struct pollfd watched[1 + DRIVE_LIMIT] = {{.fd = bell, .events = POLLIN}};
     nfds_t count = 1;
-    for (; on_drives && count <= storage->mount_count; count++)
-        watched[count] = (struct pollfd){.fd = storage->mounts[count - 1].drive->landed_fd, .events = POLLIN};
+    for (uint32_t m = 0; on_drives && m < storage->mount_count; m++)
+        if (!channel_is_stalled(&reader->dispatch.channels[m])) /* a polled ring would never let us sleep */
+            watched[count++] = (struct pollfd){.fd = storage->mounts[m].drive->landed_fd, .events = POLLIN};
     pthread_mutex_unlock(&reader->lock);
     int ready_count = 0;
     while (ready_count == 0 && clock_ns() < awake_until_ns)
@@ -67,7 +73,7 @@ static void *refill(void *argument)
     pthread_mutex_lock(&reader->lock);
     while (!reader->closing) {
         dispatch_pump(&reader->dispatch, reader->thread_listens);
-        if (reader->leader_waits && !TAILQ_EMPTY(&reader->dispatch.ended))
+        if (reader->leader_waits && has_outcome(reader))
             bell_ring(reader->leader_bell);
         reader->thread_listens = thread_is_needed(reader);
         doze(reader, reader->thread_bell, reader->thread_listens, 0);
@@ -117,12 +123,15 @@ void reader_destroy(struct reader *reader)
 {
     if (!reader)
         return;
-    assert(reader->untaken_count == 0);
     pthread_mutex_lock(&reader->lock);
     reader->closing = true;
     pthread_mutex_unlock(&reader->lock);
     bell_ring(reader->thread_bell);
     pthread_join(reader->thread, NULL);
+    assert(!is_busy(reader));
+    for (uint32_t m = 0; m < reader->dispatch.storage->mount_count; m++)
+        if (channel_forsake(&reader->dispatch.channels[m]))
+            arena_forsake(reader->dispatch.arena);
     close_and_free(reader);
 }
 
@@ -164,25 +173,22 @@ void reader_commit(struct reader *reader)
     hand_over_and_unlock(reader);
 }
 
-struct transfer *reader_take(struct reader *reader, bool wait)
+struct transfer *reader_take(struct reader *reader, bool wait, bool *has_ended)
 {
     if (reader->untaken_count == 0)
         return NULL;
     struct dispatch *dispatch = &reader->dispatch;
     pthread_mutex_lock(&reader->lock);
-    if (TAILQ_EMPTY(&dispatch->ended))
+    if (!has_outcome(reader))
         dispatch_pump(dispatch, reader->thread_listens);
-    while (wait && TAILQ_EMPTY(&dispatch->ended)) {
+    while (wait && !has_outcome(reader) && (dispatch->overdue_count == 0 || is_busy(reader))) {
         reader->leader_waits = true;
         doze(reader, reader->leader_bell, true, reader->commit_ns + SHORT_BURST_NS);
         reader->leader_waits = false;
         dispatch_pump(dispatch, true);
     }
-    struct transfer *transfer = TAILQ_FIRST(&dispatch->ended);
-    if (transfer) {
-        TAILQ_REMOVE(&dispatch->ended, transfer, link);
-        reader->untaken_count--;
-    }
+    struct transfer *transfer = dispatch_take(dispatch, has_ended);
+    reader->untaken_count -= *has_ended;
     hand_over_and_unlock(reader);
     return transfer;
 }
@@ -197,8 +203,6 @@ void reader_set_pace(struct reader *reader, struct pace pace)
 void reader_prefer(struct reader *reader, uint32_t drives)
 {
     pthread_mutex_lock(&reader->lock);
-    for (uint32_t m = 0; m < reader->dispatch.storage->mount_count; m++)
-        drives &= ~((uint32_t)reader->dispatch.channels[m].stats.dropped << m);
     reader->dispatch.preferred = drives;
     pthread_mutex_unlock(&reader->lock);
 }
@@ -225,16 +229,44 @@ void reader_drive_stats(struct reader *reader, uint32_t drive, struct drive_stat
 {
     pthread_mutex_lock(&reader->lock);
     *stats = reader->dispatch.channels[drive].stats;
+    stats->dropped = reader->dispatch.dropped >> drive & 1;
     pthread_mutex_unlock(&reader->lock);
 }
 
-status transfer_explain(const struct transfer *transfer, struct error *error)
+static status blame_drive(const struct reader *reader, uint32_t drive, struct error *error)
 {
-    const char *path = transfer->failed_file->path;
-    if (transfer->failure == ENODATA)
+    return FAIL(error,
+                "The drive of %s does not answer: reads from it have timed out. Check the drive and its cable, or the "
+                "network (dmesg may say more). If it does not come back, restart sluice.",
+                reader->dispatch.storage->mounts[drive].folder);
+}
+
+status reader_explain(struct reader *reader, const struct transfer *transfer, struct error *error)
+{
+    const char *path = transfer->failed_copy->file.path;
+    switch (transfer->failure) {
+    case ETIME:
+        return blame_drive(reader, transfer->failed_copy->mount, error);
+    case ENODATA:
+        return FAIL(error, "%s was cut short while in use. Fetch it again, then restart sluice.", path);
+    case ESTALE:
         return FAIL(error,
-                    "%s ends within the weights at byte %" PRIu64 ": it was cut short while in use. Fetch it again.",
-                    path, transfer->extent.offset);
-    return FAIL(error, "Cannot read %s at byte %" PRIu64 ": %s. Check the drive and its cable (dmesg may say more).",
-                path, transfer->extent.offset, strerror(transfer->failure));
+                    "%s was changed while in use, and may hold other weights now. Let whatever writes it finish, then "
+                    "restart sluice.",
+                    path);
+    default:
+        return FAIL(error,
+                    "Cannot read %s at byte %" PRIu64 ": %s. Check the drive and its cable (dmesg may say more).", path,
+                    transfer->extent.offset, strerror(transfer->failure));
+    }
+}
+
+status reader_explain_stall(struct reader *reader, struct error *error)
+{
+    pthread_mutex_lock(&reader->lock);
+    uint32_t drive = reader->dispatch.last_stalled;
+    for (uint32_t m = 0; m < reader->dispatch.storage->mount_count; m++)
+        drive = channel_is_stalled(&reader->dispatch.channels[m]) ? m : drive;
+    pthread_mutex_unlock(&reader->lock);
+    return blame_drive(reader, drive, error);
 }

@@ -10,7 +10,7 @@ struct reader;
 
 /* The storage and the arena outlive the reader. */
 status reader_create(const struct storage *storage, struct arena *arena, struct reader **result, struct error *error);
-/* Every transfer must have been taken. */
+/* Every transfer must have ended or be overdue. If one is, its drive and the arena are forsaken. */
 void reader_destroy(struct reader *reader);
 
 /* As in cache/dispatch.h. They take effect with the next commit or take. */
@@ -20,9 +20,10 @@ bool reader_cancel(struct reader *reader, struct transfer *transfer);
 
 void reader_commit(struct reader *reader);
 
-/* A transfer that has ended, well or not. NULL if there is none yet or, with `wait`, none under way. Whoever waits has
- * asked for something that no gate holds back. */
-struct transfer *reader_take(struct reader *reader, bool wait);
+/* A transfer that has ended, well or not, or one that is overdue: that has failed, and comes again if it ever ends.
+ * NULL if there is none yet or, with `wait`, none under way but overdue ones. Whoever waits has asked for something
+ * that no gate holds back. */
+struct transfer *reader_take(struct reader *reader, bool wait, bool *has_ended);
 
 void reader_set_pace(struct reader *reader, struct pace pace);
 
@@ -36,4 +37,7 @@ uint64_t reader_read_bytes(struct reader *reader);
 void reader_drive_stats(struct reader *reader, uint32_t drive, struct drive_stats *stats);
 
 /* Words a transfer's failure. */
-status transfer_explain(const struct transfer *transfer, struct error *error);
+status reader_explain(struct reader *reader, const struct transfer *transfer, struct error *error);
+
+/* The same for work that lacks the memory which overdue transfers hold. */
+status reader_explain_stall(struct reader *reader, struct error *error);

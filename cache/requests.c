@@ -147,6 +147,11 @@ void pager_abandon(struct pager *pager)
     pager->may_have_room = true;
 }
 
+status pager_check_stall(struct pager *pager, struct error *error)
+{
+    return slots_stranded_count(tier_slots(pager->ram)) > 0 ? reader_explain_stall(pager->reader, error) : OK;
+}
+
 bool pager_peek(struct pager *pager, page_id page, struct piece *piece)
 {
     if (!tier_peek(pager->home, page, piece))

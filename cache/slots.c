@@ -198,6 +198,11 @@ static bool is_dense(const struct slots *slots, page_id page)
     return page < slots->setup.table->sizes.dense_count;
 }
 
+static bool is_expert(const struct slots *slots, page_id page)
+{
+    return !is_dense(slots, page) && page < first_loose_page(slots->setup.table);
+}
+
 static bool is_kept(const struct slots *slots, page_id page)
 {
     struct tenant tenant = tenant_of(slots, page);
@@ -240,7 +245,7 @@ static struct pool *pool_for(struct slots *slots, page_id page)
 {
     if (is_dense(slots, page))
         return &slots->staging[STAGING_DENSE];
-    if (page >= first_loose_page(slots->setup.table))
+    if (!is_expert(slots, page))
         return &slots->staging[STAGING_LOOSE];
     bool stays = slots->setup.plan->is_card ? slots_would_cache(slots, page) : is_kept(slots, page);
     return stays ? &tenant_of(slots, page).cache->pool : &slots->staging[STAGING_EXPERT];
@@ -277,13 +282,21 @@ static struct slot *occupy(struct slots *slots, struct slot *slot, page_id page)
 struct slot *slots_take(struct slots *slots, page_id page)
 {
     if (is_dense(slots, page) && slots->pinned[page])
-        return occupy(slots, slots->pinned[page], page);
+        return slots->pinned[page]->is_stranded ? NULL : occupy(slots, slots->pinned[page], page);
     struct pool *pool = pool_for(slots, page);
     /* Or the next layer's guests would take the free slots, and be read before what is needed now. */
     if (pool == &slots->staging[STAGING_EXPERT] && !pool->free && slots->wanted_guest_count > 0 &&
         !slots->setup.plan->is_card)
         pool = &tenant_of(slots, page).cache->pool;
     return occupy(slots, pop_free(slots, pool), page);
+}
+
+struct slot *slots_take_stand_in(struct slots *slots, page_id page)
+{
+    if (slots->stranded_count == 0 || !is_expert(slots, page))
+        return NULL;
+    struct pool *cache = &tenant_of(slots, page).cache->pool;
+    return occupy(slots, pop_free(slots, cache->free ? cache : &slots->staging[STAGING_EXPERT]), page);
 }
 
 struct slot *slots_take_guest(struct slots *slots, page_id page)
@@ -354,10 +367,25 @@ void slots_free(struct slots *slots, struct slot *slot)
     if (slot->state != SLOT_DRAINING)
         slots_orphan(slots, slot);
     slot->state = SLOT_FREE;
+    slots->stranded_count -= slot->is_stranded;
+    slot->is_stranded = false;
     if (slot->pool) {
         slot->next_free = slot->pool->free;
         slot->pool->free = slot;
     }
+}
+
+void slots_strand(struct slots *slots, struct slot *slot)
+{
+    if (slot->state != SLOT_DRAINING)
+        slots_orphan(slots, slot);
+    slots->stranded_count += !slot->is_stranded;
+    slot->is_stranded = true;
+}
+
+uint32_t slots_stranded_count(const struct slots *slots)
+{
+    return slots->stranded_count;
 }
 
 void slots_route(struct slots *slots, uint32_t layer, const uint32_t *choices, uint32_t token_count)

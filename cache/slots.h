@@ -25,6 +25,7 @@ struct slot {
     enum slot_state state;
     bool in_use;                          /* by the current request */
     bool is_guest;                        /* until it is wanted */
+    bool is_stranded;                     /* it drains, but its drive may never answer */
     uint8_t missing_extents[STAGE_COUNT]; /* while it fills */
     uint8_t offered_stages;               /* while in use */
     bool is_listed_stale;                 /* though it may have been kept again, or replaced, since */
@@ -67,6 +68,9 @@ struct slot *slots_find(const struct slots *slots, page_id page);
 /* Gives a page that has no slot a free one, now FILLING: in the cache if the policy keeps it, else in staging. */
 struct slot *slots_take(struct slots *slots, page_id page);
 
+/* The same for a wanted expert that got none, and might wait for ever as slots are stranded: in either place. */
+struct slot *slots_take_stand_in(struct slots *slots, page_id page);
+
 /* The same for a guest, in the cache whatever the policy says. */
 struct slot *slots_take_guest(struct slots *slots, page_id page);
 
@@ -90,6 +94,10 @@ void slots_release(struct slots *slots, struct slot *slot);
 /* Takes the page from a filling slot, which is DRAINING until it is freed. */
 void slots_orphan(struct slots *slots, struct slot *slot);
 void slots_free(struct slots *slots, struct slot *slot);
+
+/* The same for one that may drain for ever, or does already. No loan covers it. */
+void slots_strand(struct slots *slots, struct slot *slot);
+uint32_t slots_stranded_count(const struct slots *slots);
 
 /* Tells the policy of a layer's routing, and evicts what it drops. A slot in use is freed on release. */
 void slots_route(struct slots *slots, uint32_t layer, const uint32_t *choices, uint32_t token_count);
@@ -120,7 +128,7 @@ uint64_t slots_lendable_bytes(const struct slots *slots);
 bool slots_can_spare(const struct slots *slots, uint64_t bytes);
 
 /* Takes `bytes`, a multiple of 256, from the spare room or else the fullest cache, in which no slot may be in use,
- * filling or draining. */
+ * filling or draining, unless it is stranded. */
 bool slots_lend(struct slots *slots, struct loan *loan, uint64_t bytes);
 
 /* The same, but never from the spare room, which the system has not been asked for yet. */
@@ -138,7 +146,7 @@ void slots_repay(struct slots *slots, struct loan *loan);
 bool slots_sink(struct slots *slots, struct loan *loan);
 
 /* One loan at a time may come from the other end, where no later loan can keep it from returning. `bytes` is at most
- * slots_lendable_bytes(); the rest is as for slots_lend(). */
+ * slots_lendable_bytes(); the rest is as for slots_lend(). NULL if a stranded slot is in the way. */
 uint8_t *slots_lend_front(struct slots *slots, uint64_t bytes);
 void slots_repay_front(struct slots *slots);
 

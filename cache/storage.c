@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#define STOPPING_PATIENCE_NS UINT64_C(2000000000)
+
 static bool holds(const struct copy *copy, uint64_t offset, uint64_t bytes, uint64_t *at)
 {
     *at = offset;
@@ -31,14 +33,21 @@ uint32_t storage_holders(const struct storage *storage, uint32_t file, uint64_t 
     return holders;
 }
 
-const struct weight_file *storage_locate(const struct storage *storage, uint32_t file, uint64_t offset, uint64_t bytes,
-                                         uint32_t mount, uint64_t *at)
+struct copy *storage_locate(const struct storage *storage, uint32_t file, uint64_t offset, uint64_t bytes,
+                            uint32_t mount, uint64_t *at)
 {
-    const struct copy *copy = &storage->copies[storage->first_copies[file]];
+    struct copy *copy = &storage->copies[storage->first_copies[file]];
     while (copy->mount != mount || !holds(copy, offset, bytes, at))
         copy++;
     assert(copy->source == file);
-    return &copy->file;
+    return copy;
+}
+
+uint64_t storage_lose_patience(struct storage *storage)
+{
+    uint64_t before_ns = storage->patience_ns;
+    storage->patience_ns = MIN(before_ns, STOPPING_PATIENCE_NS);
+    return before_ns;
 }
 
 static void unpin(void *context, uint32_t slab, void *base)

@@ -292,7 +292,7 @@ static struct slot *take_slot(struct tier *tier, page_id page, uint32_t least_di
 {
     struct slot *slot = slots_take(tier->slots, page);
     if (slot || !is_dense(tier, page))
-        return slot;
+        return slot ? slot : slots_take_stand_in(tier->slots, page);
     uint32_t count;
     struct slot *staging = slots_dense_staging(tier->slots, &count), *victim = NULL;
     for (slot = staging; slot < staging + count; slot++) {
@@ -439,7 +439,7 @@ uint32_t tier_collect(struct tier *tier)
     struct error none; /* no slot is in use */
     if (tier->filling_count > 0)
         tier->feed->ops->collect(tier->feed, false, &none);
-    return tier->filling_count;
+    return tier->filling_count - slots_stranded_count(tier->slots);
 }
 
 void tier_abandon(struct tier *tier)
@@ -448,11 +448,12 @@ void tier_abandon(struct tier *tier)
     uint32_t count;
     struct slot *all = slots_all(tier->slots, &count);
     for (struct slot *slot = all; slot < all + count; slot++) {
-        if (slot->state == SLOT_FILLING || slot->state == SLOT_DRAINING)
+        if (slot->state == SLOT_FILLING || (slot->state == SLOT_DRAINING && !slot->is_stranded))
             slots_free(tier->slots, slot);
         else if (slot->in_use)
             slots_release(tier->slots, slot);
     }
-    tier->filling_count = tier->unspent_count = tier->waiting_count = tier->offer_count = tier->spent_count = 0;
+    tier->filling_count = slots_stranded_count(tier->slots);
+    tier->unspent_count = tier->waiting_count = tier->offer_count = tier->spent_count = 0;
     tier_dismiss_guests(tier, 0, NULL);
 }

@@ -19,9 +19,11 @@ struct feed_ops {
     bool (*cancel)(struct feed *feed, struct slot *slot);
     /* Sets going what the three above asked for. */
     void (*commit)(struct feed *feed);
-    /* Reports what has ended; with `wait`, at least one thing. In RAM, it fails only for a slot in use. */
+    /* Reports what has ended; with `wait`, at least one thing. In RAM, it fails only for a slot in use, or if
+     * all that could be waited for is stranded. */
     status (*collect)(struct feed *feed, bool wait, struct error *error);
-    /* Returns once nothing writes to any slot, without reporting what lands meanwhile. */
+    /* Returns once nothing writes to any slot but those that it has stranded, without reporting what lands meanwhile.
+     */
     void (*abandon)(struct feed *feed);
     void (*destroy)(struct feed *feed);
     /* Whether the page may be given a slot now. NULL says that any may. */
@@ -84,13 +86,13 @@ uint32_t tier_hand_out(struct tier *tier, struct piece *pieces, uint32_t capacit
 
 struct piece tier_piece(const struct tier *tier, const struct slot *slot, enum stage stage);
 
-/* Notes what has landed, outside any request. Returns how many slots are still filling. */
+/* Notes what has landed, outside any request. Returns how many slots are still filling, and not stranded. */
 uint32_t tier_collect(struct tier *tier);
 
 /* A pinned page that is ready, outside any request or beside one. */
 bool tier_peek(struct tier *tier, page_id page, struct piece *piece);
 
-/* Forgets all that is wanted or expected, and frees every slot that is not whole. */
+/* Forgets all that is wanted or expected, and frees every slot that is neither whole nor stranded. */
 void tier_abandon(struct tier *tier);
 
 /* For the feed: one extent of that stage is in the slot; nothing writes to a draining slot any more; a slot that is not

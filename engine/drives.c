@@ -91,6 +91,8 @@ static status add_copy(struct search *search, uint32_t source, struct copy copy,
     struct storage *storage = search->storage;
     copy.source = source;
     status result = find_mount(search, copy.file.path, &copy.mount, error);
+    if (result == OK)
+        result = file_watch_start(&copy.watch, &copy.file, error);
     if (result == OK && !has_whole_copy(storage, source, copy.mount))
         storage->copies[storage->copy_count++] = copy;
     else
@@ -229,6 +231,7 @@ status drives_open(const struct drives_setup *setup, struct storage *storage, st
         .copies = calloc(file_count * (2 * DRIVE_LIMIT) + 1, sizeof *storage->copies),
         .first_copies = calloc(file_count + 2, sizeof *storage->first_copies),
         .file_count = (uint32_t)file_count,
+        .patience_ns = USUAL_PATIENCE_NS,
     };
     struct search search = {
         .setup = setup, .storage = storage, .spec_is_used = calloc(setup->spec_count + 1, sizeof(bool))};

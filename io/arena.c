@@ -30,6 +30,7 @@ struct arena {
     sem_t work;
     pthread_mutex_t lock; /* guards the slabs, but for `used` */
     atomic_bool closing;
+    bool is_forsaken;
     uint32_t slab_count;
     struct slab slabs[ARENA_SLAB_LIMIT];
 };
@@ -93,7 +94,9 @@ static status map(struct arena *arena, struct numa_choice numa, struct error *er
 
 static void unmap_and_free(struct arena *arena)
 {
-    if (arena->mapping)
+    if (arena->is_forsaken)
+        madvise(arena->base, arena->bytes, MADV_DONTNEED);
+    else if (arena->mapping)
         munmap(arena->mapping, arena->bytes + HUGE_PAGE_BYTES);
     sem_destroy(&arena->work);
     free(arena);
@@ -131,6 +134,11 @@ void arena_destroy(struct arena *arena)
     for (uint32_t s = 0; s < arena->slab_count; s++)
         cool_slab(arena, s);
     unmap_and_free(arena);
+}
+
+void arena_forsake(struct arena *arena)
+{
+    arena->is_forsaken = true;
 }
 
 uint8_t *arena_base(const struct arena *arena)

@@ -22,6 +22,9 @@ status arena_create(size_t bytes, struct numa_choice numa, const struct pinner *
                     struct arena **result, struct error *error);
 void arena_destroy(struct arena *arena);
 
+/* For an arena that a transfer may yet write to: destroying it gives back its memory, but never its addresses. */
+void arena_forsake(struct arena *arena);
+
 uint8_t *arena_base(const struct arena *arena);
 uint32_t arena_slab_of(const struct arena *arena, const void *address);
 

@@ -94,6 +94,13 @@ static bool pin(void *drive, uint32_t slab, void *base, size_t bytes)
     return inner->ops->pin && inner->ops->pin(inner, slab, base, bytes);
 }
 
+static void forsake(struct drive *drive)
+{
+    struct drive *inner = self_of(drive)->inner;
+    if (inner->ops->forsake)
+        inner->ops->forsake(inner);
+}
+
 static void close_cap(struct drive *drive)
 {
     struct capped_drive *self = self_of(drive);
@@ -107,7 +114,7 @@ static void close_cap(struct drive *drive)
 
 status capped_drive_open(struct drive *inner, double bytes_per_s, struct drive **drive, struct error *error)
 {
-    static const struct drive_ops ops = {queue, commit, reap, pin, close_cap};
+    static const struct drive_ops ops = {queue, commit, reap, pin, close_cap, forsake};
     assert(bytes_per_s >= 1);
     struct capped_drive *self = malloc(sizeof *self);
     if (!self) {

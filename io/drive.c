@@ -1,8 +1,15 @@
 #include "io/drive.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "io/log.h"
+
+bool read_was_put_off(const struct read *read)
+{
+    int reason = -read->result;
+    return reason == EINTR || reason == EAGAIN || reason == EBUSY || reason == ENOMEM || reason == ECANCELED;
+}
 
 enum io_mode io_mode_named(const char *name)
 {

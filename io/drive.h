@@ -17,6 +17,9 @@ struct read {
 
 #define NO_SLAB UINT32_MAX
 
+/* Whether a result says only that the read has to be made again. io_uring cancels those of a thread that ends. */
+bool read_was_put_off(const struct read *read);
+
 /* The most reads that may be between queue() and reap(). */
 enum { DRIVE_DEPTH_LIMIT = 64 };
 
@@ -30,8 +33,11 @@ struct drive_ops {
     struct read *(*reap)(struct drive *drive);
     /* A pinner of io/arena.h, with the drive as its context; NULL if pinning gains nothing. A NULL base unpins. */
     bool (*pin)(void *drive, uint32_t slab, void *base, size_t bytes);
-    /* No read may be in flight. */
+    /* No read may be in flight, unless forsaken. */
     void (*close)(struct drive *drive);
+    /* Gives the reads in flight up: their records may be freed, though their buffers may yet be written to. Only
+     * close() may follow. NULL if that takes no doing. */
+    void (*forsake)(struct drive *drive);
 };
 
 struct drive {

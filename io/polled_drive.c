@@ -56,7 +56,10 @@ static struct read *reap(struct drive *drive)
 
 static bool pin(void *drive, uint32_t slab, void *base, size_t bytes)
 {
-    struct drive *ring = self_of(drive)->current;
+    struct polled_drive *self = self_of(drive);
+    struct drive *ring = self->current;
+    if (!base && ring != self->polled) /* it may have been pinned before the change */
+        self->polled->ops->pin(self->polled, slab, NULL, 0);
     return ring->ops->pin(ring, slab, base, bytes);
 }
 
@@ -76,7 +79,7 @@ static void close_both(struct drive *drive)
 
 status polled_drive_open(struct drive **drive, struct error *error)
 {
-    static const struct drive_ops ops = {queue, commit, reap, pin, close_both};
+    static const struct drive_ops ops = {queue, commit, reap, pin, close_both, NULL};
     struct polled_drive *self = malloc(sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY(error);

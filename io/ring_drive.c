@@ -23,8 +23,7 @@ struct ring_drive {
     int table_refusal; /* why there is no table of buffers, as -errno */
     struct read *queued[DRIVE_DEPTH_LIMIT];
     unsigned queued_count;
-    int breakage;         /* why the ring stopped taking reads, as -errno */
-    struct read *refused; /* those that it did not take */
+    struct read *refused; /* those that the kernel did not take */
     atomic_bool registered[ARENA_SLAB_LIMIT];
 };
 
@@ -38,8 +37,6 @@ static void queue(struct drive *drive, struct read *read)
     struct ring_drive *self = self_of(drive);
     assert(self->queued_count < DRIVE_DEPTH_LIMIT);
     self->queued[self->queued_count++] = read;
-    if (self->breakage)
-        return;
     struct io_uring_sqe *entry = io_uring_get_sqe(&self->ring);
     if (read->slab != NO_SLAB && self->registered[read->slab])
         io_uring_prep_read_fixed(entry, read->file->fd, read->buffer, read->bytes, read->offset, (int)read->slab);
@@ -48,21 +45,30 @@ static void queue(struct drive *drive, struct read *read)
     io_uring_sqe_set_data(entry, read);
 }
 
+/* Takes the last reads out of the ring again, or a later submission would start them. */
+static void withdraw(struct ring_drive *self, unsigned count, int reason)
+{
+    struct io_uring_sq *entries = &self->ring.sq;
+    *entries->ktail = entries->sqe_head = entries->sqe_tail -= count;
+    for (unsigned i = self->queued_count - count; i < self->queued_count; i++) {
+        self->queued[i]->result = reason;
+        self->queued[i]->next = self->refused;
+        self->refused = self->queued[i];
+    }
+}
+
+/* A polling thread takes them all, sooner or later, whatever the result says. Otherwise the kernel stops at an entry
+ * that it finds fault with, or takes none if it is short of memory. */
 static void commit(struct drive *drive)
 {
     struct ring_drive *self = self_of(drive);
-    unsigned taken = 0;
-    while (taken < self->queued_count && !self->breakage) {
+    for (unsigned left = self->queued_count; left > 0;) {
         int result = io_uring_submit(&self->ring);
-        if (result >= 0) /* a polling thread takes them all, sooner or later, whatever the count says */
-            taken = self->ring.flags & IORING_SETUP_SQPOLL ? self->queued_count : taken + (unsigned)result;
-        else if (result != -EINTR && result != -EAGAIN)
-            self->breakage = result;
-    }
-    for (; taken < self->queued_count; taken++) {
-        self->queued[taken]->result = self->breakage;
-        self->queued[taken]->next = self->refused;
-        self->refused = self->queued[taken];
+        left = self->ring.flags & IORING_SETUP_SQPOLL ? 0 : io_uring_sq_ready(&self->ring);
+        if (result <= 0 && left > 0) {
+            withdraw(self, left, result < 0 ? result : -EAGAIN);
+            break;
+        }
     }
     self->queued_count = 0;
 }
@@ -134,7 +140,7 @@ static int try_ring(struct io_uring *ring)
 
 status ring_drive_open(enum ring_mode mode, struct drive **drive, struct error *error)
 {
-    static const struct drive_ops ops = {queue, commit, reap, pin, close_ring};
+    static const struct drive_ops ops = {queue, commit, reap, pin, close_ring, NULL};
     static const struct {
         const char *name;
         unsigned flags;

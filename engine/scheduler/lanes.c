@@ -85,6 +85,8 @@ void lane_open(sluice_scheduler *scheduler, struct lane *lane, bool is_step)
     lane->is_step = is_step;
     lane->pass.work =
         lane == &scheduler->lanes[LANE_MAIN] ? batch_borrow(model, lane->row_count, &scheduler->borrowed) : &lane->work;
+    if (!lane->pass.work) /* smaller passes follow */
+        lane_give_up(scheduler, lane);
 }
 
 void lane_hand_over(sluice_scheduler *scheduler, struct ticket *ticket, struct ticket *heir, uint32_t row_count)

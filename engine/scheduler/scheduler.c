@@ -195,6 +195,7 @@ void sluice_scheduler_stop(sluice_scheduler *scheduler)
 {
     if (!scheduler)
         return;
+    uint64_t patience_ns = storage_lose_patience(&scheduler->model->storage);
     pthread_mutex_lock(&scheduler->mutex);
     scheduler->is_stopping = scheduler->has_news = true;
     pthread_cond_signal(&scheduler->news);
@@ -204,6 +205,7 @@ void sluice_scheduler_stop(sluice_scheduler *scheduler)
         pthread_join(scheduler->thread, NULL);
     if (scheduler->has_reporter)
         pthread_join(scheduler->reporter, NULL);
+    scheduler->model->storage.patience_ns = patience_ns;
 
     while (scheduler->first)
         ticket_free(scheduler, scheduler->first);

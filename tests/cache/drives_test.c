@@ -1,4 +1,6 @@
 /* Several drives. */
+#include <unistd.h>
+
 #include "tests/support/pager_rig.h"
 
 TestSuite(drives, .init = rig_lay_out, .fini = rig_clean_up);
@@ -14,6 +16,20 @@ Test(drives, a_failing_drive_is_dropped_until_none_has_the_data)
     rig.drives[1]->failure_percent = 100;
     cr_assert_eq(rig_pass(2, 16, NO_GUESSES), FAILED);
     ASSERT_SAYS(rig.error.message, "Input/output error");
+}
+
+Test(drives, a_dropped_drive_serves_again_after_a_while)
+{
+    rig_start((struct rig_setup){AMPLE, NONE, .further_drives = {WHOLE_COPY}});
+    reader_prefer(pager_reader(rig.pager), 1);
+    rig_set_patience(SIM_PATIENCE_NS);
+    rig.drives[0]->failure_percent = 100;
+    ASSERT_DONE(rig_fetch_experts(0, 0, 1));
+    rig.drives[0]->failure_percent = 0;
+    uint64_t read_bytes = rig_drive_stats(0).read_bytes;
+    usleep(1000);
+    ASSERT_DONE(rig_fetch_experts(0, 0, 1));
+    cr_assert(rig.log_count > 0 && !rig_drive_stats(0).dropped && rig_drive_stats(0).read_bytes > read_bytes);
 }
 
 Test(drives, a_slower_drive_gets_less)

@@ -42,9 +42,24 @@ static void pass(unsigned failure_percent)
         rig_settle(); /* a read ahead may have failed too */
 }
 
+/* Requests and loans go on while reads are out, whose drive keeps writing to their slots. */
+static void stall(void)
+{
+    rig_set_patience(SIM_PATIENCE_NS);
+    rig.drives[0]->loss_percent = 3;
+    for (int round = 0; round < 3; round++) {
+        if (rig_pass(state, draw(2) ? 1 : 5, draw(4)) != OK)
+            ASSERT_SAYS(rig.error.message, "/first does not answer");
+        lend_or_repay(draw(COUNT_OF(loans)));
+    }
+    rig_set_patience(USUAL_PATIENCE_NS);
+    rig.drives[0]->loss_percent = 0;
+    rig_await_answers();
+}
+
 static void act(uint32_t step)
 {
-    uint32_t action = draw(12);
+    uint32_t action = draw(13);
     struct keeping keeping = draw_keeping();
     if (action < 3)
         lend_or_repay(draw(COUNT_OF(loans)));
@@ -54,6 +69,8 @@ static void act(uint32_t step)
         rig_report_memory(1000.0 * step, draw(2) ? 0 : 8 * GIB);
     else if (action == 5)
         rig_settle();
+    else if (action == 7)
+        stall();
     else
         pass(action == 6 ? 3 : 0);
 }

@@ -1,6 +1,7 @@
 #include "tests/support/jobs.h"
 
 #include <criterion/criterion.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -75,11 +76,37 @@ unsigned layers_with_rows(uint32_t row_count)
     return found;
 }
 
+static void damage_token_zero(void)
+{
+    sluice_model *model;
+    cr_assert_eq(
+        sluice_open(stage.path.text, &(sluice_options){.gpu = "off", .census = SLUICE_CENSUS_IGNORE}, &model, &error),
+        SLUICE_OK);
+    off_t offset = (off_t)blueprint_matrix(&model->blueprint, ROLE_EMBEDDING, 0, 0)->offset;
+    sluice_close(model);
+    int fd = open(stage.path.text, O_WRONLY | O_CLOEXEC);
+    cr_assert(pwrite(fd, "\xff\xff\xff\xff", 4, offset) == 4 && close(fd) == 0);
+}
+
 void stage_cast(const char *family)
 {
     if (*stage.path.text)
         unlink(stage.path.text);
     stage.path = synth_model(family, "Q4_K", "model.gguf", 1);
+    if (stage.damages_token_zero)
+        damage_token_zero();
+}
+
+static void simulate_drives(void)
+{
+    struct storage *storage = &stage.model->storage;
+    for (uint32_t m = 0; m < storage->mount_count; m++) {
+        struct mount *mount = &storage->mounts[m];
+        mount->drive->ops->close(mount->drive);
+        stage.drives[m] = sim_drive_open(m);
+        mount->drive = &stage.drives[m]->drive;
+        mount->cap_bytes_per_s = 0;
+    }
 }
 
 void stage_open(sluice_options options)
@@ -93,6 +120,8 @@ void stage_open(sluice_options options)
     cr_assert_eq(sluice_open(stage.path.text, &options, &stage.model, &error), SLUICE_OK, "%s", error.message);
     if (stage.state_count)
         stage.model->budget.state_count = stage.state_count;
+    if (stage.simulates_drives)
+        simulate_drives();
 }
 
 void stage_start(sluice_options options, sluice_scheduling scheduling)
@@ -105,13 +134,18 @@ void stage_start(sluice_options options, sluice_scheduling scheduling)
                  error.message);
 }
 
-void stage_stop(void)
+void stage_clear(void)
 {
     for (; job_count > 0; job_count--) {
         if (stage.scheduler)
             scheduler_withdraw(stage.scheduler, &jobs[job_count - 1]->job);
         free(jobs[job_count - 1]);
     }
+}
+
+void stage_stop(void)
+{
+    stage_clear();
     held_rows = 0;
     release_hold();
     sluice_scheduler_stop(stage.scheduler);
@@ -160,6 +194,8 @@ static void end(struct job *job, status result, const struct error *why)
     if (result != OK)
         self->error = *why;
     self->end_rank = ++ended_count;
+    if (stage.on_end)
+        stage.on_end();
 }
 
 struct trial_job *job_make(struct script script)
@@ -208,9 +244,8 @@ sluice_progress job_progress(const struct trial_job *job)
     return progress;
 }
 
-void assert_as_alone(struct trial_job *job)
+uint64_t hash_alone(const struct trial_job *job)
 {
-    cr_assert_eq(job_await(job), OK, "%s", job->error.message);
     if (!reference)
         reference = loaded_model(stage.path.text, (sluice_options){.context_tokens = 2048, .thread_count = 1});
     struct trial_job *twin = job_make(job->script);
@@ -221,5 +256,11 @@ void assert_as_alone(struct trial_job *job)
         if (sluice_sequence_feed(sequence, tokens, count, logits.values, NULL, &error) != SLUICE_OK)
             cr_assert_fail("%s", error.message);
     sluice_sequence_free(sequence);
-    cr_assert_eq(job->hash, twin->hash);
+    return twin->hash;
+}
+
+void assert_as_alone(struct trial_job *job)
+{
+    cr_assert_eq(job_await(job), OK, "%s", job->error.message);
+    cr_assert_eq(job->hash, hash_alone(job));
 }

@@ -6,6 +6,7 @@
 
 #include "engine/scheduler/job.h"
 #include "tests/support/models.h"
+#include "tests/support/sim_drive.h"
 
 enum { STAGE_LAYERS = 4, STAGE_LOG_LIMIT = 1 << 16 };
 
@@ -13,7 +14,10 @@ extern struct job_stage {
     struct path path;
     sluice_model *model;
     sluice_scheduler *scheduler;
-    uint32_t state_count; /* of local layers, if fewer than the plan's are wanted */
+    uint32_t state_count;    /* of local layers, if fewer than the plan's are wanted */
+    bool damages_token_zero; /* its embedding, in the models that are written */
+    bool simulates_drives;   /* opening then puts these in place of the model's: */
+    struct sim_drive *drives[DRIVE_LIMIT];
 
     /* The rows of each layer that has run, in order. */
     uint32_t rows[STAGE_LOG_LIMIT];
@@ -22,6 +26,7 @@ extern struct job_stage {
     atomic_uint slow_rows, slow_ms;
     /* All take a millisecond longer, so that an answer cannot end within one slice of time. */
     atomic_bool naps;
+    void (*on_end)(void); /* of any job, on the scheduler's thread; may be NULL */
 } stage;
 
 /* Writes a model of that family, to be opened from now on. */
@@ -30,7 +35,9 @@ void stage_cast(const char *family);
 void stage_open(sluice_options options);
 /* Loads it too, and starts the scheduler. */
 void stage_start(sluice_options options, sluice_scheduling scheduling);
-/* Withdraws the jobs that are left, and undoes either. */
+/* Withdraws the jobs that are left, and frees all. */
+void stage_clear(void);
+/* That too, and undoes either. */
 void stage_stop(void);
 
 /* Has the scheduler's thread stop within the next such layer of a pass of at least that many rows, until released. */
@@ -72,7 +79,7 @@ struct trial_job {
     struct error error;
 };
 
-/* The job lasts until stage_stop(). The second also submits it, and the third waits for its good end as well. */
+/* The job lasts until stage_clear(). The second also submits it, and the third waits for its good end as well. */
 struct trial_job *job_make(struct script script);
 struct trial_job *job_start(struct script script);
 struct trial_job *job_run(struct script script);
@@ -81,5 +88,8 @@ void job_submit(struct trial_job *job);
 status job_await(struct trial_job *job);
 sluice_progress job_progress(const struct trial_job *job);
 
-/* Waits for the job, and asserts that it saw the logits that a plain sequence of another model gives. */
+/* The hash that the job would have after running as a plain sequence of another model. */
+uint64_t hash_alone(const struct trial_job *job);
+
+/* Waits for the job, and asserts that it has that hash. */
 void assert_as_alone(struct trial_job *job);

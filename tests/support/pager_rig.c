@@ -92,7 +92,8 @@ static void stop(void)
     rig.pager = NULL;
     for (uint32_t m = 0; m < storage.mount_count; m++)
         storage.mounts[m].drive->ops->close(storage.mounts[m].drive);
-    storage = (struct storage){.copies = copies, .first_copies = first_copies, .file_count = 1};
+    storage = (struct storage){
+        .copies = copies, .first_copies = first_copies, .file_count = 1, .patience_ns = USUAL_PATIENCE_NS};
     tier_plan_free(&rig.ram);
     rig_remove_cards();
     for (page_id page = 0; page < PAGE_COUNT; page++)
@@ -117,8 +118,11 @@ static void mount_drive(const struct rig_setup *setup, enum holding holding)
     storage.mounts[m] = (struct mount){.folder = folders[m], .profile = PROFILE_DEFAULT, .drive = &sim->drive};
     if (setup->caps[m] > 0)
         ASSERT_DONE(capped_drive_open(&sim->drive, setup->caps[m], &storage.mounts[m].drive, &rig.error));
-    copies[m] = holding == WHOLE_COPY ? (struct copy){.file = rig.file, .mount = m}
-                                      : (struct copy){rig.partial_file, 0, m, ranges, COUNT_OF(ranges)};
+    copies[m] =
+        holding == WHOLE_COPY
+            ? (struct copy){.file = rig.file, .mount = m}
+            : (struct copy){.file = rig.partial_file, .mount = m, .ranges = ranges, .range_count = COUNT_OF(ranges)};
+    ASSERT_DONE(file_watch_start(&copies[m].watch, &copies[m].file, &rig.error));
     first_copies[1] = storage.copy_count = storage.mount_count;
 }
 
@@ -152,10 +156,22 @@ void rig_start(struct rig_setup setup)
     ASSERT_DONE(pager_load(rig.pager, NULL, NULL, &rig.error));
 }
 
+void rig_set_patience(uint64_t patience_ns)
+{
+    storage.patience_ns = patience_ns;
+}
+
 void rig_settle(void)
 {
     while (pager_idle(rig.pager) > 0)
         usleep(100);
+}
+
+void rig_await_answers(void)
+{
+    do
+        rig_settle();
+    while (pager_check_stall(rig.pager, &rig.error) != OK);
 }
 
 unsigned rig_held_count(void)

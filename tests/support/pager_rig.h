@@ -76,8 +76,13 @@ void rig_clean_up(void);
 /* Replaces the pager with a new, loaded one. */
 void rig_start(struct rig_setup setup);
 
+/* With a silent drive, until the next start. */
+void rig_set_patience(uint64_t patience_ns);
+
 /* Idles until no read is left. */
 void rig_settle(void);
+/* The same for those that have timed out, too. */
+void rig_await_answers(void);
 unsigned rig_held_count(void);
 struct drive_stats rig_drive_stats(uint32_t drive);
 

@@ -1,6 +1,5 @@
 /* Whatever is drafted, and whatever becomes of it, a job sees the logits that it sees alone. */
 #include <criterion/criterion.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -98,12 +97,9 @@ Test(drafts, a_step_takes_no_more_than_its_limit_its_batch_or_its_states_allow)
 
 Test(drafts, one_that_makes_a_step_fail_does_not_end_the_job)
 {
+    stage.damages_token_zero = true;
     for (const char *const *family = (const char *[]){"qwen3moe", "qwen35moe", NULL}; *family; family++) {
         start(*family, (sluice_options){0}, script, 20);
-        uint8_t damage[16];
-        int file = open(stage.path.text, O_WRONLY);
-        off_t offset = (off_t)blueprint_matrix(&stage.model->blueprint, ROLE_EMBEDDING, 0, 0)->offset;
-        cr_assert(pwrite(file, memset(damage, 0xff, sizeof damage), sizeof damage, offset) > 0 && close(file) == 0);
         wrong_token = 0;
         cr_assert_gt(repeat(script).accepted_tokens, 0);
     }

@@ -1,7 +1,5 @@
 /* Whatever the scheduler does to a job with windowed or recurrent layers, it gets the bits that it gets alone. */
 #include <criterion/criterion.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 #include "tests/support/jobs.h"
 #include "tests/support/stored.h"
@@ -141,12 +139,9 @@ Test(states, a_pass_that_is_given_up_keeps_those_before_it_unless_it_worked_in_p
 Test(states, a_failed_step_costs_the_others_in_it_only_time)
 {
     static const char *const untied[] = {"qwen35moe", "gpt-oss"};
+    stage.damages_token_zero = true;
     for (size_t i = 0; i < COUNT_OF(untied); i++) {
         start(untied[i], (sluice_options){.parallel = 2}, 0);
-        struct extent row = rows_extent(blueprint_matrix(&stage.model->blueprint, ROLE_EMBEDDING, 0, 0), 0, 1);
-        int fd = open(stage.path.text, O_WRONLY);
-        cr_assert_eq(pwrite(fd, "\xff\xff\xff\xff", 4, (off_t)row.offset), 4);
-        close(fd);
         stage.naps = true;
         struct trial_job *sound = job_start((struct script){1, 30, .step_count = 100});
         struct trial_job *damaged = job_start((struct script){2, 30, .step_count = 100});
@@ -167,17 +162,14 @@ Test(states, a_failed_step_costs_the_others_in_it_only_time)
 
 Test(states, a_failed_read_ends_its_job_and_leaves_sound_snapshots)
 {
+    stage.simulates_drives = true;
     start("qwen35moe", (sluice_options){.cache_limit = SLUICE_CACHE_SHARE}, 0);
     job_run((struct script){1, 40, .shared_count = 40, .prompt_only = true});
-    static uint8_t tail[4 * MIB];
-    int fd = open(stage.path.text, O_RDWR);
-    off_t cut = lseek(fd, 0, SEEK_END) - (off_t)sizeof tail;
-    cr_assert(pread(fd, tail, sizeof tail, cut) == sizeof tail && ftruncate(fd, cut) == 0);
+    stage.drives[0]->failure_percent = 100;
     struct trial_job *job = job_start((struct script){1, 90, .shared_count = 40, .step_count = 3});
     cr_assert_eq(job_await(job), FAILED);
-    ASSERT_SAYS(job->error.message, "cut short");
-    cr_assert_eq(pwrite(fd, tail, sizeof tail, cut), sizeof tail);
-    close(fd);
+    ASSERT_SAYS(job->error.message, "Input/output error");
+    sim_drive_heal(stage.drives[0]);
     cr_assert_eq(cached_tokens(job_run(job->script)), 40);
 }
 

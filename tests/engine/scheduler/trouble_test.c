@@ -1,5 +1,4 @@
 #include <criterion/criterion.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "tests/support/jobs.h"
@@ -9,18 +8,10 @@ TestSuite(trouble, .fini = stage_stop);
 
 static sluice_error error;
 
-static void write_model(const void *bytes, size_t size, uint64_t offset)
-{
-    int fd = open(stage.path.text, O_WRONLY);
-    cr_assert_eq(pwrite(fd, bytes, size, (off_t)offset), (ssize_t)size);
-    close(fd);
-}
-
 Test(trouble, values_that_are_not_finite_end_only_the_job_that_has_them)
 {
+    stage.damages_token_zero = true;
     stage_start((sluice_options){.parallel = 4}, (sluice_scheduling){0});
-    struct extent row = rows_extent(blueprint_matrix(&stage.model->blueprint, ROLE_EMBEDDING, 0, 0), 0, 1);
-    write_model("\xff\xff\xff\xff", 4, row.offset);
     hold_at(0, 1);
     job_start((struct script){1, 5, .step_count = 1});
     await_hold();
@@ -39,18 +30,29 @@ Test(trouble, values_that_are_not_finite_end_only_the_job_that_has_them)
 
 Test(trouble, a_failed_read_ends_its_job_and_the_next_one_works)
 {
+    stage.simulates_drives = true;
     stage_start((sluice_options){.cache_limit = SLUICE_CACHE_SHARE}, (sluice_scheduling){0});
-    static uint8_t tail[4 * MIB];
-    int fd = open(stage.path.text, O_RDWR);
-    off_t cut = lseek(fd, 0, SEEK_END) - (off_t)sizeof tail;
-    cr_assert(pread(fd, tail, sizeof tail, cut) == sizeof tail && ftruncate(fd, cut) == 0);
-    close(fd);
+    stage.drives[0]->failure_percent = 100;
     struct trial_job *job = job_start((struct script){1, 50, .step_count = 3});
     cr_assert_eq(job_await(job), FAILED);
-    ASSERT_SAYS(job->error.message, "cut short");
+    ASSERT_SAYS(job->error.message, "Input/output error");
 
-    write_model(tail, sizeof tail, (uint64_t)cut);
+    sim_drive_heal(stage.drives[0]);
     assert_as_alone(job_run(job->script));
+}
+
+Test(trouble, stopping_does_not_wait_out_a_stalled_drive, .timeout = 50)
+{
+    stage.simulates_drives = true;
+    stage_start((sluice_options){.cache_limit = SLUICE_CACHE_SHARE}, (sluice_scheduling){0});
+    stage.drives[0]->naps = stage.drives[0]->is_stalled = true;
+    struct trial_job *job = job_start((struct script){.prompt_count = 5});
+    AWAIT(stage.drives[0]->event_counts[SIM_HUNG] > 0);
+    sluice_scheduler_stop(stage.scheduler);
+    stage.scheduler = NULL;
+    cr_assert_eq(job_await(job), FAILED);
+    ASSERT_SAYS(job->error.message, "does not answer");
+    cr_assert_eq(stage.model->storage.patience_ns, USUAL_PATIENCE_NS);
 }
 
 Test(trouble, a_model_that_cannot_be_loaded_fails_every_job_with_the_reason)
