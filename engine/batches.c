@@ -57,13 +57,15 @@ struct workspace *batch_borrow(sluice_model *model, uint32_t row_count, struct w
         return &model->work;
     struct workspace_limits limits;
     uint8_t *memory = pager_lend_front(model->pager, workspace_bytes(model, row_count, &limits));
+    if (!memory)
+        return NULL;
     workspace_place(&model->blueprint.shape, &limits, memory, borrowed);
     return borrowed;
 }
 
 void batch_repay(sluice_model *model, const struct workspace *work)
 {
-    if (work != &model->work)
+    if (work && work != &model->work)
         pager_repay_front(model->pager);
 }
 
@@ -91,8 +93,10 @@ status batch_run(sluice_model *model, const struct segment *segments, uint32_t s
         row_count += segments[s].token_count;
     struct workspace borrowed;
     model->pass.work = batch_borrow(model, row_count, &borrowed);
+    status result = model->pass.work ? OK : pager_check_stall(model->pager, error);
     pager_begin_pass(model->pager, row_count);
-    status result = run_pass(&model->pass, segments, segment_count, headway, error);
+    if (result == OK)
+        result = run_pass(&model->pass, segments, segment_count, headway, error);
     batch_repay(model, model->pass.work);
     model->pass.work = &model->work;
     pager_end_pass(model->pager);

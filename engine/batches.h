@@ -13,7 +13,8 @@ void batch_mind_memory(sluice_model *model);
 uint32_t batch_size(sluice_model *model, uint32_t length, size_t token_count);
 
 /* The workspace for a pass of that size, whose keys and values have their room: the model's own, or `borrowed`, laid
- * out in memory of the cache. One can be out at a time. */
+ * out in memory of the cache. One can be out at a time. NULL if a drive has just stalled with reads into that memory.
+ */
 struct workspace *batch_borrow(sluice_model *model, uint32_t row_count, struct workspace *borrowed);
 void batch_repay(sluice_model *model, const struct workspace *work);
 

@@ -74,12 +74,14 @@ status sequence_check_tokens(const sluice_model *model, size_t length, const int
 
 status sequence_lacks_blocks(const sluice_model *model, struct error *error)
 {
+    TRY(pager_check_stall(model->pager, error));
     return FAIL(error, "The context of %u tokens is taken by other sequences. Free one, or raise --ctx.",
                 model->budget.context_tokens);
 }
 
 status sequence_lacks_states(const sluice_model *model, struct error *error)
 {
+    TRY(pager_check_stall(model->pager, error));
     return FAIL(error,
                 "The %u planned states of local layers are taken by other sequences. Free one, or raise --parallel.",
                 model->budget.state_count);

@@ -146,7 +146,7 @@ static void queue_at_random(struct probe *probe, struct drive *drive, uint32_t r
 static status account(const struct timed_read *timed, struct probe_result *result, struct error *error)
 {
     const struct read *read = &timed->read;
-    if (read->result == -EINTR || read->result == -EAGAIN)
+    if (read_was_put_off(read))
         return OK;
     if (read->result < 0)
         return FAIL(error, "Cannot read %s: %s. Check the drive and its cable (dmesg may say more).", read->file->path,

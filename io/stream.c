@@ -45,7 +45,7 @@ static void land(struct stream *stream, struct piece *piece)
     if (held >= piece->size || stream->failure)
         return;
     held = align_down(held, stream->file->direct ? BLOCK_BYTES : 1);
-    if (held > before || result == -EINTR || result == -EAGAIN)
+    if (held > before || read_was_put_off(&piece->read))
         ask_from(stream, piece, held);
     else
         stream->failure = result < 0 ? -result : ENODATA;
