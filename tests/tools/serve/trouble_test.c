@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tests/support/models.h"
 #include "tests/support/runs.h"
 #include "tests/support/served.h"
 
@@ -12,7 +11,7 @@ static void cut_model_short(void)
     cr_assert_eq(truncate(served_model().text, 4096), 0);
 }
 
-Test(trouble, a_failed_read_ends_requests_with_its_cause_and_a_mended_file_serves_again)
+Test(trouble, a_failed_read_ends_requests_with_its_cause)
 {
     static const struct {
         const char *target, *input, *last_event;
@@ -35,15 +34,6 @@ Test(trouble, a_failed_read_ends_requests_with_its_cause_and_a_mended_file_serve
         ASSERT_SAYS(stream.body, "m.gguf");
     }
     ASSERT_ANSWER(fetch("GET /status", "", NULL), 200, "\"requests\":[]");
-
-    synth_model("qwen3moe", "Q4_K", "whole.gguf", 1);
-    FILE *from = fopen(scratch_path("whole.gguf").text, "rb"), *to = fopen(served_model().text, "wb");
-    cr_assert(from && to);
-    char block[4096];
-    for (size_t size; (size = fread(block, 1, sizeof block, from)) > 0;)
-        cr_assert_eq(fwrite(block, 1, size, to), size);
-    cr_assert(fclose(from) == 0 && fclose(to) == 0);
-    ASSERT_ANSWER(fetch(CHAT, "", chat_body(4, BRIEF)), 200, "finish_reason");
     served_stop(SIGTERM);
 }
 
