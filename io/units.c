@@ -7,15 +7,21 @@
 #include <strings.h>
 
 #include "io/base.h"
+#include "io/plain_locale.h"
+
+struct short_text count_text(uint64_t count, const char *noun)
+{
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
+    return result;
+}
 
 struct short_text size_text(uint64_t bytes)
 {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    if (bytes < KIB)
+        return count_text(bytes, "byte");
     struct short_text result;
-    if (bytes < KIB) {
-        snprintf(result.text, sizeof result.text, "%" PRIu64 " byte%s", bytes, bytes == 1 ? "" : "s");
-        return result;
-    }
     double value = (double)bytes / 1024;
     size_t unit = 0;
     for (; value >= 1023.95; unit++)
@@ -33,7 +39,7 @@ static struct short_text size_flag(uint64_t bytes)
 {
     struct short_text result;
     if (bytes >= 4 * GIB)
-        snprintf(result.text, sizeof result.text, "%.10gG", (double)bytes / GIB);
+        snprintf(result.text, sizeof result.text, "%" PRIu64 "%sG", bytes / GIB, bytes % GIB ? ".5" : "");
     else
         snprintf(result.text, sizeof result.text, "%" PRIu64 "M", bytes / MIB);
     return result;
@@ -67,7 +73,7 @@ static const char *read_decimal(const char *text, long double *number)
 {
     size_t length = strspn(text, "0123456789.");
     char *end;
-    *number = strtold(text, &end);
+    *number = strtold_l(text, &end, plain_locale());
     return length > 0 && end == text + length ? end + strspn(end, " ") : NULL;
 }
 

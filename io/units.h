@@ -11,6 +11,9 @@ struct short_text {
 /* "512 bytes", "1.0 MiB", "17.3 GiB". */
 struct short_text size_text(uint64_t bytes);
 
+/* "1 token", "2 tokens". */
+struct short_text count_text(uint64_t count, const char *noun);
+
 /* A size to type after a flag, such as "640M" or "12.5G": the nearest at most, or at least, `bytes`. */
 struct short_text size_flag_below(uint64_t bytes);
 struct short_text size_flag_above(uint64_t bytes);
