@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/plain_locale.h"
+
 struct sysfs_text sysfs_field(const char *folder, const char *name, const char *key)
 {
     struct sysfs_text line = {""};
@@ -38,7 +40,7 @@ double sysfs_number(const char *folder, const char *name, double absent)
 {
     struct sysfs_text line = sysfs_line(folder, name);
     char *end;
-    double number = strtod(line.text, &end);
+    double number = strtod_l(line.text, &end, plain_locale());
     return end > line.text ? number : absent;
 }
 

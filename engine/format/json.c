@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "engine/format/debris.h"
+#include "io/plain_locale.h"
 #include "io/text_file.h"
 
 enum { FILE_LIMIT_BYTES = 512 * MIB, ESCAPE_BYTES = 6, FLAGS = JSON_ALLOW_NUL | JSON_DECODE_ANY };
@@ -72,7 +73,7 @@ static void mend_word(struct mender *mender)
         keep(mender, 1);
     *mender->to = '\0';
     const char *magnitude = word + (*word == '-');
-    bool overflows = isdigit((unsigned char)*magnitude) && isinf(strtod(word, &rest)) && !*rest;
+    bool overflows = isdigit((unsigned char)*magnitude) && isinf(strtod_l(word, &rest, plain_locale())) && !*rest;
     if (overflows || strcmp(word, "NaN") == 0 || strcmp(magnitude, "Infinity") == 0) {
         mender->to = stpcpy(word, "null");
         return;

@@ -3,13 +3,17 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "io/plain_locale.h"
+
 enum { MEMORY_LIMIT_MIB = 512, STACK_LIMIT_BYTES = 320 * KIB };
 
 status work_run(struct work *work, void (*job)(void *context), void *context)
 {
     work->stack_top = (uintptr_t)__builtin_frame_address(0);
+    locale_t theirs = uselocale(plain_locale());
     if (setjmp(work->exit) == 0)
         job(context);
+    uselocale(theirs);
     return work->result;
 }
 
