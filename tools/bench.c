@@ -103,12 +103,13 @@ static void print_text(const struct bench *bench)
            trial_drive_rate(&bench->trial, UINT32_MAX) * 1e-9,
            trial_is_emulated(&bench->trial) ? " (emulated by rate caps)" : "");
     if (bench->prefill_count)
-        printf("Prefill   %.1f tok/s over %u tokens; %s read\n", rate_of(bench->prefill_count, bench->prefill_s),
-               bench->prefill_count, size_text(bench->prefill_read_bytes).text);
+        printf("Prefill   %.1f tok/s over %s; %s read\n", rate_of(bench->prefill_count, bench->prefill_s),
+               count_text(bench->prefill_count, "token").text, size_text(bench->prefill_read_bytes).text);
     if (decode->token_count == 0)
         return;
-    printf("Decode    %.2f tok/s over %u tokens; hit rate %.1f%%; %s read for each\n", tok_s, decode->token_count,
-           100 * decode->hit_rate, size_text(decoding_bytes_per_token(decode)).text);
+    printf("Decode    %.2f tok/s over %s; hit rate %.1f%%; %s read for each\n", tok_s,
+           count_text(decode->token_count, "token").text, 100 * decode->hit_rate,
+           size_text(decoding_bytes_per_token(decode)).text);
     if (bench->arguments->repeat > 1)
         printf("          (the median of %.2f to %.2f)\n", decoding_tok_s(bench->repeats),
                decoding_tok_s(&bench->repeats[bench->arguments->repeat - 1]));

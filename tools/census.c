@@ -5,6 +5,7 @@
 #include "engine/census_file.h"
 #include "engine/identity.h"
 #include "io/log.h"
+#include "io/units.h"
 #include "tools/arguments.h"
 #include "tools/census/summary.h"
 #include "tools/spread.h"
@@ -33,7 +34,7 @@ static status export(const struct job *job, struct error *error)
         return MISUSE(error, "--export would overwrite %s, which holds the model or its census. Name another file.",
                       path);
     TRY(census_export(path, &job->subject, &job->tally, error));
-    log_line("Exported the census of %" PRIu64 " tokens to %s.", tally_tokens(&job->tally), path);
+    log_line("Exported the census of %s to %s.", count_text(tally_tokens(&job->tally), "token").text, path);
     return OK;
 }
 
@@ -54,7 +55,7 @@ static status import(struct job *job, struct error *error)
         log_line("%s was counted on other weights of this shape, such as another quantization. If they are of an "
                  "unrelated model, --reset forgets it.",
                  arguments->import);
-    log_line("Imported %" PRIu64 " tokens from %s%s.", tally_tokens(&job->tally), arguments->import,
+    log_line("Imported %s from %s%s.", count_text(tally_tokens(&job->tally), "token").text, arguments->import,
              arguments->reset ? ", in place of the old census" : "");
     return OK;
 }
@@ -62,7 +63,7 @@ static status import(struct job *job, struct error *error)
 static status reset(const struct job *job, struct error *error)
 {
     TRY(census_file_remove(&job->file, error));
-    log_line("Reset the census, which had counted %" PRIu64 " tokens.", tally_tokens(&job->tally));
+    log_line("Reset the census, which had counted %s.", count_text(tally_tokens(&job->tally), "token").text);
     return OK;
 }
 

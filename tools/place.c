@@ -78,7 +78,7 @@ static void print_decision(const struct place_job *job)
     printf("Predicted gain: experts are read %.2f times as fast, when none is cached.\n",
            job->seconds_before / job->seconds_after);
     if (tally_tokens(&job->tally) > 0)
-        printf("They were chosen by a census of %" PRIu64 " tokens.\n", tally_tokens(&job->tally));
+        printf("They were chosen by a census of %s.\n", count_text(tally_tokens(&job->tally), "token").text);
     else
         puts("There is no census yet, so all experts count as equally used.");
     for (unsigned d = 0; d < job->problem.drive_count; d++) {

@@ -8,6 +8,7 @@
 
 #include "io/clock.h"
 #include "io/log.h"
+#include "io/units.h"
 #include "tools/drafts.h"
 #include "tools/interrupt.h"
 #include "tools/load.h"
@@ -213,8 +214,9 @@ static status report(const struct run *run, bool is_interrupted, struct error *e
     if (progress->finish == SLUICE_FINISH_CONTEXT)
         log_line("The context of %u tokens is full; --ctx sets its size.", sluice_context_tokens(run->model));
     watch_log_stats(&run->watch, progress->after_prefill, stats, decoded_count(progress), progress->decode_s);
-    log_line("prompt %u tokens at %.1f tok/s; answer %u tokens at %.2f tok/s; hit rate %.1f%%; %.2f GB read",
-             progress->prompt_tokens, rate_of(progress->prompt_tokens, progress->prefill_s), progress->output_tokens,
+    log_line("prompt %s at %.1f tok/s; answer %s at %.2f tok/s; hit rate %.1f%%; %.2f GB read",
+             count_text(progress->prompt_tokens, "token").text, rate_of(progress->prompt_tokens, progress->prefill_s),
+             count_text(progress->output_tokens, "token").text,
              rate_of((double)decoded_count(progress), progress->decode_s), 100 * hit_rate(progress, stats),
              (double)stats.read_bytes * 1e-9);
     return run->arguments->json ? print_json(describe(run, is_interrupted, stats), error) : OK;

@@ -177,8 +177,8 @@ void outlook_log_arrival(const struct arrival *arrival)
     else
         snprintf(wait, sizeof wait, "expected wait about %s%s", duration_text(ceil(progress->wait_s)).text,
                  arrival->is_loading ? ", once the model is loaded" : "");
-    log_line("Request %" PRIu64 ": %u prompt tokens, %u cached; %s.", progress->number, progress->prompt_tokens,
-             progress->cached_tokens, wait);
+    log_line("Request %" PRIu64 ": %s, %u cached; %s.", progress->number,
+             count_text(progress->prompt_tokens, "prompt token").text, progress->cached_tokens, wait);
 }
 
 static void log_progress(const sluice_progress *progress)

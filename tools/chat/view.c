@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "io/clock.h"
+#include "io/units.h"
 #include "tools/report.h"
 
 static bool can_dim(FILE *stream)
@@ -122,11 +123,10 @@ void view_end(struct view *view, status result)
                                                : "";
     double seconds = (double)(view->last_piece_ns - view->first_piece_ns) * 1e-9;
     if (figures->prompt_tokens > 0)
-        view_note("[prompt %" PRIu64 " tokens (%" PRIu64 " reused) at %.1f tok/s; answer %" PRIu64
-                  " tokens at %.2f tok/s%s]",
-                  figures->prompt_tokens, figures->cached_tokens, figures->prefill_tok_s, figures->output_tokens,
-                  figures->decode_tok_s, ending);
+        view_note("[prompt %s (%" PRIu64 " reused) at %.1f tok/s; answer %s at %.2f tok/s%s]",
+                  count_text(figures->prompt_tokens, "token").text, figures->cached_tokens, figures->prefill_tok_s,
+                  count_text(figures->output_tokens, "token").text, figures->decode_tok_s, ending);
     else /* a piece is mostly a token */
-        view_note("[answer about %" PRIu64 " tokens at %.2f tok/s%s]", view->piece_count,
+        view_note("[answer about %s at %.2f tok/s%s]", count_text(view->piece_count, "token").text,
                   rate_of((double)view->piece_count - 1, seconds), ending);
 }

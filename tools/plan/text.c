@@ -169,8 +169,9 @@ void plan_print(const struct plan *plan)
         print_assumptions(&plan->assumptions);
         print_unassumed(plan);
     }
-    printf("Compute   %s%s; batches of up to %u tokens\n", processors_name(&model->processors).text,
-           model->assumed.card_count ? " + the assumed GPU" : "", budget->work_limits.row_count);
+    printf("Compute   %s%s; batches of up to %s\n", processors_name(&model->processors).text,
+           model->assumed.card_count ? " + the assumed GPU" : "",
+           count_text(budget->work_limits.row_count, "token").text);
     print_drives(plan);
     if (model->blueprint.shape.expert_count)
         printf("Policy    %s\n", model->keeping.policy);
