@@ -71,8 +71,8 @@ static status open_for_requests(struct server *server, sluice_scheduling schedul
 static void introduce(const struct server *server, const struct listener *listener)
 {
     uint32_t context_tokens = sluice_context_tokens(server->model);
-    log_line("Serving %s with a context of %u tokens, to %u request%s at once.", server->model_name, context_tokens,
-             server->parallel, server->parallel == 1 ? "" : "s");
+    log_line("Serving %s with a context of %u tokens, to %s at once.", server->model_name, context_tokens,
+             count_text(server->parallel, "request").text);
     log_line("Sources of drafts: %s.", sluice_get_layout(server->model).drafts);
     if (context_tokens < AGENT_CONTEXT_TOKENS)
         log_line("Warning: coding agents need a context of 64,000 tokens. Raise --ctx or --ram, or if the model's own "
@@ -128,6 +128,9 @@ static status listen_and_serve(struct server *server, struct error *error)
     if (result == OK) {
         introduce(server, &listener);
         result = run_until_stopped(server, error);
+    } else if (result == CANCELLED) {
+        log_line("Stopping.");
+        result = OK;
     }
     http_stop(server, daemon);
     return result;

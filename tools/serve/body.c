@@ -10,7 +10,7 @@
 
 enum { NESTING_LIMIT = 128 };
 
-static bool check_size(const struct body *body, uint64_t bytes, struct refusal *refusal)
+bool body_check_size(const struct body *body, uint64_t bytes, struct refusal *refusal)
 {
     return bytes <= body->allowance->body_limit_bytes ||
            refuse_with(refusal, HTTP_TOO_LARGE, "The request's body is over the limit of %s. Send less, or no images.",
@@ -20,7 +20,7 @@ static bool check_size(const struct body *body, uint64_t bytes, struct refusal *
 bool body_begin(struct body *body, const char *length, const char *encoding, struct refusal *refusal)
 {
     enum { GZIP_OR_ZLIB = MAX_WBITS + 32 };
-    if (length && !check_size(body, strtoull(length, NULL, 10), refusal))
+    if (length && !body_check_size(body, strtoull(length, NULL, 10), refusal))
         return false;
     if (!encoding || !*encoding || strcasecmp(encoding, "identity") == 0)
         return true;
@@ -35,7 +35,7 @@ bool body_begin(struct body *body, const char *length, const char *encoding, str
 
 static bool keep(struct body *body, const void *bytes, size_t size, struct refusal *refusal)
 {
-    if (!check_size(body, body->text.size + size, refusal) ||
+    if (!body_check_size(body, body->text.size + size, refusal) ||
         !allowance_hold(body->allowance, &body->share_bytes, size, refusal))
         return false;
     spool_add(&body->text, bytes, size);

@@ -13,6 +13,8 @@ struct body {
     json_t *object;
 };
 
+bool body_check_size(const struct body *body, uint64_t bytes, struct refusal *refusal);
+
 /* Takes the headers Content-Length and Content-Encoding, either of which may be NULL. */
 bool body_begin(struct body *body, const char *length, const char *encoding, struct refusal *refusal);
 bool body_add(struct body *body, const char *bytes, size_t size, struct refusal *refusal);

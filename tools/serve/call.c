@@ -81,6 +81,21 @@ void call_send_refusal(struct call *call)
     call_send_json(call, call->refusal.http_status, call->dialect->refuse(&call->refusal));
 }
 
+/* libmicrohttpd takes no response at that stage. */
+void call_break_off(struct call *call)
+{
+    unsigned http_status = call->refusal.http_status;
+    struct spool content = {0}, reply = {0};
+    spool_add_json(&content, call->dialect->refuse(&call->refusal), 0);
+    spool_print(&reply, "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: %s\r\nContent-Length: %zu\r\n\r\n",
+                http_status, MHD_get_reason_phrase_for(http_status), JSON_TYPE, content.size);
+    spool_add(&reply, content.bytes, content.size);
+    if (!content.failed && !reply.failed && send(call_socket(call), reply.bytes, reply.size, MSG_NOSIGNAL) > 0)
+        call->http_status = http_status;
+    spool_free(&content);
+    spool_free(&reply);
+}
+
 void call_send_options(struct call *call)
 {
     struct MHD_Response *response = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
@@ -102,8 +117,8 @@ static ssize_t draw(void *context, uint64_t position, char *bytes, size_t capaci
 {
     (void)position;
     struct tap *tap = context;
-    if (tap->unsent.size == 0)
-        tap->unsent = tap->feed->next(tap->feed);
+    if (tap->unsent.size == 0 && !tap->feed->next(tap->feed, &tap->unsent))
+        return MHD_CONTENT_READER_END_WITH_ERROR;
     size_t size = MIN(tap->unsent.size, capacity);
     if (size == 0)
         return MHD_CONTENT_READER_END_OF_STREAM;

@@ -8,8 +8,8 @@ struct MHD_Connection;
 
 /* The source of a reply whose length is not known in advance. */
 struct feed {
-    /* Waits for the next bytes, which last until the next call. None ends the reply. */
-    sluice_text (*next)(struct feed *feed);
+    /* Waits for the next bytes, which last until the next call. None ends the reply, and false breaks it off. */
+    bool (*next)(struct feed *feed, sluice_text *bytes);
     /* The last call, whether or not all was sent. */
     void (*end)(struct feed *feed);
 };
@@ -42,3 +42,6 @@ void call_send_json(struct call *call, unsigned http_status, json_t *value);
 void call_send_feed(struct call *call, const char *type, struct feed *feed);
 void call_send_refusal(struct call *call);
 void call_send_options(struct call *call);
+
+/* Sends the refusal while the body is still arriving. The connection must then be closed. */
+void call_break_off(struct call *call);

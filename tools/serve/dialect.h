@@ -39,7 +39,8 @@ struct exchange {
     /* It starts as the server's defaults, which read() overrides with what the body says. */
     sluice_ask ask;
     bool streams;
-    unsigned image_count; /* replaced by placeholders, for the log */
+    unsigned image_count;   /* replaced by placeholders, for the log */
+    uint64_t logprob_bytes; /* the memory of those that the dialect has not sent, or must send again */
 
     void *state; /* the dialect's own */
 };

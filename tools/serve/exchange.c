@@ -7,6 +7,7 @@
 
 #include "io/clock.h"
 #include "io/log.h"
+#include "io/units.h"
 #include "tools/load.h"
 #include "tools/report.h"
 #include "tools/serve/archive.h"
@@ -28,6 +29,7 @@ struct driver {
     bool is_output_taken;
     bool is_committed; /* to status 200 */
     uint64_t spoke_ns;
+    uint64_t logprob_room_bytes; /* of its share of the allowance */
 };
 
 static void send_event(struct exchange *exchange, const char *name, json_t *data)
@@ -117,8 +119,8 @@ static bool start(struct driver *driver)
     }
     roster_add(&call->server->roster, &driver->entry);
     if (driver->exchange.image_count > 0)
-        log_line("Request %" PRIu64 ": placeholders stand for %u image%s, as the model reads only text.",
-                 progress.number, driver->exchange.image_count, driver->exchange.image_count == 1 ? "" : "s");
+        log_line("Request %" PRIu64 ": placeholders stand for %s, as the model reads only text.", progress.number,
+                 count_text(driver->exchange.image_count, "image").text);
     driver->is_committed = driver->exchange.streams;
     driver->spoke_ns = clock_ns();
     call->dialect->open(&driver->exchange, &progress);
@@ -140,11 +142,12 @@ static void log_ending(const struct driver *driver, const sluice_progress *progr
     const char *finish = fate == FATE_SERVED   ? finishes[progress->finish]
                          : fate == FATE_FAILED ? call->refusal.message
                                                : "the client left";
-    log_line("Request %" PRIu64 ": %s %s %u in %.1f s; prompt %u tokens, %u cached, at %.1f tok/s; output %u tokens "
+    log_line("Request %" PRIu64 ": %s %s %u in %.1f s; prompt %s, %u cached, at %.1f tok/s; output %s "
              "at %.2f tok/s; finish: %s",
              progress->number, call->method, call->path, http_status, seconds_since(call->start_ns),
-             progress->prompt_tokens, progress->cached_tokens,
-             rate_of(computed_tokens_of(progress), progress->prefill_s), progress->output_tokens,
+             count_text(progress->prompt_tokens, "token").text, progress->cached_tokens,
+             rate_of(computed_tokens_of(progress), progress->prefill_s),
+             count_text(progress->output_tokens, "token").text,
              rate_of((double)left_after(progress->output_tokens, 1), progress->decode_s), finish);
 }
 
@@ -203,6 +206,20 @@ static void break_silence(struct driver *driver)
     driver->spoke_ns = clock_ns();
 }
 
+/* With 20 alternatives they take thousands of times the memory of the text. */
+static bool hold_logprobs(struct driver *driver)
+{
+    struct call *call = driver->call;
+    struct allowance *allowance = &call->server->allowance;
+    uint64_t bytes = left_after(driver->exchange.logprob_bytes, driver->logprob_room_bytes);
+    driver->logprob_room_bytes += bytes;
+    return bytes == 0 || allowance_hold(allowance, &call->body.share_bytes, bytes, &call->refusal) ||
+           refuse_with(&call->refusal, call->refusal.http_status,
+                       "The logprobs outgrow the server's %s for requests. Ask for fewer, stream a chat completion, or "
+                       "give the server more --ram.",
+                       size_text(allowance->held_limit_bytes).text);
+}
+
 static void step(struct driver *driver)
 {
     struct call *call = driver->call;
@@ -221,6 +238,8 @@ static void step(struct driver *driver)
         finish(driver, FATE_FAILED);
     } else if (peer.revents & (POLLHUP | POLLERR)) {
         finish(driver, FATE_ABANDONED);
+    } else if (!hold_logprobs(driver)) {
+        finish(driver, FATE_FAILED);
     } else {
         if (event.kind != SLUICE_EVENT_NONE)
             call->dialect->event(&driver->exchange, &event);
@@ -236,19 +255,20 @@ static void await_output(struct driver *driver)
         step(driver);
 }
 
-static sluice_text next_output(struct feed *feed)
+static bool next_output(struct feed *feed, sluice_text *bytes)
 {
     struct driver *driver = CONTAINER_OF(feed, struct driver, feed);
     if (driver->is_output_taken)
         driver->output.size = 0;
     await_output(driver);
     if (driver->output.failed)
-        return (sluice_text){0};
+        return false;
     driver->is_output_taken = true;
     driver->spoke_ns = clock_ns();
     record_add(&driver->record, driver->exchange.streams ? "reply.sse" : "reply.json", driver->output.bytes,
                driver->output.size);
-    return (sluice_text){driver->output.bytes, driver->output.size};
+    *bytes = (sluice_text){driver->output.bytes, driver->output.size};
+    return true;
 }
 
 static void end_feed(struct feed *feed)

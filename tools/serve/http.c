@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "io/clock.h"
 #include "io/log.h"
@@ -17,18 +18,29 @@ enum {
     CONNECTION_BYTES = HEADER_LIMIT_BYTES + 32 * KIB, /* with the stack that it usually touches */
     STACK_BYTES = 8 * MIB,                            /* templates and schemas recurse */
     STALL_LIMIT_S = 600,                              /* for a client that has stopped reading */
+    TIMEOUT_LIMIT_S = INT_MAX / 1000,                 /* libmicrohttpd's milliseconds would wrap round */
+    OPENING_LIMIT_S = 60,
     LINGER_S = 5,
     NAP_MS = 10,
 };
 
 struct visit {
     struct call call;
+    uint64_t received_bytes;
     bool is_read; /* to the end of its body */
 };
 
-static unsigned connection_limit(const struct server *server)
+static unsigned wanted_connections(const struct server *server)
 {
     return server->parallel + (unsigned)server->arguments->queue + SPARE_CONNECTIONS;
+}
+
+/* Half of the descriptors are left for files. With none left, libmicrohttpd would spin on accept(). */
+static unsigned connection_limit(const struct server *server)
+{
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (unsigned)MIN(wanted_connections(server), limit.rlim_cur / 2);
 }
 
 uint64_t http_reserved_bytes(const struct server *server)
@@ -41,9 +53,14 @@ static bool is_method(const struct call *call, const char *method)
     return strcmp(call->method, method) == 0;
 }
 
+static unsigned timeout_of(int64_t seconds)
+{
+    return (unsigned)MIN(seconds, TIMEOUT_LIMIT_S);
+}
+
 static void set_timeout(const struct call *call, int64_t seconds)
 {
-    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)seconds);
+    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, timeout_of(seconds));
 }
 
 /* With any other coding, libmicrohttpd would take all that follows for the body. */
@@ -83,6 +100,14 @@ static bool admit(struct call *call)
            body_begin(&call->body, call_header(call, "Content-Length"), call_header(call, "Content-Encoding"), refusal);
 }
 
+/* A refusal ahead of the body costs the connection, so it waits for any body that is on its way and not huge. */
+static bool refuses_at_once(const struct call *call)
+{
+    const char *length = call_header(call, "Content-Length");
+    return call_header(call, "Expect") || !is_framed(call) ||
+           (length && strtoull(length, NULL, 10) > call->server->allowance.body_limit_bytes);
+}
+
 static struct visit *begin(struct server *server, struct MHD_Connection *connection, const char *url,
                            const char *method)
 {
@@ -102,26 +127,39 @@ static struct visit *begin(struct server *server, struct MHD_Connection *connect
     call->dialect = call_header(call, "anthropic-version") ? &messages_dialect : &chat_dialect;
     if (call->route && call->route->dialect)
         call->dialect = call->route->dialect;
-    /* A refusal ahead of the body costs the connection, so it waits for any body that is on its way and not huge. */
-    if (!admit(call) &&
-        (call_header(call, "Expect") || !is_framed(call) || call->refusal.http_status == HTTP_TOO_LARGE))
+    if (!admit(call) && refuses_at_once(call))
         call_send_refusal(call);
     return visit;
 }
 
-static void receive(struct call *call, const char *bytes, size_t size)
+/* Returns whether to read on: a body that comes in chunks may have no end. */
+static bool receive(struct visit *visit, const char *bytes, size_t size)
 {
+    struct call *call = &visit->call;
     bool is_wanted = !call->refusal.http_status && is_method(call, "POST");
     if (is_wanted && !body_add(&call->body, bytes, size, &call->refusal))
         body_free(&call->body);
+    visit->received_bytes += size;
+    struct refusal excess;
+    if (body_check_size(&call->body, visit->received_bytes, &excess))
+        return true;
+    if (!call->refusal.http_status)
+        call->refusal = excess;
+    call_break_off(call);
+    return false;
 }
 
-/* Reading the model's headers takes seconds at most. */
+/* Reading the model's headers takes seconds, but quantizing its trunk may take an hour. */
 static bool await_opening(struct call *call)
 {
     const struct server *server = call->server;
-    while (!server->is_stopping && !server->is_open && !(call->route->flags & ROUTE_EARLY))
+    for (uint64_t start_ns = clock_ns();
+         !server->is_stopping && !server->is_open && !(call->route->flags & ROUTE_EARLY);) {
+        if (seconds_since(start_ns) > (double)MIN(server->arguments->timeout_s, OPENING_LIMIT_S))
+            return refuse_with(&call->refusal, HTTP_UNAVAILABLE,
+                               "The server is still preparing the model. Try again once /health gives 200.");
         poll(NULL, 0, NAP_MS);
+    }
     return !server->is_stopping || refuse_for_stopping(&call->refusal);
 }
 
@@ -145,9 +183,9 @@ static enum MHD_Result handle(void *server, struct MHD_Connection *connection, c
         return *context ? MHD_YES : MHD_NO;
     }
     if (*size > 0) {
-        receive(&visit->call, bytes, *size);
+        bool reads_on = receive(visit, bytes, *size);
         *size = 0;
-        return MHD_YES;
+        return reads_on ? MHD_YES : MHD_NO;
     }
     if (!visit->is_read && !visit->call.http_status) {
         visit->is_read = true;
@@ -212,6 +250,9 @@ static void log_daemon(void *context, const char *format, va_list arguments)
 
 status http_start(struct server *server, int socket, struct MHD_Daemon **daemon, struct error *error)
 {
+    if (connection_limit(server) < wanted_connections(server))
+        log_line("The limit on open files allows %u connections. For all %u, raise `ulimit -n` to %u.",
+                 connection_limit(server), wanted_connections(server), 2 * wanted_connections(server));
     /* clang-format off */
     *daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC | MHD_USE_ERROR_LOG,
@@ -221,7 +262,7 @@ status http_start(struct server *server, int socket, struct MHD_Daemon **daemon,
         MHD_OPTION_NOTIFY_COMPLETED, complete, NULL,
         MHD_OPTION_CONNECTION_LIMIT, connection_limit(server),
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEADER_LIMIT_BYTES,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)server->arguments->timeout_s,
+        MHD_OPTION_CONNECTION_TIMEOUT, timeout_of(server->arguments->timeout_s),
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_BYTES,
         MHD_OPTION_END);
     /* clang-format on */
