@@ -78,6 +78,16 @@ static struct reply_part *begin_part(struct reply *reply, enum part_kind kind, c
     return part;
 }
 
+/* A stream is done with those that it has sent, unless the end of a part repeats them. */
+static void forget_sent_logprobs(struct reply *reply, struct reply_part *part)
+{
+    if (!reply->exchange->streams || reply->events->end)
+        return;
+    json_array_clear(reply->logprobs);
+    json_array_clear(part->logprobs);
+    reply->exchange->logprob_bytes = 0;
+}
+
 void reply_add(struct reply *reply, enum part_kind kind, const char *name, sluice_text text)
 {
     struct reply_part *part = reply_last_part(reply);
@@ -87,18 +97,22 @@ void reply_add(struct reply *reply, enum part_kind kind, const char *name, sluic
     json_t *piece = json_stringn(text.bytes, text.size), *logprobs = reply->fresh_logprobs;
     reply->fresh_logprobs = json_array();
     if (part && piece && (text.size == 0 || buffer_append(&part->text, text.bytes, text.size, &error) == OK) &&
-        json_array_extend(part->logprobs, logprobs) == 0)
+        json_array_extend(part->logprobs, logprobs) == 0) {
         reply->events->extend(reply, part, piece, logprobs);
-    else
+        forget_sent_logprobs(reply, part);
+    } else {
         reply->is_damaged = true;
+    }
     json_decref(piece);
     json_decref(logprobs);
 }
 
 static json_t *spell_candidate(struct reply *reply, sluice_candidate candidate)
 {
+    enum { CANDIDATE_BYTES = 1024, BYTES_PER_BYTE = 64 }; /* as a tree, and then as text on its way out */
     size_t size;
     const char *text = sluice_token_text(reply->exchange->model, candidate.token, &size);
+    reply->exchange->logprob_bytes += CANDIDATE_BYTES + BYTES_PER_BYTE * size;
     json_t *bytes = json_array();
     for (size_t i = 0; i < size; i++)
         reply->is_damaged |= json_array_append_new(bytes, json_integer((unsigned char)text[i])) != 0;
