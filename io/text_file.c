@@ -6,8 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include "io/units.h"
+
+static const char *name_of(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "Standard input" : path;
+}
 
 static status read_to_end(int fd, const char *path, size_t limit_bytes, char **bytes, size_t *size, struct error *error)
 {
@@ -28,8 +34,8 @@ static status read_to_end(int fd, const char *path, size_t limit_bytes, char **b
         (*bytes)[*size] = '\0';
         if (*size > limit_bytes)
             return FAIL(error,
-                        "%s is larger than %s, the most that such a file may be. Check that it is the right one.", path,
-                        size_text(limit_bytes).text);
+                        "%s is larger than %s, the most that such a file may be. Check that it is the right one.",
+                        name_of(path), size_text(limit_bytes).text);
         if (got == 0)
             return OK;
     }
@@ -65,7 +71,7 @@ static status decode_utf16(const char *path, char **text, size_t *size, struct e
     *text = NULL;
     if (!converted) {
         free(decoded);
-        return FAIL(error, "%s starts as UTF-16 but cannot be decoded. Save it as UTF-8.", path);
+        return FAIL(error, "%s starts as UTF-16 but cannot be decoded. Save it as UTF-8.", name_of(path));
     }
     *to = '\0';
     *text = decoded;
@@ -73,14 +79,47 @@ static status decode_utf16(const char *path, char **text, size_t *size, struct e
     return OK;
 }
 
+/* In UTF-16 even a script that is not Latin has a NUL in each space. A stray one is left to the caller, and so is a
+ * run, such as an unfinished download leaves. */
+status text_check_narrow(const char *path, const char *text, size_t size, struct error *error)
+{
+    size_t run_count = 0;
+    for (size_t at = strnlen(text, size); at < size; at++)
+        run_count += text[at] == '\0' && (at == 0 || text[at - 1] != '\0');
+    if (run_count < MAX(2, size / 64))
+        return OK;
+    return FAIL(error, "%s is strewn with NUL bytes: it is UTF-16, UTF-32 or not text. Save it as UTF-8.",
+                name_of(path));
+}
+
+size_t text_first_foreign_line(const char *text, size_t size)
+{
+    enum { CUT_CHARACTER_BYTES = 3 };
+    for (size_t at = 0, line = 1; at + CUT_CHARACTER_BYTES < size;) {
+        utf8proc_int32_t character;
+        utf8proc_ssize_t bytes =
+            utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(size - at), &character);
+        if (bytes < 0 || character == 0)
+            return line;
+        line += character == '\n';
+        at += (size_t)bytes;
+    }
+    return 0;
+}
+
 status file_read_text(const char *path, size_t limit_bytes, char **text, size_t *size, struct error *error)
 {
     TRY(file_read_all(path, limit_bytes, text, size, error));
     if (strncmp(*text, "\xff\xfe", 2) == 0 || strncmp(*text, "\xfe\xff", 2) == 0)
-        return decode_utf16(path, text, size, error);
+        TRY(decode_utf16(path, text, size, error));
     if (strncmp(*text, "\xef\xbb\xbf", 3) == 0) {
         *size -= 3;
         memmove(*text, *text + 3, *size + 1);
     }
-    return OK;
+    status result = text_check_narrow(path, *text, *size, error);
+    if (result != OK) {
+        free(*text);
+        *text = NULL;
+    }
+    return result;
 }

@@ -24,6 +24,14 @@ Test(text_file, every_way_of_saving_gives_the_same_text)
     check_reads_as("", 0, "");
 }
 
+Test(text_file, only_scattered_nuls_are_taken_for_utf16)
+{
+    static const char unfinished[200] = "{\"a\": ";
+    ASSERT_OK(text_check_narrow("a", unfinished, sizeof unfinished, &error));
+    ASSERT_OK(text_check_narrow("a", "a\0b", 3, &error));
+    cr_assert_eq(text_check_narrow("a", "h\0i\0", 4, &error), FAILED);
+}
+
 Test(text_file, faults_are_named)
 {
     char *text;

@@ -71,7 +71,7 @@ Test(files, a_text_that_is_short_or_in_another_encoding_is_refused)
     assert_refused(SCORE(model, scratch_file("empty.txt", "", 0), "-c", "8"), 1, "only 0 tokens", "longer text");
     assert_refused(SCORE(model, scratch_file("latin.txt", "Un\ncaf\xe9 au lait", 15), "-c", "4"), 1, "Line 2",
                    "Save it as UTF-8");
-    assert_refused(SCORE(model, scratch_file("bare.txt", "a\0b\0c\0d\0e\0", 10), "-c", "4"), 1, "Line 1", "UTF-8");
+    assert_refused(SCORE(model, scratch_file("bare.txt", "a\0b\0c\0d\0e\0", 10), "-c", "4"), 1, "UTF-16", "UTF-8");
     assert_refused(SCORE(model, write_digits("long.txt", 60000, 1), "-c", "60000"), 2, "this model takes", "Use --ctx");
     cr_assert_neq(access(saved.text, F_OK), 0);
 }
