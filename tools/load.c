@@ -6,6 +6,7 @@
 
 #include "io/clock.h"
 #include "io/host.h"
+#include "io/log.h"
 #include "io/text_file.h"
 #include "io/units.h"
 #include "tools/drafts.h"
@@ -253,6 +254,9 @@ status read_prompt_text(const sluice_model *model, const char *prompt, const cha
         return *text ? OK : FAIL_NO_MEMORY(error);
     }
     TRY(read_text_within_ram(model, path, text, size, error));
+    size_t line = text_first_foreign_line(*text, *size);
+    if (line)
+        log_line("Warning: the text is not UTF-8 on line %zu. Save it as UTF-8.", line);
     *size = undo_windows_line_ends(*text, *size);
     return OK;
 }

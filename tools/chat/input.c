@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/text_file.h"
 #include "tools/chat/editor.h"
 
 #define QUOTES "\"\"\""
@@ -105,6 +106,8 @@ status input_read(struct input *input, struct entry *entry, struct error *error)
     status result = ferror(stdin) ? FAIL(error, "Cannot read standard input: %s. Pipe text in.", strerror(errno)) : OK;
     if (fclose(text) != 0 || !entry->text)
         result = FAIL_NO_MEMORY(error);
+    if (result == OK && !input->editor)
+        result = text_check_narrow("-", entry->text, entry->size, error);
     if (result != OK || kind == LINE_END) {
         free(entry->text);
         entry->text = NULL;

@@ -2,27 +2,18 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <utf8proc.h>
 #include <xxhash.h>
 
 #include "engine/model.h"
+#include "io/text_file.h"
 #include "tools/load.h"
 
-/* Another encoding would give a figure that is plausible and wrong. A last character that `head -c` has cut in two may
- * stay. */
+/* Another encoding would give a figure that is plausible and wrong. */
 static status check_encoding(const char *name, const char *text, size_t size, struct error *error)
 {
-    enum { CUT_CHARACTER_BYTES = 3 };
-    for (size_t at = 0, line = 1; at + CUT_CHARACTER_BYTES < size;) {
-        utf8proc_int32_t character;
-        utf8proc_ssize_t bytes =
-            utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(size - at), &character);
-        if (bytes < 0 || character == 0)
-            return FAIL(error, "Line %zu of %s is not UTF-8 text. Save it as UTF-8, or name another file.", line, name);
-        line += character == '\n';
-        at += (size_t)bytes;
-    }
-    return OK;
+    size_t line = text_first_foreign_line(text, size);
+    return line ? FAIL(error, "Line %zu of %s is not UTF-8 text. Save it as UTF-8, or name another file.", line, name)
+                : OK;
 }
 
 static status tokenize(const sluice_model *model, const char *path, struct chunks *chunks, size_t *token_count,

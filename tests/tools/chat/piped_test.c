@@ -85,6 +85,13 @@ Test(piped, the_key_is_sent_and_no_proxy_is_used)
     cr_assert_str_eq(CHAT("a\n", "--api-key-file", keys.text).out, "Answer 2.\n");
 }
 
+Test(piped, utf16_is_refused_and_not_sent)
+{
+    struct outcome outcome = CHAT("\xff\xfeh\0i\0\n\0", NO_FLAG);
+    cr_assert(outcome.exit_status == 1 && !mock_chat.requests[0]);
+    ASSERT_SAYS(outcome.err, "Standard input is strewn with NUL bytes");
+}
+
 Test(piped, a_failed_answer_ends_the_run)
 {
     struct outcome outcome = CHAT("fail\nunread\n", NO_FLAG);
