@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "io/log.h"
+#include "tools/pull/choosing.h"
 #include "tools/pull/reference.h"
 #include "tools/verify/audit.h"
 #include "tools/verify/sums_file.h"
@@ -71,8 +72,8 @@ static status look_up(const struct audit *audit, const struct item *item, const 
     }
     if (rival && item->is_weights && best > 1)
         return FAIL(error,
-                    "%s has two checksums that may be meant for %s: those of %s and %s. Put the file in a folder of "
-                    "the name that it has there, or give --checksums a list with only the right one.",
+                    "%s has two checksums that may be meant for %s: those of %s and %s. Name the right one with --repo "
+                    "OWNER/NAME:FILE, or give --checksums a list with only that.",
                     list->name, path_name(item->path), (*found)->path, rival->path);
     if (rival)
         *found = NULL;
@@ -110,7 +111,22 @@ static status take_list(struct audit *audit, const struct repository *list, enum
     return OK;
 }
 
-static status ask_hub(struct audit *audit, struct error *error)
+/* Leaves of the repository's weights only those that `pull` would fetch for `wanted`. */
+static status narrow_list(struct repository *list, const char *wanted, struct error *error)
+{
+    TRY(choose_files(list, wanted, "verify MODEL --repo", error));
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->files[i].chosen || !is_weights(list->files[i].path))
+            list->files[kept++] = list->files[i];
+        else
+            free(list->files[i].path);
+    }
+    list->count = kept;
+    return OK;
+}
+
+static status ask_hub(struct audit *audit, const char *wanted, struct error *error)
 {
     const struct patience patience = {.connect_s = 8, .stall_s = 15, .first_pause_s = 1, .attempts = 3};
     struct hub hub = {0};
@@ -118,6 +134,10 @@ static status ask_hub(struct audit *audit, struct error *error)
     status result = hub_open(&hub, patience, error);
     if (result == OK)
         result = repository_list(&hub, audit->repo.text, &list, error);
+    struct file_path name = path_format("%s%s%s", audit->repo.text, *wanted ? ":" : "", wanted);
+    if (result == OK && *wanted)
+        result = narrow_list(&list, wanted, error);
+    list.name = name.text;
     if (result == OK)
         result = take_list(audit, &list, AUTHORITY_HUB, error);
     repository_free(&list);
@@ -145,14 +165,14 @@ static status consult(struct audit *audit, const struct arguments *arguments, st
         TRY(reference_parse(arguments->repo, &reference, error));
         audit->repo = path_format("%s", reference.repo);
         audit->repo_was_named = true;
-        return ask_hub(audit, error);
+        return ask_hub(audit, reference.file.text, error);
     }
     /* Only the published size tells a short file from one whose damaged header asks for more. */
     bool lacks_some = false;
     EACH_ITEM (item, audit)
         lacks_some |= item->is_weights && item->bytes != UNKNOWN_SIZE &&
                       (item->authority == AUTHORITY_NONE || item->verdict == VERDICT_INCOMPLETE);
-    if (lacks_some && audit->repo.text[0] && ask_hub(audit, error) != OK)
+    if (lacks_some && audit->repo.text[0] && ask_hub(audit, "", error) != OK)
         log_line("Going on without the checksums of %s. %s", audit->repo.text, error->message);
     return OK;
 }

@@ -128,6 +128,20 @@ Test(verify, blobs_need_no_hub_and_the_blob_is_what_is_deleted)
     shell("test -L models--acme--model/snapshots/r/" THIRD);
 }
 
+Test(verify, a_file_after_the_repository_says_which_model_is_meant)
+{
+    synth_model("llama", "q4_k", "hub/files/old/m.gguf", 1);
+    shell("mkdir hub/files/new; cp hub/files/old/m.gguf hub/files/new/; cp hub/files/old/m.gguf .");
+    overwrite_weights("hub/files/new/m.gguf", 1, 16);
+    VERIFY(1, "m.gguf", "--repo", "acme/model");
+    ASSERT_SAYS(outcome.err, "two checksums");
+    VERIFY(0, "m.gguf", "--repo", "acme/model:old/m.gguf");
+    VERIFY(1, "m.gguf", "--repo", "https://huggingface.co/acme/model/blob/main/new/m.gguf");
+    ASSERT_SAYS(outcome.err, "acme/model:new/m.gguf");
+    VERIFY(1, "m.gguf", "--repo", "acme/model:other");
+    ASSERT_SAYS(outcome.err, "no file, folder or quantization \"other\"");
+}
+
 Test(verify, a_renamed_file_is_found_in_the_repository)
 {
     synth_model("llama", "q4_k", "hub/files/Q4/m.gguf", 1);
