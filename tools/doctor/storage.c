@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "engine/format/locate.h"
@@ -14,6 +13,7 @@
 #include "io/units.h"
 #include "tools/doctor/checkup.h"
 #include "tools/pull/files.h"
+#include "tools/pull/placing.h"
 #include "tools/report.h"
 
 /* Any folder may be named, so the search for a file is bounded. */
@@ -94,9 +94,9 @@ static void describe(json_t *findings, const struct site *site, const struct top
         if (disk->model[0])
             error_append(&text, " (%s)", disk->model);
     }
-    struct statvfs space;
-    if (statvfs(site->path.text, &space) == 0 && space.f_blocks > 0)
-        error_append(&text, ", with %s free", size_text((uint64_t)space.f_bavail * space.f_frsize).text);
+    uint64_t free_bytes = folder_free_bytes(site->path.text);
+    if (free_bytes != UINT64_MAX)
+        error_append(&text, ", with %s free", size_text(free_bytes).text);
     finding_add(findings, LEVEL_OK, NULL, "%s.", text.message);
     struct file_path folder = path_is_folder(site->path.text) ? site->path : path_parent(site->path.text);
     json_object_set_new(json_array_get(findings, json_array_size(findings) - 1), "folder",
