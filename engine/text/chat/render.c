@@ -13,8 +13,8 @@
 #define END_MARK "60147395288106"
 
 struct rendering {
-    const struct chat *chat;
     const struct form *form;
+    json_t *roles, *defaults; /* copies of the chat's, as threads that shared them would all write their counts */
     json_t *read, *messages, *tools, *variables;
 };
 
@@ -31,16 +31,15 @@ static bool holds(const json_t *object, const json_t *string)
 /* By identity: a message may well have the same text as one of them. */
 static bool is_trusted(void *context, const json_t *string)
 {
-    const struct chat *chat = ((const struct rendering *)context)->chat;
-    return holds(chat->roles, string) || holds(chat->variables, string);
+    const struct rendering *rendering = context;
+    return holds(rendering->roles, string) || holds(rendering->defaults, string);
 }
 
 static status trust_roles(const struct rendering *rendering, struct error *error)
 {
     for (size_t i = 0; i < json_array_size(rendering->messages); i++) {
         json_t *message = json_array_get(rendering->messages, i);
-        TRY(put(message, "role", shared(json_object_get(rendering->chat->roles, text_at(message, "role").bytes)),
-                error));
+        TRY(put(message, "role", shared(json_object_get(rendering->roles, text_at(message, "role").bytes)), error));
     }
     return OK;
 }
@@ -137,15 +136,19 @@ status chat_render(const struct chat *chat, const struct conversation *conversat
     if (chat->trouble)
         return FAIL(error, "%s", chat->trouble);
     struct rendering rendering = {
-        .chat = chat,
         .form = chat->for_tools.source && json_array_size(conversation->tools) ? &chat->for_tools : &chat->plain,
+        .roles = json_deep_copy(chat->roles),
+        .defaults = json_deep_copy(chat->variables),
         .read = json_array(),
         .messages = json_array(),
         .tools = json_array(),
-        .variables = shallow_copy(chat->variables),
     };
-    bool is_allocated = rendering.read && rendering.messages && rendering.tools && rendering.variables;
+    rendering.variables = shallow_copy(rendering.defaults);
+    bool is_allocated =
+        rendering.roles && rendering.read && rendering.messages && rendering.tools && rendering.variables;
     status result = is_allocated ? render(&rendering, conversation, prompt, error) : FAIL_NO_MEMORY(error);
+    json_decref(rendering.roles);
+    json_decref(rendering.defaults);
     json_decref(rendering.read);
     json_decref(rendering.messages);
     json_decref(rendering.tools);
