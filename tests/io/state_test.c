@@ -169,6 +169,9 @@ static bool die_while_writing(uint32_t bytes)
 
 Test(state, writer_killed_halfway_leaves_the_old_file_and_no_lock)
 {
+#ifdef __SANITIZE_THREAD__
+    cr_skip_test("ThreadSanitizer holds the signal back until the write has failed");
+#endif
     int how;
     cr_assert(waitpid(start_process(die_while_writing, 20), &how, 0) > 0 && WTERMSIG(how) == SIGKILL);
     cr_assert(exists("deep/state/counter/unfinished") && counter() == 1);

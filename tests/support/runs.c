@@ -47,7 +47,7 @@ unsigned count_of(const char *text, const char *part)
 
 void skip_if_sanitized(const char *because)
 {
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     cr_skip_test("%s", because);
 #else
     (void)because;

@@ -23,7 +23,7 @@ struct path source_path(const char *name);
 struct path build_path(const char *name);
 
 /* The sanitizers make whole models several times slower, so the longest tests then take a sample of their cases. */
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 enum { CASE_STRIDE = 3 };
 #else
 enum { CASE_STRIDE = 1 };
