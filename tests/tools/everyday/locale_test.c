@@ -22,6 +22,7 @@ static void enter_locale(void)
     setenv("LOCPATH", scratch_path(".").text, 1);
     if (!setlocale(LC_NUMERIC, "comma"))
         cr_skip_test("localedef cannot build a locale here; on Debian it needs the package locales.");
+    unsetenv("LOCPATH");
     cr_assert_str_eq(localeconv()->decimal_point, ",");
 }
 
@@ -30,6 +31,8 @@ TestSuite(locale, .init = enter_locale);
 static void ask_for_comma(void)
 {
     setenv("LC_ALL", "comma", 1);
+    setenv("LOCPATH", scratch_path(".").text, 1);
+    setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* glibc loses a copy of LOCPATH while the libraries start */
 }
 
 Test(locale, the_command_reads_and_writes_points)

@@ -168,13 +168,14 @@ Test(saved, paths_may_have_spaces_and_accents)
     cr_assert(mkdir(FOLDER, 0777) == 0 && mkdir("disque n° 2", 0777) == 0);
     synth_model("granitemoe", "Q8_0", FOLDER "/déjà vu.gguf", 2);
     cr_assert_eq(rename(FOLDER "/déjà vu-00002-of-00002.gguf", "disque n° 2/déjà vu-00002-of-00002.gguf"), 0);
+    const char *first = FOLDER "/déjà vu-00001-of-00002.gguf";
     saving = savings;
     save("réglages 1.conf", "model = " FOLDER "/déjà vu-00001-of-00002.gguf\ndrive = disque n° 2@1.5G\n");
     struct outcome clean = hashed(SLUICE("run", "m.gguf", CHEAPLY, "-p", "a"));
-    cr_assert_str_eq(logits_hash(SLUICE("run", FOLDER "/déjà vu-00001-of-00002.gguf", CHEAPLY, "-p", "a", "--drive",
-                                        "disque n° 2", "--state-dir", "l'état à part"))
-                         .text,
-                     clean.out);
+    cr_assert_str_eq(
+        logits_hash(SLUICE("run", first, CHEAPLY, "-p", "a", "--drive", "disque n° 2", "--state-dir", "l'état à part"))
+            .text,
+        clean.out);
     cr_assert_str_eq(logits_hash(SLUICE("run", "--config", "réglages 1.conf", CHEAPLY, "-p", "a")).text, clean.out);
     cr_assert_eq(access("l'état à part/census", F_OK), 0);
 }
