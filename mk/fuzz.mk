@@ -7,7 +7,9 @@ FUZZERS := $(patsubst tests/fuzz/%_fuzz.c,$(FUZZ_BUILD)/%,$(wildcard tests/fuzz/
 
 # Only what reads strangers' bytes is instrumented. The rest comes from the plain libraries.
 FUZZED_SOURCES := $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c)) io/state.c io/text_file.c \
-	$(call find,engine/format engine/text tools/serve/dialects,*.c)
+	$(filter-out $(addprefix engine/format/,draft_% output.c writer.c),$(call find,engine/format,*.c)) \
+	$(call find,engine/models engine/text tools/serve/dialects,*.c) engine/advice.c engine/budget.c engine/weights.c \
+	tools/trace.c $(addprefix policy/,belady.c forecast.c layer_lru.c lru.c pinning.c ranking.c replay.c reuse.c)
 FUZZED_OBJECTS := $(FUZZED_SOURCES:%=$(FUZZ_BUILD)/objects/%.o)
 FUZZ_FLAGS := -O1 -gline-tables-only $(INSTRUMENTS_sanitize)
 

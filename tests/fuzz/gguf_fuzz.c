@@ -1,0 +1,10 @@
+/* GGUF files and their shards: header, settings and tensor table, and on to the plan. */
+#include "tests/fuzz/planning.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+{
+    plan_bundle(input, size);
+    return 0;
+}
