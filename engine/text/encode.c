@@ -62,7 +62,7 @@ static status encode_piece(void *context, struct span piece, struct error *error
     TRY(buffer_reserve(&encoding->tokens, piece.size * sizeof(int32_t), error));
     int32_t *tokens = (int32_t *)(encoding->tokens.bytes + encoding->tokens.size);
     size_t count = spell_piece(tokenizer, piece, tokens);
-    TRY(merges_apply(&tokenizer->merges, tokens, &count, &encoding->merge_scratch, error));
+    TRY(merges_apply(&tokenizer->merges, &tokenizer->vocabulary, tokens, &count, &encoding->merge_scratch, error));
     encoding->tokens.size += count * sizeof *tokens;
     return OK;
 }

@@ -5,7 +5,7 @@
 #define NO_RANK UINT32_MAX
 #define NOWHERE UINT32_MAX
 
-enum { MERGE_COUNT_LIMIT = 1 << 26 };
+enum { MERGE_COUNT_LIMIT = 1 << 26, LEAST_RUN_TOKENS = 256 };
 
 /* An empty slot has all bits set: NO_TOKEN and NO_RANK. */
 struct merge {
@@ -41,6 +41,30 @@ static struct merge *slot_of(const struct merges *merges, int32_t left, int32_t 
     return slot;
 }
 
+struct seam {
+    uint8_t before, after;
+};
+
+/* Joining keeps a token's outer bytes, so the seam between two neighbours stays the same whatever each grows into. */
+static struct seam seam_of(const struct vocabulary *vocabulary, int32_t left, int32_t right)
+{
+    struct span first = vocabulary_piece(vocabulary, left), second = vocabulary_piece(vocabulary, right);
+    return (struct seam){first.size ? (uint8_t)first.bytes[first.size - 1] : 0,
+                         second.size ? (uint8_t)second.bytes[0] : 0};
+}
+
+static bool may_join(const struct merges *merges, struct seam seam)
+{
+    return merges->seams[seam.before][seam.after / 64] >> seam.after % 64 & 1;
+}
+
+static void put(struct merges *merges, const struct vocabulary *vocabulary, struct merge merge)
+{
+    struct seam seam = seam_of(vocabulary, merge.left, merge.right);
+    merges->seams[seam.before][seam.after / 64] |= UINT64_C(1) << seam.after % 64;
+    *slot_of(merges, merge.left, merge.right) = merge;
+}
+
 status merges_add(struct merges *merges, const struct vocabulary *vocabulary, uint32_t rank, struct span left,
                   struct span right, struct error *error)
 {
@@ -55,7 +79,7 @@ status merges_add(struct merges *merges, const struct vocabulary *vocabulary, ui
                     SPAN_SHOWN(left), SPAN_SHOWN(right));
     /* Ordinary text must not add up to a control token. */
     if (!vocabulary_is(vocabulary, merge.joined, TOKEN_CONTROL))
-        *slot_of(merges, merge.left, merge.right) = merge;
+        put(merges, vocabulary, merge);
     return OK;
 }
 
@@ -107,7 +131,7 @@ status merges_from_scores(struct merges *merges, const struct vocabulary *vocabu
     if (result == OK)
         result = merges_create(merges, count, error);
     for (size_t i = 0; result == OK && i < count; i++)
-        *slot_of(merges, found[i].left, found[i].right) = found[i];
+        put(merges, vocabulary, found[i]);
     free(list.bytes);
     return result;
 }
@@ -176,8 +200,8 @@ static void join_pair(struct chain *chain, uint32_t at)
         offer_pair(chain, link->previous);
 }
 
-status merges_apply(const struct merges *merges, int32_t *tokens, size_t *count, struct buffer *scratch,
-                    struct error *error)
+static status merge_run(const struct merges *merges, int32_t *tokens, size_t *count, struct buffer *scratch,
+                        struct error *error)
 {
     uint32_t length = (uint32_t)*count;
     if (length < 2)
@@ -198,5 +222,24 @@ status merges_apply(const struct merges *merges, int32_t *tokens, size_t *count,
     *count = 0;
     for (uint32_t at = 0; at != NOWHERE; at = links[at].next)
         tokens[(*count)++] = tokens[at];
+    return OK;
+}
+
+/* SentencePiece takes a whole text as one piece. Where no merge can reach across, its parts are merged apart. */
+status merges_apply(const struct merges *merges, const struct vocabulary *vocabulary, int32_t *tokens, size_t *count,
+                    struct buffer *scratch, struct error *error)
+{
+    size_t kept_count = 0;
+    for (size_t start = 0, end; start < *count; start = end) {
+        end = MIN(start + LEAST_RUN_TOKENS, *count);
+        while (end < *count && may_join(merges, seam_of(vocabulary, tokens[end - 1], tokens[end])))
+            end++;
+        size_t length = end - start;
+        TRY(merge_run(merges, tokens + start, &length, scratch, error));
+        if (kept_count < start)
+            memmove(tokens + kept_count, tokens + start, length * sizeof *tokens);
+        kept_count += length;
+    }
+    *count = kept_count;
     return OK;
 }

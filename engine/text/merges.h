@@ -7,6 +7,7 @@
 struct merges {
     struct merge *slots; /* a hash table by pair */
     uint32_t slot_count;
+    uint64_t seams[256][256 / 64]; /* a bit for the last byte of a merge's left token and the first of its right */
 };
 
 void merges_destroy(struct merges *merges);
@@ -25,6 +26,6 @@ status merges_from_scores(struct merges *merges, const struct vocabulary *vocabu
                           struct error *error);
 
 /* Joins the pair of lowest rank, the leftmost of equals, until none is left; in place, and in n log n steps.
- * `scratch` may be kept from call to call. */
-status merges_apply(const struct merges *merges, int32_t *tokens, size_t *count, struct buffer *scratch,
-                    struct error *error);
+ * `scratch` may be kept from call to call; it grows with the longest run whose neighbours all may join. */
+status merges_apply(const struct merges *merges, const struct vocabulary *vocabulary, int32_t *tokens, size_t *count,
+                    struct buffer *scratch, struct error *error);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "engine/text/byte_level.h"
+#include "engine/text/parts.h"
 #include "engine/text/unicode.h"
 #include "io/text_file.h"
 #include "tests/support/tokenizers.h"
@@ -143,6 +144,40 @@ Test(encode, long_runs_come_back_from_their_pieces)
         round_trip(tokenizer, (struct span){memset(text, *byte, size), size}, ENCODE_PARSE_CONTROL, "");
     free(text);
     tokenizer_close(tokenizer);
+}
+
+/* Letters and spaces, as merging starts from them. The caller frees the result. */
+static int32_t *merged_words(const struct tokenizer *tokenizer, size_t *count, size_t *scratch_bytes)
+{
+    struct error error;
+    const char letters[] = "the  ll wor\n";
+    int32_t *tokens = calloc(*count, sizeof *tokens);
+    for (size_t i = 0; i < *count; i++)
+        tokens[i] = vocabulary_find(&tokenizer->vocabulary, (struct span){&letters[scramble(i) % strlen(letters)], 1});
+    struct buffer scratch = {0};
+    ASSERT_OK(merges_apply(&tokenizer->merges, &tokenizer->vocabulary, tokens, count, &scratch, &error));
+    *scratch_bytes = scratch.capacity;
+    free(scratch.bytes);
+    return tokens;
+}
+
+Test(encode, a_long_piece_is_merged_in_parts_and_gives_the_same_ids)
+{
+    enum { LETTER_COUNT = 100000 };
+    const char *const cases[][2] = {{"gemma-4", "gemma4"}, {"gpt-2", "gpt-2"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct tokenizer *tokenizer = tokenizer_of(cases[i][0], cases[i][1]);
+        size_t parts_count = LETTER_COUNT, whole_count = LETTER_COUNT, parts_bytes, whole_bytes;
+        int32_t *in_parts = merged_words(tokenizer, &parts_count, &parts_bytes);
+        memset(tokenizer->merges.seams, 0xff, sizeof tokenizer->merges.seams);
+        int32_t *whole = merged_words(tokenizer, &whole_count, &whole_bytes);
+        cr_assert(parts_count == whole_count && whole_count < LETTER_COUNT, "%s", cases[i][0]);
+        cr_expect(memcmp(in_parts, whole, whole_count * sizeof *whole) == 0, "%s", cases[i][0]);
+        cr_expect(parts_bytes < 64 * KIB && whole_bytes > MIB, "%s took %zu bytes", cases[i][0], parts_bytes);
+        free(in_parts);
+        free(whole);
+        tokenizer_close(tokenizer);
+    }
 }
 
 Test(encode, control_tokens_match_only_on_request_and_user_tokens_always)
