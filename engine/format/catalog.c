@@ -14,6 +14,11 @@ status catalog_add_setting(struct catalog *catalog, const struct setting *settin
     if (!settings)
         return FAULT_NO_MEMORY(fault);
     catalog->settings = settings;
+    if (!catalog->setting_numbers)
+        catalog->setting_numbers = json_object();
+    json_t *number = json_integer((json_int_t)catalog->setting_count);
+    if (json_object_set_new_nocheck(catalog->setting_numbers, setting->key, number) != 0)
+        return FAULT_NO_MEMORY(fault);
     settings[catalog->setting_count++] = *setting;
     return OK;
 }
@@ -221,17 +226,16 @@ void catalog_release(struct catalog *catalog)
     checkpoint_forget_tensors(&catalog->checkpoint);
     free(catalog->files);
     free(catalog->settings);
+    json_decref(catalog->setting_numbers);
     pool_release(&catalog->pool);
 }
 
-/* A setting of no kind and with no key if there is none. Models have some dozens, so a scan will do. */
+/* A setting of no kind and with no key if there is none. */
 static struct setting setting_of(const struct checkpoint *checkpoint, const char *key)
 {
     const struct catalog *catalog = catalog_of(checkpoint);
-    for (size_t i = catalog->setting_count; i-- > 0;)
-        if (strcmp(catalog->settings[i].key, key) == 0)
-            return catalog->settings[i];
-    return (struct setting){0};
+    const json_t *number = json_object_get(catalog->setting_numbers, key);
+    return number ? catalog->settings[json_integer_value(number)] : (struct setting){0};
 }
 
 bool checkpoint_has(const struct checkpoint *checkpoint, const char *key)
@@ -254,13 +258,13 @@ const char *checkpoint_text(const struct checkpoint *checkpoint, const char *key
     return !setting.is_list && setting.texts ? setting.texts[0].bytes : NULL;
 }
 
-const char *checkpoint_member(const struct checkpoint *checkpoint, const char *key, size_t index)
+const char *checkpoint_member(const struct checkpoint *checkpoint, const char *key, size_t *cursor)
 {
     const struct catalog *catalog = catalog_of(checkpoint);
     size_t length = strlen(key);
-    for (size_t i = 0; i < catalog->setting_count; i++) {
-        const struct setting *setting = &catalog->settings[i];
-        if (setting->name_start == length + 1 && strncmp(setting->key, key, length) == 0 && index-- == 0)
+    while (*cursor < catalog->setting_count) {
+        const struct setting *setting = &catalog->settings[(*cursor)++];
+        if (setting->name_start == length + 1 && strncmp(setting->key, key, length) == 0)
             return setting->key + setting->name_start;
     }
     return NULL;

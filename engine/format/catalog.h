@@ -1,6 +1,8 @@
 /* A checkpoint while the readers of the two formats fill it in. */
 #pragma once
 
+#include <jansson.h>
+
 #include "engine/format/checkpoint.h"
 #include "engine/format/header.h"
 #include "engine/format/paths.h"
@@ -25,6 +27,7 @@ struct catalog {
     struct tensor *tensors;
     struct setting *settings;
     size_t setting_count;
+    json_t *setting_numbers;          /* by key; of equals, the last */
     struct tensor_slot *tensor_slots; /* a hash table */
     size_t slot_count;                /* a power of two */
     const char *const *other_folders; /* while it is read */

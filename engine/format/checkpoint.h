@@ -64,8 +64,8 @@ bool checkpoint_has(const struct checkpoint *checkpoint, const char *key);
 /* Booleans count as 0 and 1. */
 bool checkpoint_number(const struct checkpoint *checkpoint, const char *key, double *value);
 const char *checkpoint_text(const struct checkpoint *checkpoint, const char *key);
-/* The names of an object's members, counted by `index` from 0; NULL after the last. */
-const char *checkpoint_member(const struct checkpoint *checkpoint, const char *key, size_t index);
+/* The names of an object's members in turn, with a `*cursor` that starts at 0; NULL after the last. */
+const char *checkpoint_member(const struct checkpoint *checkpoint, const char *key, size_t *cursor);
 
 /* Bytes that need not be UTF-8 and have no NUL after them. */
 struct span {

@@ -204,11 +204,16 @@ static const char *text_of(const struct sample *sample)
 
 static bool is_json_error(const char *text)
 {
-    static const char *const keys[] = {"\"error\"", "\"errors\"", "\"message\"", "\"detail\"", "\"code\""};
-    for (size_t i = 0; text[0] == '{' && i < COUNT_OF(keys); i++)
-        if (has_prefix(text + 1 + strspn(text + 1, " \t\r\n"), keys[i]))
+    static const char *const keys[] = {"\"error\"", "\"message\"", "\"detail\"", "\"code\""};
+    static const char listed[] = "\"errors\"";
+    if (text[0] != '{')
+        return false;
+    const char *key = text + 1 + strspn(text + 1, " \t\r\n");
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (has_prefix(key, keys[i]))
             return true;
-    return false;
+    /* A tokenizer_config.json may start with "errors": "replace". */
+    return has_prefix(key, listed) && key[strlen(listed) + strspn(key + strlen(listed), ": \t\r\n")] != '"';
 }
 
 static const char *access_advice(const char *text)

@@ -12,6 +12,7 @@
 enum {
     LIST_LIMIT = 1 << 22, /* eight times the longest published list of merges */
     DEPTH_LIMIT = 4,
+    NAME_LIMIT_BYTES = UINT16_MAX, /* the format's own for keys; tensors' names are far shorter */
     LEAST_SETTING_BYTES = 13,
     LEAST_TENSOR_BYTES = 24,
 };
@@ -66,10 +67,8 @@ const uint8_t gguf_kind_bytes[GGUF_KIND_COUNT] = {
     [GGUF_BOOL] = 1, [GGUF_TEXT] = 8, [GGUF_LIST] = 12, [GGUF_U64] = 8, [GGUF_I64] = 8, [GGUF_F64] = 8,
 };
 
-static status read_text(struct header *header, struct pool *pool, struct span *text)
+static status read_bytes(struct header *header, struct pool *pool, uint64_t size, struct span *text)
 {
-    uint64_t size;
-    TRY(header_integer(header, 8, &size));
     TRY(header_expect(header, size, 1));
     char *bytes = pool_take(pool, size + 1);
     if (!bytes)
@@ -77,6 +76,27 @@ static status read_text(struct header *header, struct pool *pool, struct span *t
     bytes[size] = '\0';
     *text = (struct span){bytes, size};
     return header_read(header, bytes, size);
+}
+
+static status read_text(struct header *header, struct pool *pool, struct span *text)
+{
+    uint64_t size;
+    TRY(header_integer(header, 8, &size));
+    return read_bytes(header, pool, size, text);
+}
+
+/* Of a setting or a tensor. With a NUL in it, it would pass for a shorter one. */
+static status read_name(struct header *header, struct pool *pool, struct span *name)
+{
+    uint64_t size;
+    TRY(header_integer(header, 8, &size));
+    if (size > NAME_LIMIT_BYTES)
+        return FAULT_DAMAGED(header->fault, "its header gives an impossible length before byte %" PRIu64 ".",
+                             header->position);
+    TRY(read_bytes(header, pool, size, name));
+    if (size == 0 || strlen(name->bytes) < size)
+        return FAULT_DAMAGED(header->fault, "its header turns to zeros before byte %" PRIu64 ".", header->position);
+    return OK;
 }
 
 static status read_number(struct header *header, enum gguf_kind kind, double *number)
@@ -143,9 +163,7 @@ static status read_setting(struct header *header, struct catalog *catalog)
 {
     struct span key;
     enum gguf_kind kind;
-    TRY(read_text(header, &catalog->pool, &key));
-    if (key.size == 0)
-        return FAULT_DAMAGED(header->fault, "its header turns to zeros before byte %" PRIu64 ".", header->position);
+    TRY(read_name(header, &catalog->pool, &key));
     TRY(read_kind(header, key.bytes, &kind));
     struct setting setting = {.key = key.bytes, .count = 1};
     TRY(kind == GGUF_LIST ? read_list(header, &catalog->pool, 0, &setting)
@@ -157,9 +175,9 @@ static status read_tensor(struct header *header, struct catalog *catalog, uint64
 {
     struct span name;
     uint64_t rank, id;
-    TRY(read_text(header, &catalog->tensor_pool, &name));
+    TRY(read_name(header, &catalog->tensor_pool, &name));
     TRY(header_integer(header, 4, &rank));
-    if (name.size == 0 || rank > TENSOR_RANK_LIMIT)
+    if (rank > TENSOR_RANK_LIMIT)
         return FAULT_DAMAGED(header->fault, "its tensor table makes no sense before byte %" PRIu64 ".",
                              header->position);
     struct tensor tensor = {.name = name.bytes, .rank = (uint32_t)rank};
@@ -236,8 +254,9 @@ static status read_shard(const struct shards *shards, size_t index, struct heade
 
     double stated = number_or(catalog, GGUF_ALIGNMENT_KEY, GGUF_ALIGNMENT);
     uint64_t alignment = stated >= 1 && stated <= UINT32_MAX ? (uint64_t)stated : 0;
-    if (alignment == 0 || (alignment & (alignment - 1)) != 0)
-        return FAULT_DAMAGED(header->fault, "its alignment is not a power of two.");
+    /* The specification asks for a multiple of 8, and ggml for a power of two. */
+    if (alignment == 0 || (alignment % 8 != 0 && (alignment & (alignment - 1)) != 0))
+        return FAULT_DAMAGED(header->fault, "its alignment is neither a multiple of 8 nor a power of two.");
     TRY(header_expect(header, tensor_count, LEAST_TENSOR_BYTES));
     for (uint64_t i = 0; i < tensor_count; i++)
         TRY(read_tensor(header, catalog, alignment));

@@ -40,6 +40,8 @@ static status enrol_mapped(struct roster *roster, struct scanner *scanner, struc
         if (!name || !name[0] || name[0] == '/' || strstr(name, "../"))
             return FAULT_DAMAGED(fault, "it does not place tensor %.200s in a file of this folder.", tensor);
         enrol(roster, name);
+        if (json_object_size(roster->names) > SHARD_LIMIT)
+            return FAULT_DAMAGED(fault, "it names more than %d files.", SHARD_LIMIT);
         previous = name;
     }
     return OK;

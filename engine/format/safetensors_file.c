@@ -43,7 +43,8 @@ static status add_tensor(struct catalog *catalog, const char *name, struct scann
 {
     struct tensor tensor = {.name = pool_text(&catalog->tensor_pool, name), .rank = UINT32_MAX};
     const char *dtype = NULL;
-    uint64_t range[2] = {UINT64_MAX, 0};
+    uint64_t range[2] = {0};
+    bool has_range = false;
     scan_enter(scanner, '{');
     for (const char *key; (key = scan_member(scanner));) {
         if (strcmp(key, "dtype") == 0)
@@ -51,11 +52,11 @@ static status add_tensor(struct catalog *catalog, const char *name, struct scann
         else if (strcmp(key, "shape") == 0)
             tensor.rank = scan_counts(scanner, TENSOR_RANK_LIMIT, tensor.shape);
         else if (strcmp(key, "data_offsets") == 0)
-            scan_counts(scanner, COUNT_OF(range), range);
+            has_range = scan_counts(scanner, COUNT_OF(range), range) == COUNT_OF(range);
         else
             json_decref(scan_value(scanner));
     }
-    if (scanner->failed || !dtype || tensor.rank == UINT32_MAX || range[0] > range[1])
+    if (scanner->failed || !dtype || tensor.rank == UINT32_MAX || !has_range || range[0] > range[1])
         return FAULT_DAMAGED(fault, "tensor %.200s lacks a proper type, shape or place.", name);
     struct stored_type type = dtype_named(dtype, &catalog->tensor_pool);
     if (!tensor.name || !type.name)

@@ -71,7 +71,8 @@ static const struct tensor_name names[] = {
 /* When transformers saves a config, it lists the layers that differ. */
 static void read_layer_config(const struct reading *reading, struct shape *shape)
 {
-    const char *layer = checkpoint_member(reading->checkpoint, first_key(&reading->naming, "per_layer_config").text, 0);
+    const char *layer =
+        checkpoint_member(reading->checkpoint, first_key(&reading->naming, "per_layer_config").text, &(size_t){0});
     if (!layer)
         return;
     struct key size, count;

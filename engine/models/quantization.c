@@ -159,7 +159,7 @@ static void read_format(const struct section *section)
 
 static bool has_members(const struct section *section, const char *name)
 {
-    return checkpoint_member(section->checkpoint, within(section, name).key, 0) != NULL;
+    return checkpoint_member(section->checkpoint, within(section, name).key, &(size_t){0}) != NULL;
 }
 
 static void read_compressed_tensors(const struct section *config)
@@ -171,7 +171,7 @@ static void read_compressed_tensors(const struct section *config)
         refuse(config, "transform_config", "sluice lacks transforms of weights and activations");
     struct section groups = within(config, "config_groups");
     const char *name;
-    for (size_t i = 0; (name = checkpoint_member(config->checkpoint, groups.key, i)); i++) {
+    for (size_t cursor = 0; (name = checkpoint_member(config->checkpoint, groups.key, &cursor));) {
         struct section group = within(&groups, name), weights = within(&group, "weights");
         read_format(&group);
         if (has(&group, "weights"))

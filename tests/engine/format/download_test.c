@@ -106,6 +106,7 @@ Test(download, debris_is_named_in_the_place_of_any_file)
         {"<?xml version=\"1.0\"?><Error><Code>AccessDenied</Code></Error>", "XML error", 0},
         {"Entry not found", "error message: \"Entry not found\". Delete it.", 0},
         {"{\n  \"error\": \"Invalid username or password.\"}", "set HF_TOKEN", 0},
+        {"{\"errors\": [{\"code\": \"MANIFEST_UNKNOWN\"}]}", "error message", 0},
         {"Access to model acme/big is restricted. Please log in.", "set HF_TOKEN", 0},
         {"upstream connect error\n", "should be: \"upstream connect error\"", 0},
         {zeros, "only zeros", sizeof zeros},

@@ -129,6 +129,7 @@ Test(gguf, other_versions_and_byte_orders_are_refused_by_name)
     ASSERT_REFUSED(save("m.gguf", begin(1, 0, 0)).text, "GGUF version 1");
     ASSERT_REFUSED(save("m.gguf", begin(4, 0, 0)).text, "a newer sluice");
     ASSERT_REFUSED(save("m.gguf", begin(3 << 24, 0, 0)).text, "big-endian");
+    ASSERT_REFUSED(save("m.gguf", begin(256, 0, 0)).text, "makes no sense");
 }
 
 Test(gguf, impossible_counts_shapes_and_offsets_are_damage)
@@ -140,10 +141,63 @@ Test(gguf, impossible_counts_shapes_and_offsets_are_damage)
     ASSERT_REFUSED(file_of_matrix(1, 8, 0, UINT64_MAX - 31).text, "impossible place");
     ASSERT_REFUSED(file_of_matrix(1, 8, 0, 4).text, "not aligned");
     ASSERT_REFUSED(file_of_matrix(2, 16, 8, 0).text, "blocks of 32");
+}
 
-    struct bytes bytes = begin(3, 0, 1);
-    put_setting(&bytes, "general.alignment", GGUF_U32, 4, 0);
-    ASSERT_REFUSED(save("m.gguf", bytes).text, "power of two");
+static struct path file_aligned_to(uint32_t alignment)
+{
+    struct bytes bytes = begin(3, 1, 1);
+    put_setting(&bytes, "general.alignment", GGUF_U32, 4, alignment);
+    put_matrix(&bytes, "t", 1, 8, 0, alignment);
+    return save("m.gguf", bytes);
+}
+
+Test(gguf, the_alignment_is_a_multiple_of_8_or_a_power_of_two)
+{
+    const uint32_t offsets[][2] = {{1, 98 + 1}, {4, 100 + 4}, {24, 120 + 24}, {1024, 1024 + 1024}};
+    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
+        struct checkpoint *checkpoint = opened(file_aligned_to(offsets[i][0]).text);
+        cr_expect_eq(checkpoint_tensor(checkpoint, "t")->offset, offsets[i][1], "aligned to %u", offsets[i][0]);
+        checkpoint_close(checkpoint);
+    }
+    ASSERT_REFUSED(file_aligned_to(0).text, "power of two");
+    ASSERT_REFUSED(file_aligned_to(12).text, "multiple of 8");
+}
+
+Test(gguf, damaged_names_kinds_and_lists_are_refused_before_they_are_read)
+{
+    static const struct {
+        uint64_t tensor_count;
+        struct span entry;
+        const char *verdict;
+    } cases[] = {
+#define ENTRY(text) {text, sizeof text - 1}
+#define NAMED_K "\1\0\0\0\0\0\0\0k"
+#define ONE_LIST "\11\0\0\0\1\0\0\0\0\0\0\0"
+        {0, ENTRY("\0\0\1\0\0\0\0\0k"), "impossible length"},
+        {1, ENTRY("\0\0\1\0\0\0\0\0t"), "impossible length"},
+        {0, ENTRY("\3\0\0\0\0\0\0\0k\0x"), "turns to zeros"},
+        {1, ENTRY("\3\0\0\0\0\0\0\0t\0x"), "turns to zeros"},
+        {1, ENTRY(NAMED_K "\7"), "tensor table makes no sense"},
+        {0, ENTRY(NAMED_K "\15"), "k is of no known kind"},
+        {0, ENTRY(NAMED_K "\11\0\0\0\15"), "k is of no known kind"},
+        {0, ENTRY(NAMED_K "\11\0\0\0\0\0\0\0\1\0\100"), "k is impossibly large"},
+        {0, ENTRY(NAMED_K "\11\0\0\0" ONE_LIST ONE_LIST ONE_LIST ONE_LIST), "k is impossibly large"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct bytes bytes = begin(3, cases[i].tensor_count, 1 - cases[i].tensor_count);
+        memcpy(bytes.data + bytes.size, cases[i].entry.bytes, cases[i].entry.size);
+        ASSERT_REFUSED(save("m.gguf", bytes).text, cases[i].verdict);
+    }
+}
+
+Test(gguf, of_two_settings_with_one_key_the_last_counts)
+{
+    struct bytes bytes = begin(3, 0, 2);
+    put_setting(&bytes, "k", GGUF_U8, 1, 1);
+    put_setting(&bytes, "k", GGUF_U8, 1, 2);
+    struct checkpoint *checkpoint = opened(save("m.gguf", bytes).text);
+    cr_assert(number_at(checkpoint, "k") == 2);
+    checkpoint_close(checkpoint);
 }
 
 static struct path file_of_pair(const char *second_name, uint64_t second_offset)

@@ -84,3 +84,12 @@ Test(json, a_mistake_in_a_whole_file_is_not_blamed_on_the_download)
     cr_assert(json_read(text_file("config.json", "```json\n{}\n```\n").text, &root, &error) == FAILED);
     ASSERT_SAYS(error.message, "on line 1. Correct that");
 }
+
+Test(json, a_tokenizers_setting_for_errors_is_no_servers_error)
+{
+    struct error error;
+    json_t *root;
+    ASSERT_OK(json_read(text_file("tokenizer_config.json", "{\n  \"errors\": \"replace\"\n}").text, &root, &error));
+    cr_assert_str_eq(json_string_value(json_object_get(root, "errors")), "replace");
+    json_decref(root);
+}

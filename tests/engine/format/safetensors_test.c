@@ -1,3 +1,4 @@
+#include "engine/format/paths.h"
 #include "tests/engine/format/samples.h"
 
 /* Returns the folder. */
@@ -48,6 +49,7 @@ Test(safetensors, entries_that_make_no_sense_are_damage)
         {"1,1,1,1,1,1,1", "0,4", "lacks a proper"},
         {"1", "4,0", "lacks a proper"},
         {"0", "", "lacks a proper"},
+        {"0", "0", "lacks a proper"},
         {"4294967296,4294967296", "0,0", "impossible shape"},
         {"1", "9223372036854775803,9223372036854775807", "impossible place"},
         {"0", "0,0", "4 bytes too long"},
@@ -100,8 +102,47 @@ Test(safetensors, the_index_cannot_lead_out_of_the_folder)
 {
     sample_model("other", 1);
     struct path folder = sample_model("m", 2);
-    text_file("m/model.safetensors.index.json", "{\"weight_map\": {\"t0\": \"../other/model.safetensors\"}}");
-    ASSERT_REFUSED(folder.text, "in a file of this folder");
+    struct path absolute = scratch_path("other/model.safetensors");
+    const char *names[] = {"../other/model.safetensors",       "./../other/model.safetensors", absolute.text, "",
+                           "\\u002e./other/model.safetensors", "model.safetensors\\u0000"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        text_file("m/model.safetensors.index.json", path_format("{\"weight_map\": {\"t0\": \"%s\"}}", names[i]).text);
+        ASSERT_REFUSED(folder.text, "in a file of this folder");
+    }
+}
+
+/* A file whose object `key` has the members "0", "1" and so on, each with its own name as its text. */
+static void write_members(const char *name, const char *key, int count)
+{
+    FILE *file = fopen(scratch_path("%s", name).text, "w");
+    fprintf(file, "{\"other\": {\"0\": 1}, \"%s\": {", key);
+    for (int i = 0; i < count; i++)
+        fprintf(file, "\"%d\": \"%d\"%s", i, i, i + 1 < count ? "," : "}}");
+    cr_assert(fclose(file) == 0);
+}
+
+Test(safetensors, an_index_of_endless_files_is_refused_before_they_are_sought)
+{
+    struct path folder = sample_model("m", 2);
+    write_members("m/model.safetensors.index.json", "weight_map", SHARD_LIMIT + 1);
+    ASSERT_REFUSED(folder.text, "names more than 65535 files");
+}
+
+/* With a scan for each, this would take minutes. */
+Test(safetensors, every_member_of_a_huge_config_is_listed_and_found)
+{
+    enum { MEMBER_COUNT = 100000 };
+    struct path folder = sample_model("m", 1);
+    write_members("m/config.json", "groups", MEMBER_COUNT);
+    struct checkpoint *checkpoint = opened(folder.text);
+    size_t cursor = 0, right_count = 0;
+    for (const char *name; (name = checkpoint_member(checkpoint, "groups", &cursor));) {
+        char key[32];
+        snprintf(key, sizeof key, "groups.%s", name);
+        right_count += strtoul(checkpoint_text(checkpoint, key), NULL, 10) == right_count;
+    }
+    cr_assert_eq(right_count, MEMBER_COUNT);
+    checkpoint_close(checkpoint);
 }
 
 Test(safetensors, two_models_in_one_folder_are_not_mixed)
