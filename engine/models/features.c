@@ -11,6 +11,7 @@ static const struct feature common_features[] = {
     {{"attention.clamp_kqv", "clip_qkv"}, "clipped queries, keys and values", .harmless_number = NAN},
     {{"attn_logit_softcapping", "attn_logit_softcapping"}, "capped attention scores", .harmless_number = 0},
     {{"final_logit_softcapping", "final_logit_softcapping"}, "capped logits", .harmless_number = 0},
+    {{"attention.max_alibi_bias", NULL}, "scores biased by distance (ALiBi)", .harmless_number = 0},
     {{"attention.temperature_scale", NULL}, "scores scaled by position", .harmless_number = 0},
     {{"leading_dense_block_count", "mlp_only_layers"}, "dense layers among those with experts", .harmless_number = NAN},
     {{NULL, "decoder_sparse_step"}, "dense layers among those with experts", .harmless_number = 1},

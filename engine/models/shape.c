@@ -112,6 +112,8 @@ static void check_latent(const struct shape *shape, struct objections *objection
     if (check_size("latent rank plus RoPE's size", key_size, HEAD_SIZE_UNIT, HEAD_SIZE_LIMIT, objections) &&
         shape->latent.rank != hadamard_run(key_size))
         OBJECT(objections, "Its latent rank is %u; sluice takes a power of two above RoPE's size.", shape->latent.rank);
+    if (shape->latent.plain_size + shape->rope.dimensions != shape->head_size)
+        OBJECT(objections, "It does not say how much of a head RoPE turns.");
     check_rope(&shape->rope, shape->head_size, objections);
 }
 
@@ -124,6 +126,8 @@ static void check_compressed(const struct shape *shape, struct objections *objec
     if (shape->head_count % shape->heads_down.group_count != 0)
         OBJECT(objections, "Its %u heads do not make %u equal groups.", shape->head_count,
                shape->heads_down.group_count);
+    check_size("output groups' rank in all", shape->heads_down.group_count * shape->heads_down.rank, 1, WIDTH_LIMIT,
+               objections);
 }
 
 static void check_index(const struct shape *shape, struct objections *objections)
