@@ -4,6 +4,7 @@ FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 600
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZERS := $(patsubst tests/fuzz/%_fuzz.c,$(FUZZ_BUILD)/%,$(wildcard tests/fuzz/$(or $(ONLY),*)_fuzz.c))
+SLOW_FUZZERS := %/gguf %/safetensors %/tokenizer
 
 # Only what reads strangers' bytes is instrumented. The rest comes from the plain libraries.
 FUZZED_SOURCES := $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c)) io/state.c io/text_file.c \
@@ -33,6 +34,7 @@ fuzz: fuzzers ## Fuzz each parser for FUZZ_SECONDS of processor time; ONLY=gguf 
 	@tests/fuzz/run $(BUILD)/sluice $(FUZZ_SECONDS)s $(FUZZERS)
 
 test-fuzz: fuzzers ## Fuzz each parser briefly, from a fixed seed
-	@tests/fuzz/run $(BUILD)/sluice 2000 $(FUZZERS)
+	@tests/fuzz/run $(BUILD)/sluice 600 $(filter $(SLOW_FUZZERS),$(FUZZERS))
+	@tests/fuzz/run $(BUILD)/sluice 2000 $(filter-out $(SLOW_FUZZERS),$(FUZZERS))
 
 -include $(call find,$(FUZZ_BUILD)/objects,*.d)

@@ -39,15 +39,16 @@ static status plan_memory(const struct checkpoint *checkpoint, const struct blue
     status result = weights_lay_out(blueprint, &weights, error);
     if (result == OK) {
         check_places(checkpoint, &weights);
-        result =
-            budget_make(&weights, KV_F16, &(sluice_options){0}, &(struct means){.available_bytes = 8 * GIB}, &budget, error);
+        result = budget_make(&weights, KV_F16, &(sluice_options){0}, &(struct means){.available_bytes = 8 * GIB},
+                             &budget, error);
     }
     budget_free(&budget);
     weights_free(&weights, NULL);
     return result;
 }
 
-static status plan_with_head(const struct checkpoint *checkpoint, const struct blueprint *blueprint, struct error *error)
+static status plan_with_head(const struct checkpoint *checkpoint, const struct blueprint *blueprint,
+                             struct error *error)
 {
     struct advice advice = {0};
     status result = advice_read(checkpoint, blueprint->shape.vocabulary_size, &advice, error);
