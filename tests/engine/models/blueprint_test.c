@@ -189,6 +189,8 @@ Test(blueprint, each_bad_setting_is_named)
         {JSON("quantization_config"
               : {"bits" : 4}),
          "quant_method is missing"},
+        {"{\"rope_scaling\": {\"type\": \"llama3\", \"factor\": 8, \"low_freq_factor\": 4, \"high_freq_factor\": 1}}",
+         "is below its low_freq_factor"},
         {JSON("clip_qkv" : 8), "clip_qkv"},
         {JSON("mlp_only_layers"
               : [0]),

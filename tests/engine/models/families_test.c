@@ -289,5 +289,6 @@ Test(families, other_maths_for_the_giants_is_refused)
     EXPECT_REFUSALS("kimi-k3", {"{\"activation_situ_beta\": null}", "is missing, which means what sluice lacks"},
                     {"{\"mla_use_nope\": false}", "lacks in this family: RoPE"});
     EXPECT_REFUSALS("inkling", {"{\"d_rel\": 8}", "other than 16 values"},
-                    {"{\"use_sconv\": false}", "no convolutions"});
+                    {"{\"use_sconv\": false}", "no convolutions"},
+                    {"{\"local_layer_ids\": \"all\"}", "must list numbers of layers"});
 }

@@ -339,6 +339,7 @@ Test(quantized, settings_for_other_maths_are_refused_by_name)
         {COMPRESSED(INT4 ", 'symmetric': false", ""), "a.b.weights.symmetric is 0: sluice lacks zero points"},
         {COMPRESSED(INT4 ", 'actorder': 'group'", ""), "g_idx"},
         {COMPRESSED(INT4 ", 'actorder': true", ""), "g_idx"},
+        {COMPRESSED(INT4 ", 'sub_block_structure': [2, 2]", ""), "scales within blocks"},
         {COMPRESSED(INT4 ", 'strategy': 'token'", ""), "strategy is \"token\""},
         {COMPRESSED("'num_bits': 8, 'type': 'int'", ""), "num_bits is 8"},
         {COMPRESSED("'num_bits': 4, 'group_size': 96", ""), "group_size is 96"},

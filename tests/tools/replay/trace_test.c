@@ -84,6 +84,15 @@ Test(trace, a_malformed_one_is_told_by_line)
     }
 }
 
+Test(trace, a_folder_and_utf16_are_named_for_what_they_are)
+{
+    static const char utf16[] = "\xff\xfe#\0 \0m\0";
+    cr_assert_eq(trace_read(scratch_file("a.trace", utf16, sizeof utf16).text, &routing, &error), FAILED);
+    ASSERT_SAYS(error.message, "Save the trace as UTF-8");
+    cr_assert_eq(trace_read(scratch_path("%s", "").text, &routing, &error), FAILED);
+    ASSERT_SAYS(error.message, "Is a directory");
+}
+
 Test(trace, a_recording_reads_back_plain_or_gzipped)
 {
     static const char *const names[] = {"a.trace", "a.trace.gz"};
