@@ -165,7 +165,8 @@ Test(odd_shapes, a_table_may_name_an_expert_twice_for_a_token)
 {
     struct path path = small_model("deepseek4", NULL, "model.gguf");
     fill_table(path.text, (uint32_t[]){3, 1, 3, 3});
-    sluice_options options = {.cache_limit = SLUICE_CACHE_SHARE, .cache_share = 0.25, .thread_count = 1};
+    sluice_options options = {
+        .cache_limit = SLUICE_CACHE_SHARE, .cache_share = 0.25, .batch_rows = TOKEN_COUNT, .thread_count = 1};
     sluice_model *model = loaded_model(path.text, options);
     ASSERT_SAME_LOGITS(fed_in_steps(model, TOKEN_COUNT, ""), fed_in_steps(model, 1, ""));
     sluice_close(model);
