@@ -10,9 +10,11 @@ SLOW_FUZZERS := %/gguf %/safetensors %/tokenizer
 FUZZED_SOURCES := $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c)) io/state.c io/text_file.c \
 	$(filter-out $(addprefix engine/format/,draft_% output.c writer.c),$(call find,engine/format,*.c)) \
 	$(call find,engine/models engine/text tools/serve/dialects,*.c) engine/advice.c engine/budget.c engine/weights.c \
-	tools/trace.c $(addprefix policy/,belady.c forecast.c layer_lru.c lru.c pinning.c ranking.c replay.c reuse.c)
+	tools/trace.c $(addprefix policy/,belady.c forecast.c layer_lru.c lru.c pinning.c ranking.c replay.c reuse.c) \
+	engine/requests/brief.c engine/requests/constraint.c tools/serve/body.c tools/serve/tokens.c
 FUZZED_OBJECTS := $(FUZZED_SOURCES:%=$(FUZZ_BUILD)/objects/%.o)
 FUZZ_FLAGS := -O1 -gline-tables-only $(INSTRUMENTS_sanitize)
+$(FUZZ_BUILD)/objects/engine/format/pool.c.o: FUZZ_FLAGS += -DPOOL_BLOCK_BYTES=0
 
 $(FUZZ_BUILD)/objects/%.c.o: %.c Makefile
 	@mkdir -p $(@D)

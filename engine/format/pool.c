@@ -5,7 +5,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { BLOCK_BYTES = 256 * KIB };
+/* With 0 each piece is a block of its own, whose bounds a sanitizer can see. */
+#ifndef POOL_BLOCK_BYTES
+#define POOL_BLOCK_BYTES (256 * KIB)
+#endif
 
 struct pool_block {
     struct pool_block *older;
@@ -25,7 +28,7 @@ void *pool_take(struct pool *pool, size_t bytes)
     bytes = align_up(bytes, sizeof(double));
     struct pool_block *block = pool->newest;
     if (!block || bytes > block->capacity_bytes - block->used_bytes) {
-        size_t capacity_bytes = MAX(bytes, BLOCK_BYTES);
+        size_t capacity_bytes = MAX(bytes, POOL_BLOCK_BYTES);
         block = pool->maps ? map(sizeof *block + capacity_bytes) : malloc(sizeof *block + capacity_bytes);
         if (!block)
             return NULL;
