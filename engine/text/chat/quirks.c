@@ -66,9 +66,9 @@ static bool try_request(struct probe *probe, const char *request)
     bool rendered = true;
     for (size_t i = 0; probe->spells_arguments && i < json_array_size(messages); i++)
         rendered &= write_arguments(json_array_get(messages, i), &unused) == OK;
-    rendered =
-        rendered && json_object_update_missing(variables, (json_t *)probe->variables) == 0 &&
-        jinja_render(probe->template, &(struct jinja_setup){.variables = variables}, &probe->output, &unused) == OK;
+    struct jinja_setup setup = {.variables = variables, .is_trial = true};
+    rendered = rendered && json_object_update_missing(variables, (json_t *)probe->variables) == 0 &&
+               jinja_render(probe->template, &setup, &probe->output, &unused) == OK;
     json_decref(variables);
     if (!rendered)
         probe->output.text.size = 0;

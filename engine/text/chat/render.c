@@ -61,7 +61,7 @@ static status gather_variables(const struct rendering *rendering, const struct c
 /* Whatever stops a template that compiled lies in what it was given, and a retry would not help. */
 static status apply_template(struct rendering *rendering, struct marked_text *output, struct error *error)
 {
-    struct jinja_setup setup = {rendering->variables, is_trusted, rendering, time(NULL)};
+    struct jinja_setup setup = {rendering->variables, is_trusted, rendering, .now = time(NULL)};
     status result = jinja_render(rendering->form->template, &setup, output, error);
     if (result == OK)
         return OK;

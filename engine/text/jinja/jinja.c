@@ -102,6 +102,8 @@ status jinja_render(const struct jinja *template, const struct jinja_setup *setu
         .template = template,
         .setup = setup,
     };
+    if (setup->is_trial)
+        work_ration(&rendering.render.work, 100);
     status result = work_run(&rendering.render.work, render_all, &rendering);
     if (result == OK)
         result = string_encode(rendering.text, output, error);

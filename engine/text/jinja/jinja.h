@@ -19,7 +19,8 @@ struct jinja_setup {
      * does with it, except in the string values that this accepts. It may be NULL. */
     bool (*is_trusted)(void *context, const json_t *string);
     void *context;
-    time_t now; /* for strftime_now() */
+    time_t now;    /* for strftime_now() */
+    bool is_trial; /* of a few words, so a hundredth of the steps and the memory must do */
 };
 
 /* Replaces what `output` holds. MISUSED means that the template called raise_exception(): the message is its own. */

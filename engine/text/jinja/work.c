@@ -7,6 +7,12 @@
 
 enum { MEMORY_LIMIT_MIB = 512, STACK_LIMIT_BYTES = 320 * KIB };
 
+void work_ration(struct work *work, unsigned part_count)
+{
+    work->step_count = STEP_LIMIT - STEP_LIMIT / part_count;
+    work->taken_bytes = MEMORY_LIMIT_MIB * MIB - MEMORY_LIMIT_MIB * MIB / part_count;
+}
+
 status work_run(struct work *work, void (*job)(void *context), void *context)
 {
     work->stack_top = (uintptr_t)__builtin_frame_address(0);

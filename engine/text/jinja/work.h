@@ -20,6 +20,9 @@ struct work {
 
 enum { STEP_LIMIT = 200 * 1000 * 1000, CHARACTERS_PER_STEP = 8 };
 
+/* Leaves the work one of so many parts of its steps and its memory. */
+void work_ration(struct work *work, unsigned part_count);
+
 status work_run(struct work *work, void (*job)(void *context), void *context);
 
 /* Ends the job with the message that `work->error` holds. */

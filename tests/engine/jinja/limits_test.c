@@ -110,3 +110,23 @@ Test(limits, long_conversation_can_be_built_by_concatenation)
     cr_assert_eq(rendered->result, OK, "%s", rendered->error.message);
     cr_assert_eq(rendered->output.text.size, MESSAGE_COUNT * (2 * MESSAGE_BYTES + 2));
 }
+
+Test(limits, a_trial_gets_a_hundredth)
+{
+    static const char *const sources[] = {
+        "{% set a = 'x' * 99999 %}{% for i in range(20) %}{{ a.isupper() }}{% endfor %}", "{% do [1] * 300000 %}"};
+    static struct error error;
+    struct marked_text output = {0};
+    json_t *variables = json_object();
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        struct jinja *template;
+        ASSERT_OK(jinja_compile(span_of(sources[i]), "case.jinja", &template, &error));
+        ASSERT_OK(jinja_render(template, &(struct jinja_setup){.variables = variables}, &output, &error));
+        struct jinja_setup trial = {.variables = variables, .is_trial = true};
+        cr_assert_eq(jinja_render(template, &trial, &output, &error), FAILED, "%s", sources[i]);
+        jinja_free(template);
+    }
+    json_decref(variables);
+    free(output.text.bytes);
+    free(output.quoted.bytes);
+}
