@@ -1,45 +1,12 @@
 #include "engine/text/grammar/demands.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/text/grammar/references.h"
+
 enum { LEAST_COUNT_LIMIT = 4096 }; /* a model that was held to more might never finish */
-
-/* Reads one step of a JSON pointer in a URI fragment. Returns what follows it, or NULL if it is too long. */
-static const char *read_step(const char *at, char *step, size_t capacity)
-{
-    size_t size = 0;
-    for (; *at && *at != '/'; at++) {
-        if (size + 1 == capacity)
-            return NULL;
-        if (at[0] == '~' && (at[1] == '0' || at[1] == '1')) {
-            step[size++] = *++at == '0' ? '~' : '/';
-        } else if (at[0] == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
-            step[size++] = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
-            at += 2;
-        } else {
-            step[size++] = *at;
-        }
-    }
-    step[size] = '\0';
-    return at;
-}
-
-static const json_t *resolve(const char *reference, const json_t *root)
-{
-    if (!reference || *reference++ != '#')
-        return NULL;
-    while (*reference == '/') {
-        char step[512];
-        reference = read_step(reference + 1, step, sizeof step);
-        if (!reference)
-            return NULL;
-        root = json_is_array(root) ? json_array_get(root, strtoul(step, NULL, 10)) : json_object_get(root, step);
-    }
-    return *reference ? NULL : root;
-}
 
 void demands_add(struct demands *demands, const json_t *schema, const json_t *root)
 {
@@ -50,7 +17,7 @@ void demands_add(struct demands *demands, const json_t *schema, const json_t *ro
         if (demands->schemas[i] == schema)
             return;
     demands->schemas[demands->count++] = schema;
-    demands_add(demands, resolve(json_string_value(json_object_get(schema, "$ref")), root), root);
+    demands_add(demands, schema_referred(schema, root), root);
     const json_t *parts = json_object_get(schema, "allOf");
     for (size_t i = 0; i < MIN(json_array_size(parts), DEMAND_LIMIT); i++)
         demands_add(demands, json_array_get(parts, i), root);
@@ -92,6 +59,25 @@ const json_t *demands_find(const struct demands *demands, const char *keyword)
     for (uint32_t i = 0; i < demands->count && !value; i++)
         value = json_object_get(demands->schemas[i], keyword);
     return value;
+}
+
+uint64_t weight_of_values(const json_t *values)
+{
+    return values ? json_array_size(values) + json_dumpb(values, NULL, 0, JSON_ENCODE_ANY) / 16 : 0;
+}
+
+uint64_t demands_weight(const struct demands *demands)
+{
+    static const char *const spelled[] = {"enum", "const", "required"};
+    static const char *const counted[] = {"type", "items", "prefixItems"};
+    uint64_t weight = 0;
+    for (uint32_t i = 0; i < demands->count; i++) {
+        for (size_t k = 0; k < COUNT_OF(spelled); k++)
+            weight += weight_of_values(json_object_get(demands->schemas[i], spelled[k]));
+        for (size_t k = 0; k < COUNT_OF(counted); k++)
+            weight += json_array_size(json_object_get(demands->schemas[i], counted[k]));
+    }
+    return weight;
 }
 
 static unsigned kinds_named(const json_t *type)
@@ -190,20 +176,44 @@ static unsigned kind_of(const json_t *value)
     return is_whole ? KIND_INTEGER : kinds[json_typeof(value)];
 }
 
-/* `source` is the list that the value comes from. */
-static bool is_listed_by_all(const struct demands *demands, const json_t *value, const json_t *source)
+static bool fits_constants(const struct demands *demands, const json_t *value)
 {
-    enum { SEARCH_LIMIT = 256 }; /* searching longer lists for each other's values takes too long */
     for (uint32_t i = 0; i < demands->count; i++) {
         const json_t *constant = json_object_get(demands->schemas[i], "const");
-        const json_t *list = json_object_get(demands->schemas[i], "enum");
-        bool is_listed = !json_is_array(list) || list == source || (source && json_array_size(list) > SEARCH_LIMIT);
-        for (size_t j = 0; !is_listed && j < json_array_size(list); j++)
-            is_listed = json_equal(json_array_get(list, j), value);
-        if (!is_listed || (constant && !json_equal(constant, value)))
+        if (constant && !json_equal(constant, value))
             return false;
     }
     return true;
+}
+
+/* Equal values have equal spellings. */
+static char *spelling_of(const json_t *value)
+{
+    return json_dumps(value, JSON_ENCODE_ANY | JSON_SORT_KEYS);
+}
+
+/* Takes over `values`, and gives those that `list` has too; NULL if memory is short. */
+static json_t *also_listed(json_t *values, const json_t *list)
+{
+    json_t *listed = json_object(), *kept = json_array();
+    bool is_whole = values;
+    for (size_t i = 0; is_whole && i < json_array_size(list); i++) {
+        char *spelling = spelling_of(json_array_get(list, i));
+        is_whole = json_object_set(listed, spelling, json_true()) == 0;
+        free(spelling);
+    }
+    for (size_t i = 0; is_whole && i < json_array_size(values); i++) {
+        char *spelling = spelling_of(json_array_get(values, i));
+        is_whole =
+            spelling && (!json_object_get(listed, spelling) || json_array_append(kept, json_array_get(values, i)) == 0);
+        free(spelling);
+    }
+    json_decref(listed);
+    json_decref(values);
+    if (is_whole)
+        return kept;
+    json_decref(kept);
+    return NULL;
 }
 
 bool demanded_values(const struct demands *demands, json_t **values)
@@ -215,8 +225,13 @@ bool demanded_values(const struct demands *demands, json_t **values)
     *values = json_array();
     for (size_t i = 0; i < (constant ? 1 : json_array_size(list)); i++) {
         const json_t *value = constant ? constant : json_array_get(list, i);
-        if (kind_of(value) & kinds && is_listed_by_all(demands, value, list))
+        if (kind_of(value) & kinds && fits_constants(demands, value))
             json_array_append(*values, (json_t *)value);
+    }
+    for (uint32_t i = 0; i < demands->count; i++) {
+        const json_t *other = json_object_get(demands->schemas[i], "enum");
+        if (json_is_array(other) && other != list)
+            *values = also_listed(*values, other);
     }
     return true;
 }

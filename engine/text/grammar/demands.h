@@ -43,6 +43,10 @@ void demands_condense(struct demands *demands);
 /* The first value of a keyword, or NULL. */
 const json_t *demands_find(const struct demands *demands, const char *keyword);
 
+/* The steps that it takes to go through the keywords' lists, and through one list of values, which may be NULL. */
+uint64_t demands_weight(const struct demands *demands);
+uint64_t weight_of_values(const json_t *values);
+
 unsigned demanded_kinds(const struct demands *demands);
 
 /* A length, from keywords such as "minItems" and "maxItems". Without an upper bound, `most` is UINT32_MAX. */

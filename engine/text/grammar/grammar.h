@@ -17,6 +17,9 @@ typedef uint32_t rule;
 struct grammar *grammar_create(void);
 void grammar_free(struct grammar *grammar);
 
+/* Notes that memory was short. */
+rule grammar_fail(struct grammar *grammar);
+
 /* These copy what they are given. */
 rule grammar_literal(struct grammar *grammar, struct span text);
 rule grammar_sequence(struct grammar *grammar, const rule *parts, size_t count);
@@ -28,6 +31,12 @@ rule grammar_repeat(struct grammar *grammar, rule part, uint32_t least, uint32_t
 
 /* Any UTF-8 text up to and including the first `end`. */
 rule grammar_text_through(struct grammar *grammar, struct span end);
+
+/* Any of the strings in a list, as bare text. */
+rule grammar_word(struct grammar *grammar, const json_t *words);
+
+/* Whether schemas have taken all the work and memory that they may. Further ones are to be let through. */
+bool grammar_is_spent(const struct grammar *grammar);
 
 /* A JSON value that fits `schema`, with no white space around it; NULL allows any value. `root` is what "$ref" points
  * into. Keywords that cannot be enforced are let through, and so is a schema that nothing fits. The only white space

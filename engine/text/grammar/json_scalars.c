@@ -243,13 +243,13 @@ static rule rest_among(struct grammar *grammar, const struct span *texts, size_t
                                            grammar_choice_of(grammar, &options)));
 }
 
-rule value_among(struct grammar *grammar, const struct notation *notation, const json_t *values)
+rule value_among(struct grammar *grammar, value_speller *spell, const json_t *values)
 {
     size_t count = json_array_size(values), spelled = 0;
     if (!count)
         return NO_TEXT;
     struct span *spellings = calloc(count, sizeof *spellings);
-    for (char *spelling; spellings && spelled < count && (spelling = notation->spell(json_array_get(values, spelled)));)
+    for (char *spelling; spellings && spelled < count && (spelling = spell(json_array_get(values, spelled)));)
         spellings[spelled++] = span_of(spelling);
     if (spelled == count)
         qsort(spellings, count, sizeof *spellings, compare_spans);

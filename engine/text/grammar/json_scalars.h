@@ -20,4 +20,4 @@ rule integer_between(struct grammar *grammar, int64_t least, int64_t most);
 rule number_between(struct grammar *grammar, int64_t least, int64_t most);
 
 /* Any item of the array `values`. */
-rule value_among(struct grammar *grammar, const struct notation *notation, const json_t *values);
+rule value_among(struct grammar *grammar, value_speller *spell, const json_t *values);

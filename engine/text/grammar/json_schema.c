@@ -6,7 +6,6 @@
 #include "engine/text/grammar/json_scalars.h"
 
 enum {
-    NESTING_LIMIT = 32,
     /* Past these, any value is let through. */
     CALL_LIMIT = 160,
     STEP_LIMIT = 1 << 19,
@@ -18,8 +17,7 @@ struct compiler {
     const struct notation *notation;
     const json_t *root;
     struct interner compiled; /* the note is the rule plus one */
-    rule character, integer, number, comma, colon;
-    rule any[NESTING_LIMIT + 1]; /* by depth; NO_TEXT until needed */
+    rule character, comma, colon;
     unsigned call_count;
     bool is_lenient; /* a required property of the outermost object that nothing fits may have any value */
 };
@@ -27,9 +25,8 @@ struct compiler {
 static rule compile(struct compiler *compiler, const struct demands *demands, uint32_t depth);
 static rule any_value(struct compiler *compiler, uint32_t depth);
 
-static bool is_spent(const struct compiler *compiler)
+bool grammar_is_spent(const struct grammar *grammar)
 {
-    const struct grammar *grammar = compiler->grammar;
     return grammar->schema_steps > STEP_LIMIT || interner_bytes(&grammar->bodies) > GRAMMAR_BYTES_LIMIT;
 }
 
@@ -79,7 +76,8 @@ static struct members other_members(struct compiler *compiler, const struct dema
     if (other.is_impossible || !demands_invite_others(demands))
         return (struct members){EMPTY_TEXT, EMPTY_TEXT};
     rule value = compile(compiler, &other, depth + 1);
-    rule key = compiler->notation->other_key(grammar, compiler->character, is_spent(compiler) ? NULL : names);
+    rule key =
+        compiler->notation->other_key(grammar, compiler->character, grammar_is_spent(compiler->grammar) ? NULL : names);
     rule member = grammar_sequence(grammar, RULES(key, compiler->colon, value));
     rule more = grammar_repeat(grammar, grammar_sequence(grammar, RULES(compiler->comma, member)), 0, UNBOUNDED);
     return (struct members){grammar_optional(grammar, grammar_sequence(grammar, RULES(member, more))), more};
@@ -167,11 +165,17 @@ static rule compile_string(struct compiler *compiler, const struct demands *dema
 
 static rule compile_number(struct compiler *compiler, const struct demands *demands, bool is_integer)
 {
+    struct grammar *grammar = compiler->grammar;
     struct bounds range = demanded_range(demands, is_integer);
-    if (range.least == -INT64_MAX && range.most == INT64_MAX)
-        return is_integer ? compiler->integer : compiler->number;
-    compiler->grammar->schema_steps += 64;
-    return (is_integer ? integer_between : number_between)(compiler->grammar, range.least, range.most);
+    rule (*between)(struct grammar *, int64_t, int64_t) = is_integer ? integer_between : number_between;
+    if (range.least != -INT64_MAX || range.most != INT64_MAX) {
+        grammar->schema_steps += 64;
+        return between(grammar, range.least, range.most);
+    }
+    rule *any = is_integer ? &grammar->stock.integer : &grammar->stock.number;
+    if (*any == NO_TEXT)
+        *any = between(grammar, range.least, range.most);
+    return *any;
 }
 
 static rule compile_kinds(struct compiler *compiler, const struct demands *demands, uint32_t depth)
@@ -192,17 +196,35 @@ static rule compile_kinds(struct compiler *compiler, const struct demands *deman
 static rule any_value(struct compiler *compiler, uint32_t depth)
 {
     static const struct demands none;
-    if (compiler->any[depth] == NO_TEXT && !compiler->grammar->failed)
-        compiler->any[depth] = compile_kinds(compiler, &none, depth);
-    return compiler->any[depth];
+    struct stock *stock = &compiler->grammar->stock;
+    if (stock->notation != compiler->notation)
+        *stock = (struct stock){stock->integer, stock->number, .notation = compiler->notation};
+    if (stock->any[depth] == NO_TEXT && !compiler->grammar->failed)
+        stock->any[depth] = compile_kinds(compiler, &none, depth);
+    return stock->any[depth];
 }
 
-static rule compile_values(struct compiler *compiler, json_t *values)
+/* Takes over the values. */
+static rule compile_values(struct grammar *grammar, value_speller *spell, json_t *values)
 {
-    compiler->grammar->schema_steps += json_array_size(values) + json_dumpb(values, NULL, 0, 0) / 16;
-    rule choice = values ? value_among(compiler->grammar, compiler->notation, values) : grammar_fail(compiler->grammar);
+    rule choice = values ? value_among(grammar, spell, values) : grammar_fail(grammar);
     json_decref(values);
     return choice;
+}
+
+static char *spell_bare(const json_t *word)
+{
+    return strdup(json_string_value(word));
+}
+
+rule grammar_word(struct grammar *grammar, const json_t *words)
+{
+    grammar->schema_steps += weight_of_values(words);
+    json_t *strings = json_array();
+    for (size_t i = 0; i < json_array_size(words); i++)
+        if (json_is_string(json_array_get(words, i)) && json_array_append(strings, json_array_get(words, i)) != 0)
+            grammar_fail(grammar);
+    return compile_values(grammar, spell_bare, strings);
 }
 
 /* For demands with no branches left. Each is compiled once for each depth. */
@@ -217,9 +239,11 @@ static rule compile_decided(struct compiler *compiler, struct demands *demands, 
     if (id == NO_ID)
         return grammar_fail(compiler->grammar);
     if (!compiler->compiled.entries[id].note) {
+        compiler->grammar->schema_steps += demands_weight(demands);
         json_t *values;
-        rule value = demanded_values(demands, &values) ? compile_values(compiler, values)
-                                                       : compile_kinds(compiler, demands, depth);
+        rule value = demanded_values(demands, &values)
+                         ? compile_values(compiler->grammar, compiler->notation->spell, values)
+                         : compile_kinds(compiler, demands, depth);
         if (json_is_true(demands_find(demands, "nullable")))
             value =
                 grammar_choice(compiler->grammar, RULES(value, grammar_literal(compiler->grammar, span_of("null"))));
@@ -236,7 +260,7 @@ static rule compile_branches(struct compiler *compiler, const struct demands *de
         struct demands chosen = *demands;
         demands_add(&chosen, json_array_get(branches, i), compiler->root);
         id_list_add(&options, compile(compiler, &chosen, depth));
-        if (is_spent(compiler)) {
+        if (grammar_is_spent(compiler->grammar)) {
             id_list_add(&options, any_value(compiler, depth));
             break;
         }
@@ -251,7 +275,7 @@ static rule compile(struct compiler *compiler, const struct demands *demands, ui
     compiler->grammar->schema_steps += demands->count;
     /* The outermost value keeps its type whatever came before, for the arguments of a call must be an object. */
     bool is_outermost = compiler->call_count == 0;
-    if (!demands->count || compiler->call_count == CALL_LIMIT || (is_spent(compiler) && !is_outermost))
+    if (!demands->count || compiler->call_count == CALL_LIMIT || (grammar_is_spent(compiler->grammar) && !is_outermost))
         return any_value(compiler, depth);
     struct demands rest = *demands;
     const json_t *branches = demands_next_branches(&rest);
@@ -279,8 +303,6 @@ rule grammar_value(struct grammar *grammar, const struct notation *notation, con
         .notation = notation,
         .root = root ? root : schema,
         .character = notation->character(grammar),
-        .integer = integer_between(grammar, -INT64_MAX, INT64_MAX),
-        .number = number_between(grammar, -INT64_MAX, INT64_MAX),
         .comma = grammar_literal(grammar, span_of(notation->comma)),
         .colon = grammar_literal(grammar, span_of(notation->colon)),
     };

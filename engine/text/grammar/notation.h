@@ -3,6 +3,9 @@
 
 #include "engine/text/grammar/rules.h"
 
+/* The caller frees the text, which is NULL if memory is short. */
+typedef char *value_speller(const json_t *value);
+
 struct notation {
     const char *comma, *colon, *quote;
     bool sorts_keys; /* whatever their case; or else they come as declared */
@@ -13,8 +16,7 @@ struct notation {
     rule (*other_key)(struct grammar *grammar, rule character, const json_t *names); /* none of the object's */
     rule (*key)(struct grammar *grammar, const char *name);
 
-    /* The caller frees the text, which is NULL if memory is short. */
-    char *(*spell)(const json_t *value);
+    value_speller *spell;
 };
 
 extern const struct notation json_notation;

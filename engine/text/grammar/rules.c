@@ -22,20 +22,37 @@ static bool allows_empty_text(const struct grammar *grammar, const struct rule_b
     return body->kind == RULE_CHOICE ? empty_count > 0 : empty_count == count;
 }
 
-static rule add_rule(struct grammar *grammar, enum rule_kind kind, const void *data, size_t size)
+/* An empty body with room for `size` bytes; NULL if memory is short. */
+static struct rule_body *begin_draft(struct grammar *grammar, enum rule_kind kind, size_t size)
 {
-    struct rule_body *body = malloc(sizeof *body + size);
-    if (!body)
-        return grammar_fail(grammar);
-    *body = (struct rule_body){kind, size};
-    if (size)
-        memcpy(body->data, data, size);
-    rule id = intern(&grammar->bodies, body, sizeof *body + size);
-    free(body);
+    if (!grammar->draft || size > grammar->draft_capacity) {
+        free(grammar->draft);
+        grammar->draft = malloc(sizeof *grammar->draft + size);
+        grammar->draft_capacity = size;
+    }
+    if (grammar->draft)
+        *grammar->draft = (struct rule_body){.kind = kind};
+    return grammar->draft;
+}
+
+static rule add_draft(struct grammar *grammar)
+{
+    rule id = intern(&grammar->bodies, grammar->draft, sizeof *grammar->draft + grammar->draft->size);
     if (id == NO_ID)
         return grammar_fail(grammar);
-    grammar->bodies.entries[id].note = allows_empty_text(grammar, body_of(grammar, id));
+    grammar->bodies.entries[id].note = allows_empty_text(grammar, grammar->draft);
     return id;
+}
+
+static rule add_rule(struct grammar *grammar, enum rule_kind kind, const void *data, size_t size)
+{
+    struct rule_body *body = begin_draft(grammar, kind, size);
+    if (!body)
+        return grammar_fail(grammar);
+    if (size)
+        memcpy(body->data, data, size);
+    body->size = size;
+    return add_draft(grammar);
 }
 
 struct grammar *grammar_create(void)
@@ -50,8 +67,10 @@ struct grammar *grammar_create(void)
 
 void grammar_free(struct grammar *grammar)
 {
-    if (grammar)
-        interner_destroy(&grammar->bodies);
+    if (!grammar)
+        return;
+    interner_destroy(&grammar->bodies);
+    free(grammar->draft);
     free(grammar);
 }
 
@@ -76,13 +95,15 @@ rule grammar_byte(struct grammar *grammar, const struct byte_set *set)
 /* `neutral` is the rule that makes no difference among the parts. */
 static rule combine(struct grammar *grammar, enum rule_kind kind, rule neutral, const rule *parts, size_t count)
 {
-    struct id_list kept = {0};
+    struct rule_body *body = begin_draft(grammar, kind, count * sizeof(rule));
+    if (!body)
+        return grammar_fail(grammar);
+    size_t kept_count = 0;
     for (size_t i = 0; i < count; i++)
         if (parts[i] != neutral)
-            id_list_add(&kept, parts[i]);
-    rule whole = kept.count == 1 ? kept.ids[0] : add_rule(grammar, kind, kept.ids, kept.count * sizeof(rule));
-    free(kept.ids);
-    return kept.failed ? grammar_fail(grammar) : whole;
+            body->data[kept_count++] = parts[i];
+    body->size = kept_count * sizeof(rule);
+    return kept_count == 1 ? body->data[0] : add_draft(grammar);
 }
 
 rule grammar_sequence(struct grammar *grammar, const rule *parts, size_t count)

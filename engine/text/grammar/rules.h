@@ -24,9 +24,21 @@ struct rule_body {
     uint32_t data[]; /* rules, a repeat, a byte set or text */
 };
 
+enum { NESTING_LIMIT = 32 };
+
+/* The large rules that many schemas need. Each is NO_TEXT until one does. */
+struct stock {
+    rule integer, number;
+    const struct notation *notation; /* of the following */
+    rule any[NESTING_LIMIT + 1];     /* value, by depth */
+};
+
 struct grammar {
     struct interner bodies; /* the note says whether the rule may be empty */
     uint64_t schema_steps;  /* the work that schemas have cost */
+    struct stock stock;
+    struct rule_body *draft; /* of the rule that is being added */
+    size_t draft_capacity;
     bool failed;
 };
 
@@ -64,9 +76,6 @@ rule grammar_choice_of(struct grammar *grammar, struct id_list *options);
 
 /* For constants such as "0x[0-9a-f]|none": bytes, classes of bytes and alternatives, and no other notation. */
 rule grammar_pattern(struct grammar *grammar, const char *pattern);
-
-/* Notes that memory was short. */
-rule grammar_fail(struct grammar *grammar);
 
 /* Byte order, for qsort(). */
 int compare_spans(const void *left, const void *right);

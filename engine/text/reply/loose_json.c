@@ -6,6 +6,8 @@
 
 #include "engine/text/reply/scan.h"
 
+#define DIGITS "0123456789"
+
 enum { DEPTH_LIMIT = 512, ESCAPE_SIZE = 6 };
 
 /* Writes into room that was reserved: no byte grows into more than one escape. */
@@ -84,19 +86,41 @@ static enum json_ending mend_quoted(struct copier *copier)
     return JSON_CLOSED;
 }
 
+/* Moves past up to `most` bytes that are among `bytes`, and returns their number. */
+static size_t skip_among(struct span *text, const char *bytes, size_t most)
+{
+    size_t size = 0;
+    while (size < MIN(text->size, most) && text->bytes[size] && strchr(bytes, text->bytes[size]))
+        size++;
+    *text = span_from(*text, size);
+    return size;
+}
+
+/* json_parse() does not look at the spelling of a number that overflows. */
+static bool is_number(struct span text)
+{
+    skip_among(&text, "-", 1);
+    if (!skip_among(&text, "0", 1) && !skip_among(&text, DIGITS, SIZE_MAX))
+        return false;
+    if (skip_among(&text, ".", 1) && !skip_among(&text, DIGITS, SIZE_MAX))
+        return false;
+    if (!skip_among(&text, "eE", 1))
+        return !text.size;
+    skip_among(&text, "+-", 1);
+    return skip_among(&text, DIGITS, SIZE_MAX) && !text.size;
+}
+
 /* A number or a literal. */
 static enum json_ending mend_bare(struct copier *copier)
 {
     static const char *const spellings[][2] = {{"true", "True"}, {"false", "False"}, {"null", "None"}};
-    struct span text = copier->from;
-    size_t size = 0;
-    while (size < text.size && text.bytes[size] && strchr("0123456789+-.eE", text.bytes[size]))
-        size++;
-    if (size && isdigit((unsigned char)text.bytes[size - 1])) {
+    struct span rest = copier->from;
+    size_t size = skip_among(&rest, DIGITS "+-.eE", SIZE_MAX);
+    if (is_number(span_part(copier->from, 0, size))) {
         copy(copier, size);
         return JSON_CLOSED;
     }
-    bool may_go_on = size == text.size;
+    bool may_go_on = !rest.size;
     for (size_t i = 0; i < 2 * COUNT_OF(spellings); i++) {
         enum sighting sighting = skip_tag(&copier->from, spellings[i / 2][i % 2]);
         if (sighting == SIGHTING_WHOLE) {

@@ -7,6 +7,10 @@
 /* So much of a block is read after every character, so that prose about a tag is soon let go. */
 enum { EAGER_SIZE = 96 };
 
+/* A longer one is read afresh whenever it may have ended, which can be all the time. The bytes that those readings
+ * cover are paid from a credit, which grows with the reply. */
+enum { FIRST_CREDIT = MIB, CREDIT_PER_BYTE = 4 };
+
 void reply_parser_init(struct reply_parser *parser, const struct reply_rules *rules, reply_sink *sink, void *context)
 {
     *parser = (struct reply_parser){
@@ -16,6 +20,7 @@ void reply_parser_init(struct reply_parser *parser, const struct reply_rules *ru
         .sink = sink,
         .context = context,
         .reading = {.toolbox = rules->toolbox},
+        .credit = FIRST_CREDIT,
     };
     if (rules->starts_reasoning) {
         parser->phase = REPLY_REASONING;
@@ -220,7 +225,7 @@ static status give_up(struct reply_parser *parser, struct error *error)
 
 static enum sighting sight_trailer(const struct call_syntax *syntax, struct span text)
 {
-    return syntax->trailer ? sight(text, syntax->trailer) : SIGHTING_NONE;
+    return syntax && syntax->trailer ? sight(text, syntax->trailer) : SIGHTING_NONE;
 }
 
 static status look_for_tag(struct reply_parser *parser, struct error *error)
@@ -283,6 +288,8 @@ static status read_calls(struct reply_parser *parser, bool is_over, struct error
     reading->text = undecided(parser);
     reading->verdict = CALLS_FAULTY;
     reading->calls.size = 0;
+    parser->credit -= reading->text.size > EAGER_SIZE ? (int64_t)reading->text.size : 0;
+    parser->owes_reading = false;
     TRY(syntax->read(reading, error));
     if (reading->verdict == CALLS_WHOLE)
         reading->verdict = skip_closer(syntax, &reading->text, is_over);
@@ -294,14 +301,19 @@ static status read_calls(struct reply_parser *parser, bool is_over, struct error
     return deliver_calls(parser, error);
 }
 
-/* Reading a long call after every character would take quadratic time. */
-static bool is_worth_reading(const struct reply_parser *parser)
+static bool may_have_ended(const struct reply_format *format, struct span text)
 {
-    const struct reply_format *format = &parser->rules.format;
-    struct span text = undecided(parser);
-    return text.size <= EAGER_SIZE || ends_with_tag(text, format->calls->cue) ||
-           ends_with_opener(format->calls, text) || ends_with_tag(text, format->calls->trailer) ||
+    return ends_with_tag(text, format->calls->cue) || ends_with_opener(format->calls, text) ||
+           ends_with_tag(text, format->calls->trailer) ||
            (format->layout && ends_with_tag(text, format->layout->reasoning_close));
+}
+
+static status look_at_calls(struct reply_parser *parser, struct error *error)
+{
+    struct span text = undecided(parser);
+    parser->owes_reading |= may_have_ended(&parser->rules.format, text);
+    bool is_due = text.size <= EAGER_SIZE || (parser->owes_reading && parser->credit >= 0);
+    return is_due ? read_calls(parser, false, error) : OK;
 }
 
 /* ---- Input ---- */
@@ -310,10 +322,11 @@ static status look_on(struct reply_parser *parser, struct error *error)
 {
     while (parser->seen < parser->input.size && !reply_parser_is_done(parser)) {
         parser->seen += unicode_character_size(span_from(buffer_span(&parser->input), parser->seen));
-        if (!parser->holds_call)
-            TRY(look_for_tag(parser, error));
-        else if (is_worth_reading(parser))
-            TRY(read_calls(parser, false, error));
+        if (parser->seen > parser->reached) {
+            parser->credit += CREDIT_PER_BYTE * (int64_t)(parser->seen - parser->reached);
+            parser->reached = parser->seen;
+        }
+        TRY(parser->holds_call ? look_at_calls(parser, error) : look_for_tag(parser, error));
     }
     return OK;
 }
@@ -359,7 +372,7 @@ status reply_parser_feed(struct reply_parser *parser, struct span bytes, struct 
     }
     parser->has_begun = true;
     if (parser->decided == parser->input.size)
-        parser->input.size = parser->decided = parser->seen = 0;
+        parser->input.size = parser->decided = parser->seen = parser->reached = 0;
     TRY(buffer_append(&parser->raw, bytes.bytes, bytes.size, error));
     TRY(admit(parser, false, error));
     return flush(parser, error);
@@ -368,8 +381,12 @@ status reply_parser_feed(struct reply_parser *parser, struct span bytes, struct 
 status reply_parser_finish(struct reply_parser *parser, struct error *error)
 {
     TRY(admit(parser, true, error));
+    parser->credit = FIRST_CREDIT + CREDIT_PER_BYTE * (int64_t)(parser->input.size - parser->decided);
     while (parser->decided < parser->input.size && !reply_parser_is_done(parser)) {
-        TRY(parser->holds_call ? read_calls(parser, true, error) : give_up(parser, error));
+        if (parser->credit < 0) /* the model has opened call after call, and closed none */
+            parser->rules.format.calls = NULL;
+        TRY(parser->holds_call && parser->rules.format.calls ? read_calls(parser, true, error)
+                                                             : give_up(parser, error));
         TRY(look_on(parser, error));
     }
     if (!parser->follows_tag && (parser->phase != REPLY_REASONING || parser->rules.reasoning_as_text))

@@ -38,9 +38,12 @@ struct reply_parser {
     struct buffer raw;   /* a character that is not whole yet */
     struct buffer input; /* valid UTF-8, which is decided up to `decided` and has been looked at up to `seen` */
     size_t decided, seen;
+    size_t reached;       /* the most that `seen` has been */
     struct buffer blanks; /* that are dropped if a tag follows */
     struct buffer prose;  /* for the sink */
     struct call_reading reading;
+    int64_t credit;    /* in bytes, for readings */
+    bool owes_reading; /* one waits for credit */
     bool has_begun, has_reasoning, has_text;
     bool follows_tag;          /* nothing but blanks came since */
     bool owes_reasoning_close; /* a call ended the reasoning */

@@ -22,9 +22,10 @@ bool allow_tag(struct call_reading *reading, const char *tag)
 bool expect_tool(struct call_reading *reading, const struct tool **tool)
 {
     *tool = NULL;
+    reading->text = skip_blanks(reading->text);
     for (size_t i = 0; i < reading->toolbox->count; i++) {
         const struct tool *candidate = &reading->toolbox->tools[i];
-        enum sighting sighting = sight(skip_blanks(reading->text), candidate->name);
+        enum sighting sighting = sight(reading->text, candidate->name);
         if (sighting == SIGHTING_PART)
             return goes_on(reading, sighting);
         if (sighting == SIGHTING_WHOLE && (!*tool || strlen(candidate->name) > strlen((*tool)->name)))

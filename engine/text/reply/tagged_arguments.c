@@ -1,14 +1,5 @@
 #include "engine/text/reply/tagged_arguments.h"
 
-static rule describe_words(struct grammar *grammar, const json_t *words)
-{
-    rule any = grammar_choice(grammar, NULL, 0);
-    for (size_t i = 0; i < json_array_size(words); i++)
-        if (json_is_string(json_array_get(words, i)))
-            any = grammar_choice(grammar, RULES(any, tag_rule(grammar, json_string_value(json_array_get(words, i)))));
-    return any;
-}
-
 /* What stands between the name and a value of one of the `types`. */
 static rule describe_label(struct grammar *grammar, unsigned types, const struct argument_tags *tags)
 {
@@ -24,11 +15,13 @@ static rule describe_label(struct grammar *grammar, unsigned types, const struct
 static rule describe_value(struct grammar *grammar, const struct tool *tool, const char *name, const json_t *schema,
                            const struct argument_tags *tags)
 {
-    unsigned types = tool_argument_types(tool, span_of(name));
+    bool is_let_through = grammar_is_spent(grammar);
+    unsigned types = is_let_through ? VALUE_ANY : tool_argument_types(tool, span_of(name));
+    schema = is_let_through ? NULL : schema;
     const json_t *words = json_object_get(tool_resolve(tool, schema), "enum");
     rule end = grammar_sequence(grammar, RULES(tag_rule(grammar, tags->padding), tag_rule(grammar, tags->end)));
     rule text = types == VALUE_STRING && json_is_string(json_array_get(words, 0))
-                    ? grammar_sequence(grammar, RULES(describe_words(grammar, words), end))
+                    ? grammar_sequence(grammar, RULES(grammar_word(grammar, words), end))
                     : grammar_text_through(grammar, span_of(tags->end));
     rule string = grammar_sequence(grammar, RULES(describe_label(grammar, types & VALUE_STRING, tags), text));
     /* Without a label, free text covers the other types. */
@@ -39,19 +32,26 @@ static rule describe_value(struct grammar *grammar, const struct tool *tool, con
     return grammar_choice(grammar, RULES(string, other));
 }
 
-static bool is_required(const json_t *object, const char *name)
+/* A new object with the required names as its keys; NULL if memory is short. */
+static json_t *required_names(const json_t *object)
 {
-    const json_t *names = json_object_get(object, "required");
-    for (size_t i = 0; i < json_array_size(names); i++)
-        if (is_tag(span_of(name), json_string_value(json_array_get(names, i))))
-            return true;
-    return false;
+    const json_t *list = json_object_get(object, "required");
+    json_t *names = json_object();
+    for (size_t i = 0; names && i < json_array_size(list); i++) {
+        const char *name = json_string_value(json_array_get(list, i));
+        if (name && json_object_set(names, name, json_true()) != 0) {
+            json_decref(names);
+            names = NULL;
+        }
+    }
+    return names;
 }
 
 rule describe_tagged_arguments(struct grammar *grammar, const struct tool *tool, const struct argument_tags *tags)
 {
     const json_t *object = tool_resolve(tool, tool->parameters);
-    rule all = tag_rule(grammar, "");
+    json_t *required = required_names(object);
+    rule all = required ? tag_rule(grammar, "") : grammar_fail(grammar);
     const char *name;
     json_t *schema;
     json_object_foreach (json_object_get(object, "properties"), name, schema) {
@@ -59,7 +59,9 @@ rule describe_tagged_arguments(struct grammar *grammar, const struct tool *tool,
         rule one = grammar_sequence(grammar, RULES(tag_rule(grammar, tags->before_name), spelled,
                                                    describe_value(grammar, tool, name, schema, tags),
                                                    tag_rule(grammar, tags->padding)));
-        all = grammar_sequence(grammar, RULES(all, grammar_repeat(grammar, one, is_required(object, name), 1)));
+        bool is_required = json_object_get(required, name);
+        all = grammar_sequence(grammar, RULES(all, grammar_repeat(grammar, one, is_required, 1)));
     }
+    json_decref(required);
     return all;
 }

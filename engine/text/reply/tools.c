@@ -2,10 +2,11 @@
 
 #include <stdlib.h>
 
+#include "engine/text/grammar/references.h"
 #include "engine/text/reply/scan.h"
 
-/* References may go in circles, so a walk over a schema has only so many steps. */
-enum { STEP_LIMIT = 256 };
+/* References may go in circles, so a walk over a schema has only so many steps. Of a long list it takes a sample. */
+enum { STEP_LIMIT = 256, SAMPLE_SIZE = 256, ITEMS_PER_STEP = 16 };
 
 static status read_tool(struct tool *tool, const json_t *entry, size_t index, struct error *error)
 {
@@ -79,33 +80,11 @@ static unsigned types_named(const json_t *name)
     return VALUE_ANY;
 }
 
-static unsigned types_of_each(const json_t *list, unsigned (*types_of_one)(const json_t *))
-{
-    unsigned types = 0;
-    for (size_t i = 0; i < json_array_size(list); i++)
-        types |= types_of_one(json_array_get(list, i));
-    return types ? types : VALUE_ANY;
-}
-
-/* NULL if the schema has no reference, or one that leads nowhere. */
-static const json_t *referred(const struct tool *tool, const json_t *schema)
-{
-    const char *path = json_string_value(json_object_get(schema, "$ref"));
-    if (!path || *path++ != '#')
-        return NULL;
-    const json_t *target = tool->parameters;
-    for (size_t size; *path == '/'; path += size) {
-        size = strcspn(++path, "/");
-        target = json_is_array(target) ? json_array_get(target, strtoul(path, NULL, 10))
-                                       : json_object_getn(target, path, size);
-    }
-    return *path ? NULL : target;
-}
-
 const json_t *tool_resolve(const struct tool *tool, const json_t *schema)
 {
-    for (int step = 0; step < STEP_LIMIT && referred(tool, schema); step++)
-        schema = referred(tool, schema);
+    const json_t *target;
+    for (int step = 0; step < STEP_LIMIT && (target = schema_referred(schema, tool->parameters)); step++)
+        schema = target;
     return schema;
 }
 
@@ -114,28 +93,39 @@ struct walk {
     int steps_left;
 };
 
+/* A sample has both ends, where a null is apt to stand. */
+static unsigned types_of_each(struct walk *walk, const json_t *list, unsigned (*types_of_one)(const json_t *))
+{
+    size_t size = json_array_size(list), count = MIN(size, SAMPLE_SIZE);
+    unsigned types = 0;
+    for (size_t i = 0; i < count; i++)
+        types |= types_of_one(json_array_get(list, i ? i * (size - 1) / (count - 1) : 0));
+    walk->steps_left -= (int)count / ITEMS_PER_STEP;
+    return types ? types : VALUE_ANY;
+}
+
 static unsigned allowed_types(struct walk *walk, const json_t *schema);
 
 static unsigned types_of_any(struct walk *walk, const json_t *options)
 {
     unsigned types = 0;
-    for (size_t i = 0; i < json_array_size(options); i++)
+    for (size_t i = 0; i < json_array_size(options) && types != VALUE_ANY; i++)
         types |= allowed_types(walk, json_array_get(options, i));
     return types ? types : VALUE_ANY;
 }
 
 static unsigned allowed_types(struct walk *walk, const json_t *schema)
 {
-    if (!json_is_object(schema) || walk->steps_left-- <= 0)
+    if (!schema || walk->steps_left-- <= 0)
         return VALUE_ANY;
     const json_t *type = json_object_get(schema, "type"), *constant = json_object_get(schema, "const");
     const json_t *all = json_object_get(schema, "allOf");
-    unsigned types = json_is_array(type) ? types_of_each(type, types_named) : types_named(type);
-    types &= constant ? value_type_of(constant) : types_of_each(json_object_get(schema, "enum"), value_type_of);
+    unsigned types = json_is_array(type) ? types_of_each(walk, type, types_named) : types_named(type);
+    types &= constant ? value_type_of(constant) : types_of_each(walk, json_object_get(schema, "enum"), value_type_of);
     types &= types_of_any(walk, json_object_get(schema, "anyOf"));
     types &= types_of_any(walk, json_object_get(schema, "oneOf"));
-    types &= allowed_types(walk, referred(walk->tool, schema));
-    for (size_t i = 0; i < json_array_size(all); i++)
+    types &= allowed_types(walk, schema_referred(schema, walk->tool->parameters));
+    for (size_t i = 0; i < json_array_size(all) && walk->steps_left > 0; i++)
         types &= allowed_types(walk, json_array_get(all, i));
     if (json_is_true(json_object_get(schema, "nullable")))
         types |= VALUE_NULL;
@@ -146,15 +136,15 @@ static unsigned allowed_types(struct walk *walk, const json_t *schema)
 static unsigned property_types(struct walk *walk, const json_t *schema, struct span name)
 {
     static const char *const lists[] = {"anyOf", "oneOf", "allOf"};
-    if (!json_is_object(schema) || walk->steps_left-- <= 0)
+    if (!schema || walk->steps_left-- <= 0)
         return 0;
     const json_t *property = json_object_getn(json_object_get(schema, "properties"), name.bytes, name.size);
     if (property)
         return allowed_types(walk, property);
-    unsigned types = property_types(walk, referred(walk->tool, schema), name);
+    unsigned types = property_types(walk, schema_referred(schema, walk->tool->parameters), name);
     for (size_t l = 0; l < COUNT_OF(lists); l++) {
         const json_t *parts = json_object_get(schema, lists[l]);
-        for (size_t i = 0; i < json_array_size(parts); i++)
+        for (size_t i = 0; i < json_array_size(parts) && walk->steps_left > 0; i++)
             types |= property_types(walk, json_array_get(parts, i), name);
     }
     return types;

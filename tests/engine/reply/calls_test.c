@@ -108,6 +108,30 @@ Test(calls, what_is_no_sound_call_comes_as_text)
     }
 }
 
+Test(calls, a_misspelt_number_is_none_however_large)
+{
+    static const char *const numbers[] = {"01e999", "1.e999", "-.5", "1e+", "1-1", "+1"};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        char text[128];
+        snprintf(text, sizeof text, JSON_PUT("{\"share\": %s}"), numbers[i]);
+        check_stays_text(rules_of(&json_call_syntax), text);
+        snprintf(text, sizeof text, "\"%s\"", numbers[i]);
+        check_value("share", numbers[i], text);
+    }
+    check_value("share", "-0.5E+10", "-0.5E+10");
+}
+
+Test(calls, types_are_found_through_escaped_references_and_in_long_lists)
+{
+    json_t *values = json_array();
+    for (int i = 0; i < 1000; i++)
+        json_array_append_new(values, i < 999 ? json_string("a") : json_null());
+    struct tool tool = {
+        "f", json_pack("{s{s{ss}} s{so}}", "properties", "a", "$ref", "#/Page%5BT~1U%5D", "Page[T/U]", "enum", values)};
+    cr_assert_eq(tool_argument_types(&tool, span_of("a")), VALUE_STRING | VALUE_NULL);
+    json_decref(tool.parameters);
+}
+
 Test(calls, the_schema_decides_the_type_of_bare_text)
 {
     static const char *const cases[][3] = {
