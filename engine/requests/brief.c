@@ -6,6 +6,8 @@
 #include "engine/format/json.h"
 #include "engine/text/unicode.h"
 
+enum { STOP_LIMIT_BYTES = 4096 }; /* each byte of a reply may be compared with all of a stop */
+
 /* Leaves `*value` NULL if there is no text. */
 static status parse_field(const char *text, const char *name, json_t **value, struct error *error)
 {
@@ -47,6 +49,9 @@ static status read_stops(struct brief *brief, const sluice_ask *ask, struct erro
         struct span stop = {ask->stops[i].bytes, ask->stops[i].size};
         if (stop.size && unicode_valid_size(stop) != stop.size)
             return MISUSE(error, "stops[%zu] is not UTF-8, so no text can hold it. Correct it or leave it out.", i);
+        if (stop.size > STOP_LIMIT_BYTES)
+            return MISUSE(error, "stops[%zu] has %zu bytes, and the limit is %d. Give only its start.", i, stop.size,
+                          STOP_LIMIT_BYTES);
         text_size += stop.size;
     }
     brief->stops = malloc(ask->stop_count * sizeof *brief->stops + text_size + 1);

@@ -46,3 +46,13 @@ Test(template, a_faulty_request_is_named_with_its_field)
     cr_assert_str_empty(outcome.out);
     ASSERT_SAYS(outcome.err, "bad.json: messages[0].role");
 }
+
+Test(template, json_as_python_and_javascript_write_it_is_read)
+{
+    struct path request = text_file(
+        "request.json", "{\"messages\": [{\"role\": \"user\", \"content\": \"x\", \"content\": \"\\ud83d\\u0000\"}],"
+                        " \"chat_template_kwargs\": {\"a\": [NaN, -Infinity, 1.0, 100000000000000000000]}}");
+    struct outcome outcome = SLUICE(
+        "template", text_file("bare.jinja", "{{ messages[0].content | tojson }} {{ a }}").text, "-f", request.text);
+    cr_assert_str_eq(outcome.out, "\"\xef\xbf\xbd\\u0000\" [None, None, 1.0, 1e+20]", "%s", outcome.err);
+}

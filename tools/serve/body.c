@@ -6,6 +6,7 @@
 #include <zlib.h>
 
 #include "engine/format/json.h"
+#include "engine/text/unicode.h"
 #include "io/units.h"
 
 enum { NESTING_LIMIT = 128 };
@@ -99,6 +100,15 @@ static struct survey survey_json(const char *text, size_t size)
     return survey;
 }
 
+/* Windows PowerShell, for one, sends Latin-1 unless it is told otherwise. */
+static bool check_encoding(struct span text, struct refusal *refusal)
+{
+    size_t valid_size = strnlen(text.bytes, unicode_valid_size(text));
+    return valid_size == text.size ||
+           refuse_with(refusal, HTTP_BAD_REQUEST,
+                       "The body is not JSON in UTF-8, from byte %zu on. Encode it as UTF-8.", valid_size);
+}
+
 bool body_parse(struct body *body, struct refusal *refusal)
 {
     size_t size = body->text.size;
@@ -106,6 +116,8 @@ bool body_parse(struct body *body, struct refusal *refusal)
         return refuse_compression(refusal);
     if (size == 0)
         return refuse_with(refusal, HTTP_BAD_REQUEST, "The request has no body. Send a JSON object.");
+    if (!check_encoding((struct span){body->text.bytes, size}, refusal))
+        return false;
     struct survey survey = survey_json(body->text.bytes, size);
     if (survey.depth > NESTING_LIMIT)
         return refuse_with(refusal, HTTP_BAD_REQUEST, "The body is nested %zu levels deep, and the limit is %d.",

@@ -227,6 +227,7 @@ Test(requests, a_faulty_ask_is_refused_by_the_name_of_its_field)
         {{HELLO, .biases = &(sluice_bias){TINY_VOCABULARY, 1}, .bias_count = 1}, "bias is for token 512"},
         {{HELLO, .biases = &(sluice_bias){1, NAN}, .bias_count = 1}, "bias of token 1"},
         {{HELLO, .stops = &(sluice_text){"\xa9", 1}, .stop_count = 1}, "stops[0]"},
+        {{HELLO, .stops = &(sluice_text){(char[4097]){0}, 4097}, .stop_count = 1}, "the limit is 4096"},
         {{HELLO, .alternative_count = 21}, "alternative_count"},
         {{HELLO, .sampling.top_p = 2}, "top-p"},
         {{HELLO, .tokens = &(int32_t){1}, .token_count = 1}, "both messages and tokens"},

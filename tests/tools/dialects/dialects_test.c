@@ -4,12 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/format/json.h"
+#include "engine/text/buffer.h"
 #include "tests/support/models.h"
 #include "tools/serve/agents.h"
-#include "tools/serve/dialect.h"
+#include "tools/serve/body.h"
 
 #define HELLO "'messages':[{'role':'user','content':'Hi'}]"
 #define IMAGE "{'type':'image','source':{}}"
+#define EIGHT(text) text text text text text text text text
 #define PLACEHOLDER "'[An image was left out here: this model reads only text.]'"
 
 static const struct dialect *dialect;
@@ -25,15 +28,16 @@ static json_t *parse(const char *text)
     char *copy = strdup(text);
     for (char *at = copy; (at = strchr(at, '\''));)
         *at = '"';
-    json_t *value = json_loads(copy, JSON_ALLOW_NUL, NULL);
+    static struct error error;
+    json_t *value;
+    ASSERT_OK(json_parse(copy, strlen(copy), text, &value, &error));
     free(copy);
-    cr_assert(value, "%s", text);
     return value;
 }
 
 static void assert_json(const char *actual, const char *expected)
 {
-    json_t *left = json_loads(actual, JSON_ALLOW_NUL, NULL), *right = parse(expected);
+    json_t *left = json_loads(actual, JSON_ALLOW_NUL | JSON_DECODE_ANY, NULL), *right = parse(expected);
     cr_assert(json_equal(left, right), "%s", actual);
     json_decref(left);
     json_decref(right);
@@ -103,6 +107,18 @@ Test(dialects, fault_names_its_field)
         {&chat_dialect, "{" HELLO ",'logit_bias':{'512':1}}", "logit_bias.512"},
         {&chat_dialect, "{" HELLO ",'tool_choice':'required'}", "tool_choice"},
         {&chat_dialect, "{" HELLO ",'tools':[{'function':{'name':'a\\u0000'}}]}", "tools[0].function.name"},
+        {&chat_dialect, "{" HELLO ",'logit_bias':{'7':-Infinity}}", "logit_bias.7"},
+        {&chat_dialect, "{" HELLO ",'tools':[{'type':'custom'}]}", "tools[0].type"},
+        {&chat_dialect, "{" HELLO ",'stop':[" EIGHT(EIGHT("'a',")) "'b']}", "stop"},
+        {&chat_dialect, "{'messages':[{'role':'assistant','function_call':{'name':'f'}}]}",
+         "messages[0].function_call"},
+        {&completions_dialect, "{'prompt':'a','n':1,'best_of':3}", "best_of"},
+        {&completions_dialect, "{'prompt':[1.5]}", "prompt[0]"},
+        {&completions_dialect, "{'prompt':[]}", "prompt"},
+        {&completions_dialect, "{'prompt':1}", "prompt"},
+        {&responses_dialect, "{'input':[]}", "input"},
+        {&responses_dialect, "{'input':[{'type':'item_reference'}]}", "input[0]"},
+        {&responses_dialect, "{'input':[{'type':'function_call','name':'" EIGHT(EIGHT("name")) "'}]}", "input[0].name"},
         {&completions_dialect, "{'prompt':[1,512]}", "prompt[1]"},
         {&completions_dialect, "{'prompt':['a','b']}", "prompt"},
         {&completions_dialect, "{'prompt':'a','echo':true}", "echo"},
@@ -201,6 +217,88 @@ Test(dialects, items_of_one_turn_become_one_message)
                                        "{'name':'n__f','arguments':'{}'}}]},"
                                        "{'role':'tool','tool_call_id':'1','content':'C'}]");
     assert_any_types_are_served_or_refused();
+}
+
+Test(dialects, json_as_python_and_javascript_write_it_gives_the_clean_result)
+{
+    defaults.sampling.temperature = 0.5f;
+    cr_assert(reads(&chat_dialect,
+                    "\xef\xbb\xbf{'messages':[{'role':'user','content':'a','content':'\\ud83d \\u0000'}],"
+                    "'temperature':NaN,'max_tokens':Infinity,'top_k':1e30,'n':1.0}"));
+    assert_json(exchange.ask.messages, "[{'role':'user','content':[{'type':'text','text':'\\ufffd \\u0000'}]}]");
+    cr_assert(exchange.ask.sampling.temperature == 0.5f && exchange.ask.sampling.top_k == UINT32_MAX);
+    cr_assert_eq(exchange.ask.max_tokens, 0);
+
+    cr_assert(reads(&completions_dialect, "{'prompt':[7.0],'seed':18446744073709551615}"));
+    cr_assert_eq(exchange.ask.tokens[0], 7);
+    uint64_t seed = exchange.ask.sampling.seed;
+    cr_assert(reads(&completions_dialect, "{'prompt':[7],'seed':12345678901234567890}"));
+    cr_assert_neq(exchange.ask.sampling.seed, seed);
+}
+
+Test(dialects, what_the_sdks_can_say_reaches_the_conversation)
+{
+    static const struct {
+        const struct dialect *by;
+        const char *body, *messages, *tools;
+    } cases[] = {
+        {&chat_dialect, "{'messages':[{'role':'assistant','name':'al','refusal':'No'}]}",
+         "[{'role':'assistant','name':'al','content':[{'type':'text','text':'No'}]}]", "null"},
+        {&responses_dialect,
+         "{'tool_choice':'required','input':[{'type':'reasoning','summary':[{'text':'A'},{'text':'B'}]},"
+         "{'type':'additional_tools','tools':[{'type':'namespace','name':'n','description':'C\\u0000D',"
+         "'tools':[{'type':'function','name':'f','description':'E'}]}]}]}",
+         "[{'role':'assistant','content':'','reasoning_content':'AB'}]",
+         "[{'type':'function','function':{'name':'n__f','description':'C\\u0000D\\n\\nE'}}]"},
+        {&messages_dialect,
+         "{'max_tokens':1,'tools':[{'name':'f','input_examples':[{}]}],'messages':[{'role':'user','content':["
+         "{'type':'document','title':'A','context':'B','source':{'type':'content','content':'C'}},"
+         "{'type':'document','source':{'type':'text','data':'D'}},"
+         "{'type':'search_result','title':'E','source':'F','content':[{'type':'text','text':'G'}]}]}]}",
+         "[{'role':'user','content':'A\\n\\nB\\n\\nC\\n\\nD\\n\\nE\\n\\nF\\n\\nG'}]",
+         "[{'type':'function','function':{'name':'f','description':'Examples of its input:\\n[{}]'}}]"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        cr_assert(reads(cases[i].by, cases[i].body), "%s", refusal.message);
+        assert_json(exchange.ask.messages, cases[i].messages);
+        assert_json(exchange.ask.tools ? exchange.ask.tools : "null", cases[i].tools);
+        assert_any_types_are_served_or_refused();
+    }
+    cr_assert(reads(&responses_dialect, "{'input':'a','prompt_cache_options':{'prewarm':true}}"));
+    cr_assert(exchange.ask.prompt_only);
+    cr_assert(reads(&messages_dialect, "{" HELLO ",'max_tokens':1,'thinking':{'type':'between_tools'}}"));
+    cr_assert_str_eq(exchange.ask.reasoning, "none");
+}
+
+#define REFERENCE(name) "{'type':'tool_reference','tool_name':'" name "'}"
+
+Test(dialects, a_tool_s_definition_is_shown_at_its_first_reference_only)
+{
+    cr_assert(reads(&messages_dialect,
+                    "{'max_tokens':1,'tools':[{'name':'f','description':'Long'}],'messages':[{'role':'user',"
+                    "'content':[" REFERENCE("f") "," REFERENCE("f") "," REFERENCE("g") "]}]}"));
+    ASSERT_SAYS(exchange.ask.messages,
+                "Long\\\"}\\n\\nYou may call the tool f, as shown before.\\n\\nThe tool g is not available.");
+}
+
+Test(dialects, a_response_fails_with_a_code_that_the_sdk_knows)
+{
+    cr_assert(reads(&responses_dialect, "{'input':'a','stream':true}"));
+    dialect->fail(&exchange, &(struct refusal){.kind = REFUSAL_BUSY, .message = "Stopping."});
+    assert_last_sent_says("{\"code\":\"server_error\",\"message\":\"Stopping.\"}");
+}
+
+Test(body, another_encoding_is_named_as_the_cause)
+{
+    static const struct span texts[] = {{"{\"\xe9\":1}", 7}, {"\xff\xfe{\0}\0", 6}, {"{\0}\0", 4}};
+    struct allowance allowance;
+    allowance_init(&allowance, 0);
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        struct body body = {.allowance = &allowance};
+        cr_assert(body_add(&body, texts[i].bytes, texts[i].size, &refusal) && !body_parse(&body, &refusal));
+        ASSERT_SAYS(refusal.message, "Encode it as UTF-8");
+        body_free(&body);
+    }
 }
 
 Test(dialects, adaptive_thinking_leaves_a_server_s_reasoning_off)

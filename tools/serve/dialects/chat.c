@@ -6,7 +6,11 @@ static const struct completion_kind kind = {"chatcmpl-", "chat.completion", "cha
 static void read_assistant(struct order *order, struct field message)
 {
     order_reasoning(order, json_incref(field_text(field_either(message, "reasoning_content", "reasoning"))));
-    struct field calls = field_member(message, "tool_calls");
+    struct field refusal = field_member(message, "refusal"), calls = field_member(message, "tool_calls");
+    if (field_text(refusal))
+        order_text(order, json_incref(refusal.value));
+    if (field_count(calls) == 0)
+        order_forbid(field_member(message, "function_call"), "Use 'tool_calls'.");
     for (size_t i = 0; i < field_count(calls); i++) {
         struct field call = field_item(calls, i), function = field_needed(call, "function");
         const char *name = field_name(field_needed(function, "name"));
@@ -23,6 +27,7 @@ static void read_message(struct order *order, struct field message)
         order_tool_result(order, field_member(message, "tool_call_id"));
     else
         order_message(order, json_string_value(role.value));
+    order_name(order, field_member(message, "name"));
     bool may_be_empty = field_is(role, "assistant") || field_is(role, "tool");
     order_content(order, (may_be_empty ? field_member : field_needed)(message, "content"), order_part);
     if (field_is(role, "assistant"))
@@ -42,7 +47,7 @@ static void read_tool(struct order *order, struct field tool)
     field_object(field_member(function, "parameters"));
     /* Templates print a tool as it is, so it keeps its further keys and their order. */
     if (!field_has_failed(tool))
-        order_append(order, order->tools, json_incref(tool.value));
+        order_declare(order, json_incref(tool.value));
 }
 
 static void read_tools(struct order *order, struct field body)

@@ -24,11 +24,9 @@ static void read_tokens(struct order *order, struct field prompt)
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        const json_t *item = json_array_get(prompt.value, i);
-        json_int_t token = json_is_integer(item) ? json_integer_value(item) : -1;
-        if (token < 0 || token >= limit)
+        order->tokens[i] = json_token_id(json_array_get(prompt.value, i), limit);
+        if (order->tokens[i] < 0)
             field_refuse(field_item(prompt, i), "must be a token id from 0 to %u.", limit - 1);
-        order->tokens[i] = (int32_t)token;
     }
     order->ask->token_count = count;
 }

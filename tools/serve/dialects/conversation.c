@@ -110,13 +110,32 @@ void order_join_texts(struct order *order)
 
 void order_reasoning(struct order *order, json_t *text)
 {
-    json_t *message = last_message(order);
-    const json_t *earlier = json_object_get(message, "reasoning_content");
     if (json_string_length(text) > 0)
-        order_set(order, message, "reasoning_content",
-                  json_pack("s%+%", earlier ? json_string_value(earlier) : "", json_string_length(earlier),
-                            json_string_value(text), json_string_length(text)));
+        add_to_message(order, "reasoning_content", json_pack("{sO}", "text", text));
     json_decref(text);
+}
+
+void order_join_reasoning(struct order *order)
+{
+    for (size_t i = 0; i < json_array_size(order->messages); i++) {
+        json_t *message = json_array_get(order->messages, i), *pieces = json_object_get(message, "reasoning_content");
+        if (json_array_size(pieces))
+            order_set(order, message, "reasoning_content", joined(pieces, ""));
+    }
+}
+
+void order_name(struct order *order, struct field name)
+{
+    if (json_string_length(field_text(name)))
+        order_set(order, last_message(order), "name", json_incref(name.value));
+}
+
+json_t *order_paragraphs(const json_t *first, const json_t *second)
+{
+    size_t first_size = json_string_length(first), second_size = json_string_length(second);
+    return json_pack("s%++%", first_size ? json_string_value(first) : "", first_size,
+                     first_size && second_size ? "\n\n" : "", second_size ? json_string_value(second) : "",
+                     second_size);
 }
 
 json_t *order_arguments(struct field arguments)
@@ -133,22 +152,24 @@ void order_call(struct order *order, struct field id, const char *name, json_t *
                              "arguments", arguments));
 }
 
+void order_declare(struct order *order, json_t *tool)
+{
+    const char *name = json_string_value(json_object_get(json_object_get(tool, "function"), "name"));
+    if (!order_find_tool(order, name))
+        order_set(order, order->tools_by_name, name, json_incref(tool));
+    order_append(order, order->tools, tool);
+}
+
 json_t *order_tool(struct order *order, const char *name, json_t *description, json_t *parameters)
 {
-    order_append(order, order->tools,
-                 json_pack("{ss s{ss sO* sO*}}", "type", "function", "function", "name", name, "description",
-                           description, "parameters", parameters));
+    order_declare(order, json_pack("{ss s{ss sO* sO*}}", "type", "function", "function", "name", name, "description",
+                                   description, "parameters", parameters));
     return json_array_get(order->tools, json_array_size(order->tools) - 1);
 }
 
 json_t *order_find_tool(const struct order *order, const char *name)
 {
-    for (size_t i = 0; name && i < json_array_size(order->tools); i++) {
-        json_t *tool = json_array_get(order->tools, i);
-        if (strcmp(json_string_value(json_object_get(json_object_get(tool, "function"), "name")), name) == 0)
-            return tool;
-    }
-    return NULL;
+    return json_object_get(order->tools_by_name, name);
 }
 
 void order_require_call(struct order *order, struct field choice, const char *name)

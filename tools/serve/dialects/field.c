@@ -158,3 +158,9 @@ int64_t field_integer(struct field field, int64_t low, int64_t cap, int64_t othe
         return MIN(json_integer_value(field.value), cap);
     return number >= (double)cap ? cap : (int64_t)number;
 }
+
+int32_t json_token_id(const json_t *value, uint32_t token_count)
+{
+    double id = json_is_number(value) ? json_number_value(value) : -1;
+    return id >= 0 && id < token_count && id == floor(id) ? (int32_t)id : -1;
+}

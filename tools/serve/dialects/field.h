@@ -45,3 +45,6 @@ bool field_flag(struct field field, bool otherwise);
 double field_number(struct field field, double low, double high, double otherwise);
 /* 7.0 will do for 7. What is above `cap` counts as `cap`. */
 int64_t field_integer(struct field field, int64_t low, int64_t cap, int64_t otherwise);
+
+/* -1 unless the value is a whole number below `token_count`. */
+int32_t json_token_id(const json_t *value, uint32_t token_count);

@@ -5,6 +5,30 @@
 #include "tools/serve/dialects/readers.h"
 #include "tools/serve/dialects/seal.h"
 
+/* A new string: the heading, and the value on the next line. */
+static json_t *shown_after(const char *heading, const json_t *value)
+{
+    char *spelling = json_dumps(value, JSON_REAL_PRECISION(15));
+    json_t *text = spelling ? json_sprintf("%s\n%s", heading, spelling) : NULL;
+    free(spelling);
+    return text;
+}
+
+/* A new string, or NULL if the tool has neither a description nor examples. */
+static json_t *description_of(struct field tool)
+{
+    json_t *description = field_text(field_member(tool, "description"));
+    struct field examples = field_member(tool, "input_examples");
+    if (field_count(examples) == 0)
+        return json_incref(description);
+    json_t *shown = shown_after("Examples of its input:", examples.value);
+    description = shown ? order_paragraphs(description, shown) : NULL;
+    json_decref(shown);
+    if (!description)
+        field_lack_memory(tool);
+    return description;
+}
+
 /* Skips the tools that have a type and no schema: Anthropic runs those, or only its own models know them. */
 static void read_tool(struct order *order, struct field tool)
 {
@@ -12,8 +36,9 @@ static void read_tool(struct order *order, struct field tool)
     if (field_text(type) && !field_is(type, "custom") && !field_member(tool, "input_schema").value)
         return;
     const char *name = field_name(field_needed(tool, "name"));
-    json_t *description = field_text(field_member(tool, "description"));
+    json_t *description = description_of(tool);
     json_t *entry = order_tool(order, name, description, field_object(field_member(tool, "input_schema")));
+    json_decref(description);
     /* Such a tool joins the list in mid-conversation. It can be called, but the prompt's start stays as it was. */
     if (field_flag(field_member(tool, "defer_loading"), false))
         order_set(order, entry, "defer_loading", json_true());
@@ -35,18 +60,21 @@ static void read_tools(struct order *order, struct field body)
     order->ask->single_call = field_flag(field_member(choice, "disable_parallel_tool_use"), false);
 }
 
+/* A definition is shown once, or a few bytes of a request could stand for gigabytes. `origins` notes which were. */
 static void read_reference(struct order *order, struct field reference)
 {
     const char *name = field_name(field_needed(reference, "tool_name"));
     if (!name)
         return;
     const json_t *tool = order_find_tool(order, name);
-    char *definition = json_dumps(json_object_get(tool, "function"), JSON_REAL_PRECISION(15));
-    if (!tool)
+    if (!tool) {
         order_text(order, json_sprintf("The tool %s is not available.", name));
-    else
-        order_text(order, definition ? json_sprintf("You may now call this tool:\n%s", definition) : NULL);
-    free(definition);
+    } else if (json_object_get(order->origins, name)) {
+        order_text(order, json_sprintf("You may call the tool %s, as shown before.", name));
+    } else {
+        order_text(order, shown_after("You may now call this tool:", json_object_get(tool, "function")));
+        order_set(order, order->origins, name, json_true());
+    }
 }
 
 static bool is_block(struct field block, const char *type)
@@ -54,15 +82,41 @@ static bool is_block(struct field block, const char *type)
     return json_is_object(block.value) && field_is(field_member(block, "type"), type);
 }
 
+static void read_caption(struct order *order, struct field caption)
+{
+    if (field_text(caption))
+        order_text(order, json_incref(caption.value));
+}
+
+static void read_document(struct order *order, struct field document)
+{
+    struct field source = field_member(document, "source");
+    read_caption(order, field_member(document, "title"));
+    read_caption(order, field_member(document, "context"));
+    if (is_block(source, "text"))
+        order_text(order, json_incref(field_text(field_needed(source, "data"))));
+    else if (is_block(source, "content"))
+        order_content(order, field_needed(source, "content"), order_part);
+    else
+        order_part(order, document);
+}
+
+static void read_search_result(struct order *order, struct field result)
+{
+    read_caption(order, field_member(result, "title"));
+    read_caption(order, field_member(result, "source"));
+    order_content(order, field_member(result, "content"), order_part);
+}
+
 /* A block that may stand in any message or tool result. */
 static void read_plain_block(struct order *order, struct field block)
 {
     if (is_block(block, "tool_reference"))
         read_reference(order, block);
-    else if (is_block(block, "document") && is_block(field_member(block, "source"), "text"))
-        order_text(order, json_incref(field_text(field_needed(field_member(block, "source"), "data"))));
+    else if (is_block(block, "document"))
+        read_document(order, block);
     else if (is_block(block, "search_result"))
-        order_content(order, field_member(block, "content"), order_part);
+        read_search_result(order, block);
     else
         order_part(order, block);
 }
@@ -155,16 +209,16 @@ static void read_system(struct order *order, struct field system)
 /* Without `thinking` there is none, unless the server has a setting. "adaptive" leaves a server's "none" alone. */
 static void read_thinking(struct order *order, struct field thinking, struct field effort)
 {
-    enum { ABSENT = -1, DISABLED, ENABLED, ADAPTIVE };
+    enum { ABSENT = -1, DISABLED, ENABLED, ADAPTIVE, BETWEEN_TOOLS };
     sluice_ask *ask = order->ask;
     struct field type_field = (thinking.value ? field_needed : field_member)(thinking, "type");
-    int type = field_choice(type_field, CHOICES("disabled", "enabled", "adaptive"));
+    int type = field_choice(type_field, CHOICES("disabled", "enabled", "adaptive", "between_tools"));
     bool is_off = ask->reasoning && strcmp(ask->reasoning, "none") == 0;
     if (type == ENABLED && (is_off || !ask->reasoning))
         ask->reasoning = "on";
     order_effort(order, effort);
     order_reasoning_budget(order, field_member(thinking, "budget_tokens"));
-    if (type == DISABLED || (type != ENABLED && is_off) || (type == ABSENT && !ask->reasoning))
+    if (type == DISABLED || type == BETWEEN_TOOLS || (type != ENABLED && is_off) || (type == ABSENT && !ask->reasoning))
         ask->reasoning = "none";
 }
 

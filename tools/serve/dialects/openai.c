@@ -34,11 +34,16 @@ void openai_fail(struct exchange *exchange, const struct refusal *refusal)
     reply_send(exchange->state, openai_refuse(refusal));
 }
 
-void openai_read_completion(struct order *order, struct field body)
+static void forbid_several(struct field choice_count)
 {
-    struct field choice_count = field_either(body, "n", "best_of");
     if (field_integer(choice_count, 1, 2, 1) > 1)
         field_refuse(choice_count, "must be 1. Send a request for each choice; they share the work on the prompt.");
+}
+
+void openai_read_completion(struct order *order, struct field body)
+{
+    forbid_several(field_member(body, "n"));
+    forbid_several(field_member(body, "best_of"));
     struct field limit = field_either(body, "max_completion_tokens", "max_tokens");
     order_max_tokens(order, limit.value ? limit : field_member(body, "n_predict"));
     order->schema = field_object(field_member(body, "json_schema"));

@@ -4,6 +4,7 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { BANNING_BIAS = -100 };
 
@@ -76,6 +77,19 @@ static void read_float(struct field field, double low, double high, float *setti
     *setting = (float)field_number(field, low, high, *setting);
 }
 
+/* One of 64 bits without a sign may have been read as a real. Capping those would make them all one seed. */
+static void read_seed(struct field field, uint64_t *seed)
+{
+    double real = json_real_value(field.value);
+    if (fabs(real) >= 0x1p63) {
+        memcpy(seed, &real, sizeof *seed);
+        return;
+    }
+    int64_t given = field_integer(field, INT64_MIN, INT64_MAX, -1);
+    if (given != -1)
+        *seed = (uint64_t)given;
+}
+
 static void read_sampling(sluice_sampling *sampling, struct field body)
 {
     read_float(field_member(body, "temperature"), 0, 100, &sampling->temperature);
@@ -90,9 +104,7 @@ static void read_sampling(sluice_sampling *sampling, struct field body)
         sampling->top_p = fmaxf((float)top_p, FLT_MIN);
     int64_t top_k = field_integer(field_member(body, "top_k"), -1, UINT32_MAX, sampling->top_k);
     sampling->top_k = (uint32_t)MAX(top_k, 0);
-    int64_t seed = field_integer(field_member(body, "seed"), INT64_MIN, INT64_MAX, -1);
-    if (seed != -1)
-        sampling->seed = (uint64_t)seed;
+    read_seed(field_member(body, "seed"), &sampling->seed);
 }
 
 static void read_stops(struct order *order, struct field stops)
@@ -115,6 +127,8 @@ static void add_bias(struct order *order, int64_t token, struct field bias)
     uint32_t token_count = sluice_vocabulary_size(order->exchange->model);
     if (token < 0 || token >= token_count)
         field_refuse(bias, "must be for a token id from 0 to %u.", token_count - 1);
+    if (!bias.value)
+        field_refuse(bias, "must be a finite number. -100 bans a token.");
     double logit = json_is_false(bias.value) ? BANNING_BIAS : field_number(bias, -1e9, 1e9, 0);
     order->biases[order->ask->bias_count++] =
         (sluice_bias){(int32_t)token, logit <= BANNING_BIAS ? -INFINITY : (float)logit};
@@ -194,12 +208,14 @@ bool order_read(struct order *order, struct exchange *exchange, void (*read)(str
         .messages = json_array(),
         .tools = json_array(),
         .origins = json_object(),
+        .tools_by_name = json_object(),
     };
     read_common(order, order->body);
     read(order, order->body);
     if (order->attachment.value && !exchange->counts_only)
         field_refuse(order->attachment, "is an image or another attachment, but this server reads only text. "
                                         "Send the message without it.");
+    order_join_reasoning(order);
     if (!field_has_failed(order->body))
         complete_ask(order);
     return !field_has_failed(order->body);
@@ -211,6 +227,7 @@ void order_free(struct order *order)
     json_decref(order->tools);
     json_decref(order->variables);
     json_decref(order->origins);
+    json_decref(order->tools_by_name);
     for (size_t i = 0; i < COUNT_OF(order->dumps); i++)
         free(order->dumps[i]);
     free(order->tokens);

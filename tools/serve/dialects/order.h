@@ -12,10 +12,11 @@ struct order {
     struct field body;
 
     json_t *messages, *tools; /* in the form of OpenAI's chat completions */
-    json_t *variables;        /* merged */
-    json_t *schema;           /* the body's */
-    json_t *origins;          /* the dialect's notes on tools, by the names that the model sees */
-    struct field attachment;  /* in the newest user message so far */
+    json_t *tools_by_name;
+    json_t *variables;       /* merged */
+    json_t *schema;          /* the body's */
+    json_t *origins;         /* the dialect's notes on tools, by the names that the model sees */
+    struct field attachment; /* in the newest user message so far */
 
     char *dumps[4];
     int32_t *tokens;
@@ -61,14 +62,24 @@ void order_content(struct order *order, struct field content, void (*add_part)(s
 /* Makes each message's texts one string, with a blank line between them unless the model wrote them. Otherwise the
  * template joins them, and most do so with nothing. */
 void order_join_texts(struct order *order);
-/* Takes `text`, which may be empty. */
+/* Takes `text`, which may be empty. order_read() joins the pieces of each message. */
 void order_reasoning(struct order *order, json_t *text);
+void order_join_reasoning(struct order *order);
+
+/* Of the speaker or the tool, which some templates show. */
+void order_name(struct order *order, struct field name);
 /* Takes `arguments`: an object, or a string that spells one. */
 void order_call(struct order *order, struct field id, const char *name, json_t *arguments);
 /* A new reference to a call's arguments; by default there are none. */
 json_t *order_arguments(struct field arguments);
 
 /* ---- Tools ---- */
+
+/* A new string of the two, with an empty line between. Either may be NULL. */
+json_t *order_paragraphs(const json_t *first, const json_t *second);
+
+/* Takes an entry of `tools`. */
+void order_declare(struct order *order, json_t *tool);
 
 /* Declares a function, and returns its entry in `tools`. */
 json_t *order_tool(struct order *order, const char *name, json_t *description, json_t *parameters);

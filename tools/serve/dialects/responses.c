@@ -174,10 +174,11 @@ static void open_reply(struct exchange *exchange, const sluice_progress *progres
 
 static void fail(struct exchange *exchange, const struct refusal *refusal)
 {
-    json_t *refused = openai_refuse(refusal), *error = json_object_get(refused, "error");
-    json_t *code = json_object_get(error, "code");
-    error = json_pack("{ss sO}", "code", json_is_string(code) ? json_string_value(code) : "invalid_prompt", "message",
-                      json_object_get(error, "message"));
+    /* The codes of a response are fewer than those of a refusal. */
+    bool is_own_fault = refusal->kind == REFUSAL_FAILED || refusal->kind == REFUSAL_BUSY;
+    json_t *refused = openai_refuse(refusal);
+    json_t *error = json_pack("{ss sO}", "code", is_own_fault ? "server_error" : "invalid_prompt", "message",
+                              json_object_get(json_object_get(refused, "error"), "message"));
     json_decref(refused);
     send_response(exchange->state, "response.failed",
                   json_with(bare_response(exchange->state, "failed"), "error", error));

@@ -30,15 +30,16 @@ static struct joined_name name_of(struct field item)
 
 static json_t *custom_parameters(struct field tool)
 {
-    const char *grammar = json_string_value(field_text(field_member(field_member(tool, "format"), "definition")));
-    json_t *description = json_sprintf("The tool's input, as plain text.%s%s",
-                                       grammar ? " It follows this grammar:\n" : "", grammar ? grammar : "");
+    const json_t *grammar = field_text(field_member(field_member(tool, "format"), "definition"));
+    json_t *description =
+        json_pack("s++%", "The tool's input, as plain text.", grammar ? " It follows this grammar:\n" : "",
+                  grammar ? json_string_value(grammar) : "", json_string_length(grammar));
     return json_pack("{ss s{s{ss so}} s[s]}", "type", "object", "properties", "input", "type", "string", "description",
                      description, "required", "input");
 }
 
 /* Skips the tools that OpenAI itself would run. `preface` is a description to put before the tool's own. */
-static void read_tool(struct order *order, struct field tool, struct field space, const char *preface)
+static void read_tool(struct order *order, struct field tool, struct field space, const json_t *preface)
 {
     struct field type = field_needed(tool, "type");
     bool is_custom = field_is(type, "custom");
@@ -47,8 +48,7 @@ static void read_tool(struct order *order, struct field tool, struct field space
     struct field name = field_needed(tool, "name");
     struct joined_name joined = join_name(space, name);
     json_t *description = field_text(field_member(tool, "description"));
-    description = preface ? json_sprintf("%s\n\n%s", preface, description ? json_string_value(description) : "")
-                          : json_incref(description);
+    description = preface ? order_paragraphs(preface, description) : json_incref(description);
     json_t *parameters =
         is_custom ? custom_parameters(tool) : json_incref(field_object(field_member(tool, "parameters")));
     order_tool(order, joined.text, description, parameters);
@@ -61,21 +61,25 @@ static void read_tool(struct order *order, struct field tool, struct field space
 static void read_namespace(struct order *order, struct field group)
 {
     struct field tools = field_member(group, "tools"), space = field_needed(group, "name");
-    const char *description = json_string_value(field_text(field_member(group, "description")));
+    const json_t *description = field_text(field_member(group, "description"));
     for (size_t i = 0; i < field_count(tools); i++)
         read_tool(order, field_item(tools, i), space, i == 0 ? description : NULL);
 }
 
-static void read_tools(struct order *order, struct field body)
+static void read_tools(struct order *order, struct field tools)
 {
-    struct field tools = field_member(body, "tools"), choice = field_member(body, "tool_choice");
     for (size_t i = 0; i < field_count(tools); i++) {
         struct field tool = field_item(tools, i);
         if (field_is(field_member(tool, "type"), "namespace"))
             read_namespace(order, tool);
         else
-            read_tool(order, tool, (struct field){.refusal = body.refusal}, NULL);
+            read_tool(order, tool, (struct field){.refusal = tools.refusal}, NULL);
     }
+}
+
+static void read_tool_choice(struct order *order, struct field body)
+{
+    struct field choice = field_member(body, "tool_choice");
     if (json_is_object(choice.value)) {
         field_choice(field_member(choice, "type"), CHOICES("function", "custom"));
         struct joined_name name = name_of(choice);
@@ -132,6 +136,8 @@ static void read_item(struct order *order, struct field item)
     } else if (field_is(type, "function_call_output") || field_is(type, "custom_tool_call_output")) {
         order_tool_result(order, field_member(item, "call_id"));
         order_content(order, field_member(item, "output"), order_part);
+    } else if (field_is(type, "additional_tools")) {
+        read_tools(order, field_member(item, "tools"));
     } else if (field_is(type, "item_reference")) {
         field_refuse(item, "refers to a stored item, but this server stores none. Send the item itself.");
     }
@@ -168,9 +174,11 @@ void responses_read(struct order *order, struct field body)
                  "This server stores no responses. Send the whole history in 'input'; it is not computed twice.");
     order_forbid(field_member(body, "prompt"), "This server stores no prompts. Use 'instructions' and 'input'.");
     order_forbid(field_member(body, "background"), "Use 'stream'.");
+    read_tools(order, field_member(body, "tools"));
     read_input(order, body);
-    read_tools(order, body);
+    read_tool_choice(order, body);
     order_max_tokens(order, field_member(body, "max_output_tokens"));
+    order->ask->prompt_only |= field_flag(field_member(field_member(body, "prompt_cache_options"), "prewarm"), false);
     order_effort(order, field_member(field_member(body, "reasoning"), "effort"));
     order_format(order, field_member(field_member(body, "text"), "format"));
     order_alternatives(order, field_member(body, "top_logprobs"));
