@@ -11,7 +11,7 @@ static json_t *describe_model(const struct server *server)
     strftime(created, sizeof created, "%FT%TZ", gmtime_r(&(time_t){server->opened_s}, &(struct tm){0}));
     json_int_t context_tokens = sluice_context_tokens(server->model);
     /* clang-format off */
-    return json_pack("{ss ss sI ss ss ss ss sI s{sI sI}}",
+    return json_pack("{ss ss sI ss ss ss ss ss sI s{sI sI}}",
         "id", server->model_name,
         "object", "model",
         "created", (json_int_t)server->opened_s,
@@ -19,6 +19,7 @@ static json_t *describe_model(const struct server *server)
         "type", "model",
         "display_name", server->model_name,
         "created_at", created,
+        "lifecycle", "active",
         "max_model_len", context_tokens,
         "meta", "n_ctx", context_tokens, "n_vocab", (json_int_t)sluice_vocabulary_size(server->model));
     /* clang-format on */

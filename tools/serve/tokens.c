@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "tools/report.h"
+#include "tools/serve/dialects/field.h"
 #include "tools/serve/routes.h"
 
 static bool refuse_field(struct call *call, const char *field, const char *wanted)
@@ -87,15 +88,14 @@ static bool join_tokens(struct call *call, const json_t *tokens, struct spool *t
     enum { COPIES = 4 }; /* on the way to the socket */
     const sluice_model *model = call->server->model;
     for (size_t i = 0; i < json_array_size(tokens); i++) {
-        const json_t *token = json_array_get(tokens, i);
-        json_int_t id = json_is_integer(token) ? json_integer_value(token) : -1;
-        if (id < 0 || id >= sluice_vocabulary_size(model)) {
+        int32_t id = json_token_id(json_array_get(tokens, i), sluice_vocabulary_size(model));
+        if (id < 0) {
             char field[32];
             snprintf(field, sizeof field, "tokens[%zu]", i);
             return refuse_field(call, field, "the id of one of the model's tokens");
         }
         size_t size;
-        const char *piece = sluice_token_text(model, (int32_t)id, &size);
+        const char *piece = sluice_token_text(model, id, &size);
         if (!allowance_hold(call->body.allowance, &call->body.share_bytes, COPIES * size, &call->refusal))
             return false;
         spool_add(text, piece, size);
