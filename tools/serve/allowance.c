@@ -8,8 +8,10 @@
 
 void allowance_init(struct allowance *allowance, uint64_t ram_bytes)
 {
-    enum { RAM_PER_BODY_LIMIT = 80, HELD_BODIES = 2 };
+    enum { RAM_PER_BODY_LIMIT = 80, AMPLE_RAM_PER_BODY_LIMIT = 400, HELD_BODIES = 2 };
     uint64_t body_bytes = MIN(MAX(ram_bytes / RAM_PER_BODY_LIMIT, 4 * MIB), 50 * MIB);
+    /* A context of a million tokens needs more text than that allows, and a large machine in any case. */
+    body_bytes = MAX(body_bytes, MIN(ram_bytes / AMPLE_RAM_PER_BODY_LIMIT, 160 * MIB));
     *allowance = (struct allowance){
         .total_bytes = (HELD_BODIES + PARSING_BYTES_PER_BYTE) * body_bytes,
         .body_limit_bytes = body_bytes,
