@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <utf8proc.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "engine/format/json.h"
-#include "engine/text/unicode.h"
 #include "io/units.h"
 
 enum { NESTING_LIMIT = 128 };
@@ -100,13 +100,16 @@ static struct survey survey_json(const char *text, size_t size)
     return survey;
 }
 
-/* Windows PowerShell, for one, sends Latin-1 unless it is told otherwise. */
-static bool check_encoding(struct span text, struct refusal *refusal)
+/* Windows PowerShell, for one, sends Latin-1 unless it is told otherwise. A NUL tells of UTF-16. */
+static void blame_encoding(const struct spool *text, struct error *error)
 {
-    size_t valid_size = strnlen(text.bytes, unicode_valid_size(text));
-    return valid_size == text.size ||
-           refuse_with(refusal, HTTP_BAD_REQUEST,
-                       "The body is not JSON in UTF-8, from byte %zu on. Encode it as UTF-8.", valid_size);
+    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text->bytes;
+    utf8proc_ssize_t at = 0, size = (utf8proc_ssize_t)text->size, length;
+    for (utf8proc_int32_t code;
+         at < size && bytes[at] && (length = utf8proc_iterate(bytes + at, size - at, &code)) > 0;)
+        at += length;
+    if (at < size)
+        error_set(error, "The body is not JSON in UTF-8, from byte %zu on. Encode it as UTF-8.", (size_t)at);
 }
 
 bool body_parse(struct body *body, struct refusal *refusal)
@@ -116,8 +119,6 @@ bool body_parse(struct body *body, struct refusal *refusal)
         return refuse_compression(refusal);
     if (size == 0)
         return refuse_with(refusal, HTTP_BAD_REQUEST, "The request has no body. Send a JSON object.");
-    if (!check_encoding((struct span){body->text.bytes, size}, refusal))
-        return false;
     struct survey survey = survey_json(body->text.bytes, size);
     if (survey.depth > NESTING_LIMIT)
         return refuse_with(refusal, HTTP_BAD_REQUEST, "The body is nested %zu levels deep, and the limit is %d.",
@@ -127,6 +128,8 @@ bool body_parse(struct body *body, struct refusal *refusal)
         return false;
     struct error error;
     status result = json_parse(body->text.bytes, size, "The body", &body->object, &error);
+    if (result != OK)
+        blame_encoding(&body->text, &error);
     spool_free(&body->text); /* the object's strings take its place in the share */
     allowance_return(body->allowance, size, PARSING_BYTES_PER_BYTE);
     if (result != OK)
