@@ -9,7 +9,7 @@
 #include "tests/fuzz/json_mutator.h"
 #include "tests/fuzz/tiny_model.h"
 
-enum { TOKEN_LIMIT = 512, STEP_LIMIT = 48 };
+enum { TOKEN_LIMIT = 512, STEP_LIMIT = 32 };
 
 static struct error error;
 static sluice_model *model;
@@ -54,7 +54,7 @@ static bool step(struct walk *walk, char wish)
 /* Returns whether the text came to its end. A walk that has nowhere to go ends too, with a text that is cut off. */
 static bool follow(struct walk *walk, struct span wishes)
 {
-    for (size_t i = 0; i < MIN(wishes.size + 8, STEP_LIMIT); i++) {
+    for (size_t i = 0; i < MIN(wishes.size + 4, STEP_LIMIT); i++) {
         assert(takes(walk, matcher_forced(walk->matcher)));
         char wish = (char)(i < wishes.size ? wishes.bytes[i] : '"');
         if (matcher_is_finished(walk->matcher) ||

@@ -17,7 +17,8 @@ static const char request[] =
     "  {\"role\": \"assistant\", \"content\": null, \"tool_calls\": [{\"function\": {\"name\": \"f\"}}]}],"
     " \"tools\": [{\"" BADGE "\": [1.5, -9223372036854775808]}],"
     " \"text\": \"a " BADGE " b\", \"tree\": [{\"id\": 1, \"kids\": [{}]}], \"numbers\": [3, 1, 2],"
-    " \"record\": {\"b\": 1, \"a\": [true, null]}, \"people\": [{\"name\": \"Al\", \"age\": 3}, {\"name\": \"bo\"}]}";
+    " \"record\": {\"b\": 1, \"a\": [true, null, \"" BADGE
+    "\"]}, \"people\": [{\"name\": \"Al\", \"age\": 3}, {\"name\": \"bo\"}]}";
 
 static bool may_spell_badge(struct span source)
 {
@@ -28,8 +29,9 @@ static void check_output(const struct marked_text *output, struct span source)
 {
     struct span text = buffer_span(&output->text);
     assert(output->quoted.size == text.size && unicode_valid_size(text) == text.size);
-    const char *badge = memmem(text.bytes, text.size, BADGE, strlen(BADGE));
-    assert(!badge || output->quoted.bytes[badge - text.bytes] || may_spell_badge(source));
+    for (size_t at = 0; at < text.size; at++)
+        if (!output->quoted.bytes[at] && span_starts_with(span_from(text, at), span_of(BADGE)))
+            assert(may_spell_badge(source));
 }
 
 static void probe(const struct jinja *template, struct span source)
