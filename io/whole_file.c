@@ -7,10 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/clock.h"
+/* Processes that write one file at the same time. */
+enum { WRITER_LIMIT = 100 };
 
 static int write_and_close(int fd, const char *bytes, size_t size, bool sync)
 {
@@ -57,20 +59,43 @@ int file_replace(const char *path, const char *temporary, mode_t mode, const voi
     return failure;
 }
 
-static int name_draft(struct draft *draft, const char *path)
+bool file_claim(int fd, int folder, const char *name)
 {
-    struct stat facts;
-    bool exists = stat(path, &facts) == 0;
-    *draft = (struct draft){.mode = exists ? facts.st_mode & 0777 : 0666};
-    if (exists && (!realpath(path, draft->target) || access(path, W_OK) != 0))
-        return errno;
-    if (!exists && snprintf(draft->target, sizeof draft->target, "%s", path) >= (int)sizeof draft->target)
-        return ENAMETOOLONG;
-    snprintf(draft->temporary, sizeof draft->temporary, "%s.%08x.tmp", draft->target, (unsigned)scramble(clock_ns()));
-    return 0;
+    struct stat opened, named;
+    bool is_busy = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    return !is_busy && fstat(fd, &opened) == 0 && fstatat(folder, name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+           opened.st_ino == named.st_ino;
 }
 
-static int write_named(const char *path, const void *bytes, size_t size)
+void file_remove_abandoned(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    /* Where there are no locks, nothing tells that its writer is gone. */
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0 && file_claim(fd, folder, name))
+        unlinkat(folder, name, 0);
+    close(fd);
+}
+
+/* Takes the first name that no living writer has, and so the room of a killed one's file. Returns -1 and sets errno if
+ * it cannot. */
+static int create_temporary(struct draft *draft, mode_t mode)
+{
+    for (unsigned number = 1; number <= WRITER_LIMIT; number++) {
+        snprintf(draft->temporary, sizeof draft->temporary, "%s.sluice-%u.tmp", draft->target, number);
+        file_remove_abandoned(AT_FDCWD, draft->temporary);
+        int fd = open(draft->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (fd < 0 ? errno != EEXIST : file_claim(fd, AT_FDCWD, draft->temporary))
+            return fd;
+        if (fd >= 0)
+            close(fd);
+    }
+    errno = EEXIST;
+    return -1;
+}
+
+int file_write(const char *path, const void *bytes, size_t size)
 {
     struct stat facts;
     if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode)) {
@@ -78,13 +103,16 @@ static int write_named(const char *path, const void *bytes, size_t size)
         return fd < 0 ? errno : write_and_close(fd, bytes, size, false);
     }
     struct draft draft;
-    int failure = name_draft(&draft, path);
-    return failure ? failure : file_replace(draft.target, draft.temporary, draft.mode, bytes, size);
+    int failure = draft_begin(&draft, path);
+    if (!failure)
+        failure = fwrite(bytes, 1, size, draft.file) == size ? draft_finish(&draft) : errno;
+    draft_abandon(&draft);
+    return failure;
 }
 
 status file_write_all(const char *path, const void *bytes, size_t size, struct error *error)
 {
-    int failure = write_named(path, bytes, size);
+    int failure = file_write(path, bytes, size);
     if (failure)
         return FAIL(error, "Cannot write %s: %s. Name a file in a folder that is writable and has room.", path,
                     strerror(failure));
@@ -93,40 +121,43 @@ status file_write_all(const char *path, const void *bytes, size_t size, struct e
 
 int draft_begin(struct draft *draft, const char *path)
 {
-    int failure = name_draft(draft, path);
-    if (failure)
-        return failure;
-    int fd = open(draft->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode);
+    struct stat facts;
+    bool exists = stat(path, &facts) == 0;
+    *draft = (struct draft){0};
+    if (exists && (!realpath(path, draft->target) || access(path, W_OK) != 0))
+        return errno;
+    if (!exists && snprintf(draft->target, sizeof draft->target, "%s", path) >= (int)sizeof draft->target)
+        return ENAMETOOLONG;
+    int fd = create_temporary(draft, exists ? facts.st_mode & 0777 : 0666);
     if (fd < 0)
         return errno;
     draft->file = fdopen(fd, "w");
     if (draft->file)
         return 0;
-    close(fd);
     unlink(draft->temporary);
+    close(fd);
     return ENOMEM;
 }
 
+/* Here and below, the file is closed last: its lock guards the temporary name. */
 int draft_finish(struct draft *draft)
 {
-    int failure = fflush(draft->file) == 0 && fsync(fileno(draft->file)) == 0 ? 0 : errno;
-    if (fclose(draft->file) != 0 && !failure)
-        failure = errno;
+    if (fflush(draft->file) != 0 || fsync(fileno(draft->file)) != 0 || rename(draft->temporary, draft->target) != 0) {
+        int failure = errno;
+        draft_abandon(draft);
+        return failure;
+    }
+    fclose(draft->file);
     draft->file = NULL;
-    if (!failure && rename(draft->temporary, draft->target) != 0)
-        failure = errno;
-    if (failure)
-        unlink(draft->temporary);
-    else
-        sync_folder_of(draft->target);
-    return failure;
+    sync_folder_of(draft->target);
+    return 0;
 }
 
 void draft_abandon(struct draft *draft)
 {
     if (!draft->file)
         return;
+    unlink(draft->temporary);
     fclose(draft->file);
     draft->file = NULL;
-    unlink(draft->temporary);
 }

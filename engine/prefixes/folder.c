@@ -1,13 +1,15 @@
 #include "engine/prefixes/folder.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "io/whole_file.h"
 
 #define HEX "%016" PRIx64
 #define UNFINISHED "unfinished-prefix."
@@ -43,16 +45,6 @@ static uint64_t modified_ns(const struct stat *facts)
     return (uint64_t)MAX(facts->st_mtim.tv_sec, 0) * 1000000000 + (uint64_t)facts->st_mtim.tv_nsec;
 }
 
-static void remove_if_abandoned(int folder, const char *name)
-{
-    int fd = openat(folder, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-        unlinkat(folder, name, 0);
-    close(fd);
-}
-
 /* Returns the bytes that it adds. */
 static uint64_t list_file(int folder, const char *name, uint64_t latest_ns, struct tree *tree)
 {
@@ -75,7 +67,7 @@ uint64_t folder_list(const char *folder, uint64_t latest_ns, struct tree *tree)
     uint64_t bytes = 0;
     for (const struct dirent *entry; (entry = readdir(listing));) {
         if (strncmp(entry->d_name, UNFINISHED, strlen(UNFINISHED)) == 0)
-            remove_if_abandoned(dirfd(listing), entry->d_name);
+            file_remove_abandoned(dirfd(listing), entry->d_name);
         else
             bytes += list_file(dirfd(listing), entry->d_name, latest_ns, tree);
     }
@@ -91,14 +83,16 @@ uint64_t folder_changed_ns(const char *folder)
 
 int folder_begin_file(const char *folder, struct state_path *path)
 {
-    for (;;) {
+    enum { TRY_LIMIT = 100 };
+    for (int tries = 0; tries < TRY_LIMIT; tries++) {
         *path = state_join(folder, UNFINISHED "XXXXXX");
         int fd = mkostemp(path->text, O_CLOEXEC);
-        struct stat facts;
-        if (fd < 0 || flock(fd, LOCK_EX) != 0 || fstat(fd, &facts) != 0 || facts.st_nlink > 0)
+        if (fd < 0 || file_claim(fd, AT_FDCWD, path->text))
             return fd;
         close(fd); /* it was taken for abandoned just before it was locked */
     }
+    errno = EBUSY;
+    return -1;
 }
 
 void folder_note_use(const char *path, uint64_t used_ns)

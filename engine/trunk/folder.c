@@ -103,9 +103,15 @@ static status time_sample(const sluice_model *model, const char *path, double *b
     return result;
 }
 
+/* One name serves all models and grades, so that the next maker finds what a killed one left. */
+static struct file_path sample_path(const sluice_model *model)
+{
+    return path_join(model->trunk.folder.text, "trunk.sample");
+}
+
 static status measure(const sluice_model *model, double *bytes_per_s, struct error *error)
 {
-    struct file_path path = path_format("%s.sample", trunk_path(model, model->trunk.choice.grade).text);
+    struct file_path path = sample_path(model);
     int failure = write_sample(path.text);
     status result =
         failure ? trunk_folder_refusal(model, failure, error) : time_sample(model, path.text, bytes_per_s, error);
@@ -117,6 +123,7 @@ status trunk_folder_check(const sluice_model *model, struct error *error)
 {
     const struct trunk *trunk = &model->trunk;
     const char *folder = trunk->folder.text;
+    unlink(sample_path(model).text);
     uint64_t bytes = trunk->layout.file_bytes, room_bytes = trunk_folder_room_bytes(model, trunk->choice.grade);
     if (bytes > room_bytes)
         return FAIL(error,

@@ -213,6 +213,28 @@ Test(whole_file, follows_a_link_and_keeps_the_old_content_on_failure)
     free(text);
 }
 
+static bool die_while_drafting(uint32_t unused)
+{
+    (void)unused;
+    struct draft draft;
+    return draft_begin(&draft, scratch_path("target").text) == 0; /* and the process ends with no clearing up */
+}
+
+Test(whole_file, removes_the_draft_of_a_dead_writer_but_not_that_of_a_living_one)
+{
+    struct path target = scratch_path("target");
+    for (int i = 0; i < 2; i++)
+        await_process(start_process(die_while_drafting, 0));
+    cr_assert(exists("target.sluice-1.tmp") && !exists("target.sluice-2.tmp"));
+    struct draft living;
+    cr_assert(draft_begin(&living, target.text) == 0 && fputs("slow", living.file) >= 0);
+    ASSERT_OK(file_write_all(target.text, "quick", 5, &error));
+    cr_assert_eq(draft_finish(&living), 0);
+    struct stat facts;
+    cr_assert(stat(target.text, &facts) == 0 && facts.st_size == 4);
+    cr_assert(!exists("target.sluice-1.tmp") && !exists("target.sluice-2.tmp"));
+}
+
 Test(whole_file, writes_into_a_pipe)
 {
     int ends[2];

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "io/log.h"
+#include "io/whole_file.h"
 
 void drop_final_slashes(char *path)
 {
@@ -54,13 +55,8 @@ status make_parents(const char *path, struct error *error)
 
 status write_small_file(const char *path, const char *text, struct error *error)
 {
-    FILE *file = fopen(path, "we");
-    if (!file)
-        return fail_to_write(path, error);
-    bool written = fputs(text, file) >= 0 && fflush(file) == 0 && fdatasync(fileno(file)) == 0;
-    status result = written ? OK : fail_to_write(path, error);
-    fclose(file);
-    return result;
+    errno = file_write(path, text, strlen(text));
+    return errno ? fail_to_write(path, error) : OK;
 }
 
 bool is_download_litter(const char *path)

@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "io/text_file.h"
+#include "io/whole_file.h"
 #include "tools/pull/files.h"
 
 static const uint64_t WINDOW_BYTES = 16 * MIB;
@@ -20,10 +20,8 @@ static status take_file(struct part *part, const char *path, int flags, struct e
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0666);
     if (fd < 0)
         return fail_to_write(path, error);
-    struct stat opened, named;
-    bool busy = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    /* The holder of the lock may have renamed the file between the open and the lock. */
-    if (busy || fstat(fd, &opened) != 0 || stat(path, &named) != 0 || opened.st_ino != named.st_ino) {
+    struct stat opened;
+    if (!file_claim(fd, AT_FDCWD, path) || fstat(fd, &opened) != 0) {
         close(fd);
         return FAIL(error, "Another pull is fetching %s. Wait for it to end, or stop it.", part->name);
     }
@@ -134,9 +132,9 @@ status part_finish(struct part *part, struct error *error)
         return fail_to_write(part->path.text, error);
     posix_fadvise(part->fd, 0, 0, POSIX_FADV_DONTNEED);
     TRY(make_way(part->name, error));
+    unlink(part->note_path.text); /* now, as no pull comes back to a file that is whole */
     if (rename(part->path.text, part->name) != 0)
         return fail_to_write(part->name, error);
-    unlink(part->note_path.text);
     close(part->fd);
     part->fd = -1;
     return OK;
