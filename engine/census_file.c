@@ -15,9 +15,8 @@ static size_t layer_offset(struct tally_shape shape, uint32_t layer)
 
 static bool layer_is_sound(const uint8_t *bytes, uint32_t expert_count)
 {
-    double weight = little_load_double(bytes + AT_WEIGHT);
-    bool sound =
-        tally_accepts(little_load_double(bytes + AT_TOKENS), TALLY_LIMIT) && tally_accepts(weight, TALLY_LIMIT);
+    double tokens = little_load_double(bytes + AT_TOKENS), weight = little_load_double(bytes + AT_WEIGHT);
+    bool sound = tally_accepts(tokens, TALLY_LIMIT) && tally_accepts(weight, tokens >= 1 ? TALLY_LIMIT : 0);
     for (size_t expert = 0; sound && expert < expert_count; expert++)
         sound = tally_accepts(little_load_double(bytes + AT_USES + expert * USE_BYTES), weight);
     return sound;

@@ -8,7 +8,13 @@
 static const char *check(const void *context, const void *payload, size_t size)
 {
     (void)context;
-    return size > 0 && ((const char *)payload)[size - 1] == '\0' ? NULL : "its last folder has no end";
+    const char *text = payload;
+    if (size == 0 || text[size - 1] != '\0')
+        return "its last folder has no end";
+    for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+        if (!state_path_is_sound(text + at))
+            return "it names something that is no folder";
+    return NULL;
 }
 
 static struct state_key key_of(const char *state_folder, uint64_t identity)

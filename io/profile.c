@@ -17,7 +17,7 @@ static const char *check(const void *context, const void *payload, size_t size)
     const struct stored_profile *stored = payload;
     bool sound = size == sizeof *stored && stored->request_bytes >= BLOCK_BYTES && stored->request_bytes <= 64 * MIB &&
                  stored->request_bytes % BLOCK_BYTES == 0 && stored->depth >= 1 && stored->depth <= DRIVE_DEPTH_LIMIT &&
-                 stored->ring_mode <= RING_IOPOLL;
+                 stored->ring_mode <= RING_IOPOLL && stored->bytes_per_s <= KIB * KIB * GIB;
     return sound ? NULL : "its settings are out of range";
 }
 

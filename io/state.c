@@ -36,6 +36,11 @@ struct state_path state_join(const char *folder, const char *name)
     return path;
 }
 
+bool state_path_is_sound(const char *path)
+{
+    return path[0] == '/' && strlen(path) < PATH_MAX;
+}
+
 struct state_path state_folder(const char *chosen)
 {
     struct state_path path = {""};

@@ -29,6 +29,9 @@ struct state_path state_folder(const char *chosen);
 /* Empty if `folder` is, or if it is too long: cut short, it would name something else. */
 struct state_path state_join(const char *folder, const char *name);
 
+/* Whether a path from a payload is absolute, and short enough to be one. */
+bool state_path_is_sound(const char *path);
+
 /* Those that are missing, for their owner alone. Returns 0 or an errno. */
 int state_make_folders_above(struct state_path path);
 

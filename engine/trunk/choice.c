@@ -12,6 +12,9 @@ static const char *check(const void *context, const void *payload, size_t size)
     const char *text = payload;
     if (size == 0 || text[size - 1] != '\0' || strlen(text) + 1 == size)
         return "its folder has no end";
+    const char *folder = text + strlen(text) + 1;
+    if (*folder && !state_path_is_sound(folder))
+        return "it names something that is no folder";
     return grade_named(text) == GRADE_COUNT ? "it names no --trunk" : NULL;
 }
 
@@ -21,16 +24,21 @@ static struct state_key key_of(const char *state_folder, uint64_t identity)
         .folder = state_folder, .kind = "choice", .version = 1, .identity = identity, .check = check};
 }
 
-bool choice_recall(const char *state_folder, uint64_t identity, struct trunk_choice *choice)
+status choice_recall(const char *state_folder, uint64_t identity, struct trunk_choice *choice, bool *is_recalled,
+                     struct error *error)
 {
     struct state_key key = key_of(state_folder, identity);
+    void *payload = NULL;
     size_t size;
-    char *text = state_load(&key, &size);
-    if (!text)
-        return false;
-    *choice = (struct trunk_choice){grade_named(text), path_format("%s", text + strlen(text) + 1)};
-    free(text);
-    return true;
+    *is_recalled = false;
+    if (path_exists(state_file(&key).text))
+        TRY(state_read(&key, &payload, &size, error));
+    const char *text = payload;
+    if (text)
+        *choice = (struct trunk_choice){grade_named(text), path_format("%s", text + strlen(text) + 1)};
+    *is_recalled = text != NULL;
+    free(payload);
+    return OK;
 }
 
 static void *spell(void *context, const void *stored, size_t stored_size, size_t *size)

@@ -9,8 +9,9 @@ struct trunk_choice {
     struct file_path folder; /* absolute, or empty for the one in the state folder */
 };
 
-/* False, leaving `choice` alone, if none was made. */
-bool choice_recall(const char *state_folder, uint64_t identity, struct trunk_choice *choice);
+/* Leaves `choice` alone if none was made. Fails if there is one that cannot be read now. */
+status choice_recall(const char *state_folder, uint64_t identity, struct trunk_choice *choice, bool *is_recalled,
+                     struct error *error);
 
 /* A failure costs a log line. */
 void choice_note(const char *state_folder, uint64_t identity, const struct trunk_choice *choice);

@@ -44,6 +44,8 @@ static const char *flaw_of(const uint8_t *bytes, uint64_t file_bytes, const stru
         return "the model's files have changed since it was made";
     if (word_of(bytes, AT_VERSION) != TRUNK_VERSION || word_of(bytes, AT_LAYOUT) != header->layout_hash)
         return "it holds other matrices";
+    if (word_of(bytes, AT_DONE) > header->file_bytes)
+        return "its header is damaged";
     return file_bytes == header->file_bytes  ? NULL
            : file_bytes < header->file_bytes ? "it is cut short"
                                              : "it is too long";

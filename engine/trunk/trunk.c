@@ -19,7 +19,12 @@ uint32_t trunk_file_number(const sluice_model *model)
 static status choose(sluice_model *model, const sluice_options *options, struct error *error)
 {
     struct trunk *trunk = &model->trunk;
-    bool is_recalled = choice_recall(model->state_folder.text, model->identity, &trunk->choice);
+    bool is_recalled;
+    /* To go on without it would change the output. */
+    if (choice_recall(model->state_folder.text, model->identity, &trunk->choice, &is_recalled, error) != OK &&
+        !options->trunk)
+        return FAIL(error, "The --trunk that was chosen for this model cannot be read. %s Or give --trunk.",
+                    error->message);
     struct trunk_choice before = trunk->choice;
     trunk->origin = options->trunk ? TRUNK_GIVEN : is_recalled ? TRUNK_RECALLED : TRUNK_UNCHOSEN;
     if (options->trunk && (trunk->choice.grade = grade_named(options->trunk)) == GRADE_COUNT)

@@ -1,6 +1,7 @@
 #include "tools/perplexity/saved_run.h"
 
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <sys/stat.h>
@@ -281,8 +282,9 @@ status run_reader_next(struct run_reader *reader, struct digest *digest, struct 
     digest->count = (uint32_t)little_load(head + AT_COUNT, 4);
     digest->log_probability = little_load_double(head + AT_LOG_PROBABILITY);
     digest->rest = little_load_double(head + AT_REST);
-    bool is_sound = digest->count <= reader->vocabulary_size && isfinite(digest->log_probability) &&
-                    isfinite(digest->rest) && digest->rest >= 0;
+    /* No two logits lie further apart, and rounding lifts no probability to 2. */
+    bool is_sound = digest->count <= reader->vocabulary_size && fabs(digest->log_probability) <= 2.0 * FLT_MAX &&
+                    digest->rest >= 0 && digest->rest < 2;
     for (uint32_t i = 0; is_sound && i < digest->count; i++)
         is_sound = read_likely(reader, i ? digest->likely[i - 1].token + 1 : 0, &digest->likely[i]);
     return is_sound ? OK : fail_as_damaged(reader, error);

@@ -1,6 +1,7 @@
 /* The quantized trunk as stored state. */
 #include <criterion/criterion.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -172,6 +173,19 @@ Test(file, a_later_version_is_left_alone)
     cr_assert_eq(load_with(1, NULL, NULL), SLUICE_FAILED);
     ASSERT_SAYS(error.message, "Upgrade sluice");
     cr_assert_eq(hash_of_whole(), hash);
+}
+
+Test(file, a_choice_that_cannot_be_read_is_not_taken_for_none)
+{
+    sluice_model *model = open_with(NULL, 1);
+    cr_assert_eq(trunk_grade(&model->trunk), GRADE_Q4);
+    struct path state = scratch_path("state"), choice = scratch_path("state/choice/%016" PRIx64, model->identity);
+    sluice_close(model);
+    cr_assert(unlink(choice.text) == 0 && mkdir(choice.text, 0700) == 0);
+    sluice_options options = {.gpu = "off", .state_folder = state.text};
+    cr_assert_eq(sluice_open(model_path.text, &options, &model, &error), SLUICE_FAILED);
+    ASSERT_SAYS(error.message, "give --trunk");
+    ASSERT_LOADS();
 }
 
 Test(file, a_change_that_the_identity_misses_is_noticed_and_a_nan_is_named)
