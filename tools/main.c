@@ -1,7 +1,10 @@
 /* The sluice command: parses, dispatches, and prints the error if there is one. */
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -84,11 +87,25 @@ static void allow_all_descriptors(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+/* jansson's parser goes on after a failed allocation, and drops a character or overruns its buffer. */
+static void *allocate_or_exit(size_t bytes)
+{
+    void *memory = malloc(bytes);
+    if (memory)
+        return memory;
+    struct error error;
+    (void)FAIL_NO_MEMORY(&error);
+    fprintf(stderr, "sluice: %s\n", error.message);
+    _exit(1);
+}
+
 int main(int argc, char **argv)
 {
     static const int exit_statuses[] = {[OK] = 0, [FAILED] = 1, [MISUSED] = 2, [CANCELLED] = 130, [BUSY] = 1};
     occupy_standard_descriptors();
     allow_all_descriptors();
+    signal(SIGXFSZ, SIG_IGN); /* past `ulimit -f`, a write then fails with a message */
+    json_set_alloc_funcs(allocate_or_exit, free);
     struct error error = {{0}};
     status result = obey((const char *const *)argv + (argc > 0), &error);
     if (result != OK && error.message[0]) {

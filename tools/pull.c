@@ -131,7 +131,5 @@ status pull_with_patience(const struct arguments *arguments, struct patience pat
 
 status pull_command(const struct arguments *arguments, struct error *error)
 {
-    /* Past `ulimit -f`, a write then fails with a message. */
-    signal(SIGXFSZ, SIG_IGN);
     return pull_with_patience(arguments, USUAL_PATIENCE, error);
 }

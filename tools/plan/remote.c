@@ -119,7 +119,6 @@ static status open_stand_ins(struct remote *remote, remote_opener *open, void *c
 status open_from_hub(const struct whereabouts *whereabouts, struct download *download, remote_opener *open,
                      void *context, struct error *error)
 {
-    signal(SIGXFSZ, SIG_IGN); /* past `ulimit -f`, a stand-in then fails with a message */
     sigset_t signals = interrupt_hold();
     struct remote remote = {.whereabouts = whereabouts};
     status result = choose(&remote, error);
