@@ -26,6 +26,8 @@ status splitter_add(struct splitter *splitter, enum split_action action, const c
         size_t offset;
         uint32_t options = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
         compiled = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options, &code, &offset, NULL);
+        if (!compiled && code == PCRE2_ERROR_HEAP_FAILED)
+            return FAIL_NO_MEMORY(error);
         if (!compiled)
             return FAIL(error, "The split pattern \"%s\" is not supported: %s. Use a GGUF file of the model.", pattern,
                         complaint_of(code).text);

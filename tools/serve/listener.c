@@ -27,6 +27,8 @@ static status resolve(const char *host, unsigned port, union address *address, s
     snprintf(service, sizeof service, "%u", port);
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int problem = getaddrinfo(host, service, &hints, &found);
+    if (problem == EAI_MEMORY)
+        return FAIL_NO_MEMORY(error);
     if (problem)
         return MISUSE(error, "Cannot listen on %s: %s. Give --host an address, such as 127.0.0.1, without a port.",
                       host, gai_strerror(problem));

@@ -1,5 +1,6 @@
 /* A chat's life, and the way from a prompt to its tokens. */
 #include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 
 #include "engine/text/chat/parts.h"
@@ -16,7 +17,7 @@ static status open_form(struct form *form, const char *source, const char *name,
 {
     TRY(jinja_compile(span_of(source), name, &form->template, error));
     form->source = source;
-    form->quirks = quirks_of(form->template, source, variables);
+    TRY(quirks_of(form->template, source, variables, &form->quirks, error));
     form->format = reply_format_of(span_of(source));
     form->format.is_tight = form->quirks.is_reasoning_tight;
     if (form->quirks.lacks_tools)
@@ -82,8 +83,9 @@ static status open_chat(struct chat *chat, const struct checkpoint *checkpoint, 
                             "assistant", "assistant", "tool", "tool");
     if (!chat->variables || !chat->roles)
         return FAIL_NO_MEMORY(error);
+    errno = 0;
     if (open_forms(chat, checkpoint, override, error) != OK) {
-        if (override)
+        if (override || errno == ENOMEM)
             return FAILED;
         error_append(error,
                      "\nGive a working template with --chat-template-file, or have `run` do without with --raw.");

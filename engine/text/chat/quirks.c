@@ -1,5 +1,6 @@
 #include "engine/text/chat/quirks.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
@@ -55,12 +56,14 @@ struct probe {
     const struct jinja *template;
     const json_t *variables;
     bool spells_arguments;
+    bool is_starved;           /* a try failed for lack of memory, which says nothing of the template */
     struct marked_text output; /* of the last try; empty if that failed */
 };
 
 static bool try_request(struct probe *probe, const char *request)
 {
     struct error unused;
+    errno = 0;
     json_t *variables = json_loads(request, 0, NULL);
     const json_t *messages = json_object_get(variables, "messages");
     bool rendered = true;
@@ -72,6 +75,7 @@ static bool try_request(struct probe *probe, const char *request)
     json_decref(variables);
     if (!rendered)
         probe->output.text.size = 0;
+    probe->is_starved |= !rendered && errno == ENOMEM;
     return rendered;
 }
 
@@ -182,7 +186,8 @@ static void probe_tools(struct probe *probe, struct quirks *quirks)
     quirks->hides_calls &= !quirks->needs_null;
 }
 
-struct quirks quirks_of(const struct jinja *template, const char *source, const json_t *variables)
+status quirks_of(const struct jinja *template, const char *source, const json_t *variables, struct quirks *found,
+                 struct error *error)
 {
     struct probe probe = {.template = template, .variables = variables};
     struct quirks quirks = {0};
@@ -198,5 +203,7 @@ struct quirks quirks_of(const struct jinja *template, const char *source, const 
     }
     free(probe.output.text.bytes);
     free(probe.output.quoted.bytes);
-    return quirks;
+    *found = quirks;
+    errno = probe.is_starved ? ENOMEM : 0;
+    return probe.is_starved ? FAIL_NO_MEMORY(error) : OK;
 }

@@ -30,5 +30,6 @@ struct quirks {
     bool is_bare; /* no model reads the prompt, so what the template would drop or misplace in jinja2 is left to it */
 };
 
-/* `variables` are those that every rendering gets. */
-struct quirks quirks_of(const struct jinja *template, const char *source, const json_t *variables);
+/* `variables` are those that every rendering gets. It fails only for lack of memory, and errno then says so. */
+status quirks_of(const struct jinja *template, const char *source, const json_t *variables, struct quirks *found,
+                 struct error *error);

@@ -1,4 +1,5 @@
 /* The way of a conversation: it is checked, adapted to the template, and rendered. */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "engine/text/chat/adapt.h"
@@ -58,13 +59,16 @@ static status gather_variables(const struct rendering *rendering, const struct c
                                    variables, error);
 }
 
-/* Whatever stops a template that compiled lies in what it was given, and a retry would not help. */
+/* But for a lack of memory, what stops a template that compiled lies in what it was given, and a retry would not help.
+ */
 static status apply_template(struct rendering *rendering, struct marked_text *output, struct error *error)
 {
     struct jinja_setup setup = {rendering->variables, is_trusted, rendering, .now = time(NULL)};
     status result = jinja_render(rendering->form->template, &setup, output, error);
     if (result == OK)
         return OK;
+    if (result == FAILED && errno == ENOMEM)
+        return FAILED;
     return MISUSE(error, "The chat template %s these messages: %s", result == MISUSED ? "refuses" : "cannot render",
                   error->message);
 }
@@ -86,9 +90,10 @@ static status continue_last(struct rendering *rendering, json_t *last, struct pr
     struct marked_text *output = &prompt->rendered;
     TRY(extend_content(last, "", span_of(END_MARK), error));
     TRY(put(rendering->variables, "add_generation_prompt", json_false(), error));
-    prompt->is_answering = apply_template(rendering, output, error) == OK && cut_at_end_mark(output);
-    if (prompt->is_answering)
-        return OK;
+    status result = apply_template(rendering, output, error);
+    prompt->is_answering = result == OK && cut_at_end_mark(output);
+    if (prompt->is_answering || result == FAILED)
+        return result;
     struct span text = text_at(last, "content");
     TRY(put(last, "content", json_stringn(text.bytes, text.size - strlen(END_MARK)), error));
     TRY(put(rendering->variables, "add_generation_prompt", json_true(), error));
@@ -121,6 +126,7 @@ static status render(struct rendering *rendering, const struct conversation *con
     TRY(adapt_messages(rendering->read, rendering->tools, &form->quirks, form->format, rendering->messages, error));
     TRY(trust_roles(rendering, error));
     TRY(gather_variables(rendering, conversation, error));
+    errno = 0;
     TRY(continues ? continue_last(rendering, last_of(rendering->messages), prompt, error)
                   : apply_template(rendering, &prompt->rendered, error));
     if (has_lesson)
