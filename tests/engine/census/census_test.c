@@ -74,7 +74,7 @@ static size_t install_fixture(void)
 {
     char *bytes;
     size_t size;
-    struct path fixture = source_path("tests/engine/census/fixtures/version-1.census");
+    struct path fixture = source_path("tests/stored/fixtures/version-1.census");
     ASSERT_OK(file_read_all(fixture.text, KIB, &bytes, &size, &error));
     scratch_file(FILE_NAME, bytes, size);
     free(bytes);

@@ -3,40 +3,15 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "engine/prefixes/folder.h"
 #include "engine/prefixes/record.h"
 #include "tests/support/prefixes.h"
 
-static const struct series series = {
-    {.model = 1, .files = 2, .settings = 3, .arithmetic = 4}, BLOCK_BYTES, KV_F16, CONTENT_BLOCK};
 static struct backend host;
-static alignas(BLOCK_BYTES) uint8_t buffer[RECORD_BUFFER_BYTES];
 
 static void fill(uint8_t *block, size_t size)
 {
     for (size_t i = 0; i < size; i++)
         block[i] = (uint8_t)scramble(i);
-}
-
-Test(format, a_file_of_version_1_is_found_and_read)
-{
-    struct tree tree = {0};
-    struct path folder = source_path("tests/engine/prefixes/fixtures");
-    cr_assert_eq(folder_list(folder.text, UINT64_MAX, &tree), RECORD_HEADER_BYTES + BLOCK_BYTES);
-    struct key root = series_root(&series), key = key_after(root, (int32_t[]){7, 70000, 9}, 3);
-    const struct filed *filed = (const struct filed *)tree_find(&tree, root, key);
-    cr_assert(filed && filed->series == root.high);
-
-    int fd = open(folder_path(folder.text, filed).text, O_RDONLY);
-    struct record record;
-    cr_assert_not(is_trouble(record_peek(fd, &series, key, &record)));
-    cr_assert(record.position == 0 && record.stretch.count == 3 && record.stretch.tokens[1] == 70000);
-    uint8_t block[BLOCK_BYTES], expected[BLOCK_BYTES];
-    cr_assert_not(is_trouble(record_read(fd, &series, key, block, (struct passage){&FERRY_FOR(&host), buffer})));
-    fill(expected, sizeof expected);
-    cr_assert(memcmp(block, expected, sizeof block) == 0);
-    close(fd);
-    tree_clear(&tree);
 }
 
 Test(format, a_block_larger_than_the_buffer_comes_back_whole)

@@ -20,7 +20,7 @@ static void write_inputs(void)
 {
     model = synth_model("llama", "F32", "m.gguf", 1);
     text = scratch_file("t.txt", TEXT, strlen(TEXT));
-    fixture = source_path("tests/tools/perplexity/version1.logits");
+    fixture = source_path("tests/stored/fixtures/version-1.logits");
     saved = scratch_path("m.logits");
 }
 

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "engine/copies.h"
 #include "engine/part.h"
 #include "tests/support/models.h"
 #include "tests/support/runs.h"
@@ -20,7 +19,6 @@
         ASSERT_SAYS(outcome_.err, part);                                \
     } while (0)
 
-static struct error error;
 static struct path model;
 
 static void use_model(const char *name, uint32_t shard_count)
@@ -166,21 +164,4 @@ Test(place, senseless_targets_are_refused)
     ASSERT_ENDS(PLACE("--to", "far:lots"), 2, "no size");
     ASSERT_ENDS(PLACE("--to", "far:1K"), 1, "too little");
     ASSERT_ENDS(PLACE("--to", "far", "--to", "./far/"), 2, "twice");
-}
-
-/* It holds the first and last of four blocks, the last of them short. Byte i of the original is i % 251. */
-Test(place, part_of_version_1_opens)
-{
-    uint8_t bytes[3 * BLOCK_BYTES + 100];
-    for (size_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = i % 251;
-    struct copy original, part;
-    bool logged = false;
-    ASSERT_OK(
-        copy_open_original(scratch_file("source", bytes, sizeof bytes).text, sizeof bytes, &logged, &original, &error));
-    ASSERT_OK(copy_open_part(source_path("tests/tools/place/version1.sluice-part").text, &original.file, 42, 48,
-                             &logged, &part, &error));
-    cr_assert(part.range_count == 2 && part.ranges[1].start == 3 * BLOCK_BYTES && part.ranges[1].at == 2 * BLOCK_BYTES);
-    copy_close(&part);
-    copy_close(&original);
 }
