@@ -1,7 +1,6 @@
 /* The state folder goes bad under a running server, and comes right again. */
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <stdio.h>
@@ -48,15 +47,6 @@ static struct turn take_turn(int turn)
     return (struct turn){hash, number_at(answer.body, "usage.prompt_tokens_details.cached_tokens")};
 }
 
-static size_t prefix_count(void)
-{
-    glob_t found;
-    glob(scratch_path("state/prefixes/*.prefix").text, 0, NULL, &found);
-    size_t count = found.gl_pathc;
-    globfree(&found);
-    return count;
-}
-
 /* `complaint` is the cause that the log must give, or NULL if it must give none. */
 static void outlast(void (*spoil)(void), void (*mend)(void), const char *complaint)
 {
@@ -68,7 +58,10 @@ static void outlast(void (*spoil)(void), void (*mend)(void), const char *complai
 
     SERVE("--trunk", "q4");
     cr_assert_eq(take_turn(0).hash, hashes[0]);
-    AWAIT(prefix_count() == 2);
+    served_stop(SIGTERM); /* so that no save is under way when the trouble comes */
+
+    SERVE("--trunk", "q4");
+    cr_assert_eq(take_turn(0).cached_tokens, TURN_TOKENS - 1);
     spoil();
     cr_assert_eq(take_turn(1).hash, hashes[1]);
     if (complaint)

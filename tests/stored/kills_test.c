@@ -176,8 +176,8 @@ static struct short_text chat_again(void)
 Test(kills, prefixes_and_snapshots_survive)
 {
     survive(&(struct work){"prefixes", WORDS("chat", model.text, SMALL), undo_prefixes, chat_again});
-    cr_assert_gt(strtol(strchr(start(WORDS("chat", model.text, SMALL)).err, '(') + 1, NULL, 10), 128,
-                 "Little is reused");
+    struct outcome last = start(WORDS("chat", model.text, SMALL));
+    cr_assert_gt(strtol(word_after(last.err, "tokens (").text, NULL, 10), 128, "%s", last.err);
 }
 
 static void undo_trunk(uint64_t seed)

@@ -89,20 +89,38 @@ static void refuse_in_turn(attempt *try)
                     basename(model.text), count, start_count, answer_count);
 }
 
+static void keep(struct outcome outcome, struct start *start)
+{
+    const char *end = strstr(outcome.out, "\"seed\""); /* before it are a run's text, tokens and hash of the logits */
+    start->exit_status = outcome.exit_status;
+    snprintf(start->answer, sizeof start->answer, "%.*s", end ? (int)(end - outcome.out) : 2000, outcome.out);
+    memcpy(start->log, outcome.err, sizeof start->log);
+}
+
 static void run_afresh(struct start *start)
 {
     scratch_remove("state");
-    struct outcome outcome = run_program(WORDS(ANSWER(model.text), "--trunk", "q8"), preload_shim);
-    const char *end = strstr(outcome.out, "\"seed\""); /* before it are the text, the tokens and the logits' hash */
-    start->exit_status = outcome.exit_status;
-    snprintf(start->answer, sizeof start->answer, "%.*s", end ? (int)(end - outcome.out) : 300, outcome.out);
-    memcpy(start->log, outcome.err, sizeof start->log);
+    keep(run_program(WORDS(ANSWER(model.text), "--trunk", "q8"), preload_shim), start);
 }
 
 Test(scarcity, a_first_run_of_safetensors_answers_rightly_or_names_the_cause)
 {
     model = smallest_model("qwen3moe", 1, "safetensors", 1);
     refuse_in_turn(run_afresh);
+}
+
+static void import_census(struct start *start)
+{
+    struct path file = scratch_path("census.json");
+    keep(run_program(WORDS("census", model.text, IN_STATE, "--reset", "--import", file.text), preload_shim), start);
+}
+
+Test(scarcity, an_import_never_takes_sound_json_for_other_or_for_bad)
+{
+    model = smallest_model("qwen3moe", 8, "m.gguf", 1);
+    succeeded(SLUICE(ANSWER(model.text)));
+    succeeded(SLUICE("census", model.text, IN_STATE, "--export", scratch_path("census.json").text));
+    refuse_in_turn(import_census);
 }
 
 /* Returns the status, or 0 if the server hung up. */
