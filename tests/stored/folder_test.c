@@ -14,6 +14,8 @@
 #include "tests/support/served.h"
 #include "tests/support/stored.h"
 
+#define FLAGS "--trunk", "q4", "-c", "512", "--batch", "64"
+
 enum { TURN_COUNT = 3, TURN_TOKENS = 100 };
 
 static void write_model(void)
@@ -51,16 +53,16 @@ static struct turn take_turn(int turn)
 static void outlast(void (*spoil)(void), void (*mend)(void), const char *complaint)
 {
     uint64_t hashes[TURN_COUNT];
-    SERVE("--trunk", "q4", "--prefix-disk", "0");
+    SERVE(FLAGS, "--prefix-disk", "0");
     for (int turn = 0; turn < TURN_COUNT; turn++)
         hashes[turn] = take_turn(turn).hash;
     served_stop(SIGTERM);
 
-    SERVE("--trunk", "q4");
+    SERVE(FLAGS);
     cr_assert_eq(take_turn(0).hash, hashes[0]);
     served_stop(SIGTERM); /* so that no save is under way when the trouble comes */
 
-    SERVE("--trunk", "q4");
+    SERVE(FLAGS);
     cr_assert_eq(take_turn(0).cached_tokens, TURN_TOKENS - 1);
     spoil();
     cr_assert_eq(take_turn(1).hash, hashes[1]);
@@ -71,7 +73,7 @@ static void outlast(void (*spoil)(void), void (*mend)(void), const char *complai
     served_stop(SIGTERM);
     cr_assert_eq(count_of(served_log(), "not being saved"), complaint != NULL, "%s", served_log());
 
-    SERVE("--trunk", "q4");
+    SERVE(FLAGS);
     struct turn again = take_turn(2);
     cr_assert_eq(again.hash, hashes[2]);
     cr_assert_eq(again.cached_tokens, TURN_COUNT * TURN_TOKENS - 1, "The saving did not catch up: %s", served_log());

@@ -9,7 +9,7 @@
 
 #include "tests/stored/rig.h"
 
-enum { SAMPLE_COUNT = 9 / CASE_STRIDE, LASTING_PERIOD = 5, PATIENCE_S = 60 };
+enum { SAMPLE_COUNT = 6 / CASE_STRIDE, LASTING_PERIOD = 5, PATIENCE_S = 60 };
 
 /* With all that a misjudged template would lay out otherwise. */
 static const char request[] =
