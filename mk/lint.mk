@@ -38,6 +38,9 @@ target_of = $(if $(filter $(FOREIGN_KERNELS),$1),--target=$(triple_of) -isystem 
 TIDY_NODES ?= 30000
 TIDY_DEPTH = -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
+# The analyzer scatters small objects over its heap, and is a tenth faster if glibc puts that on huge pages.
+tidy/%: export GLIBC_TUNABLES := glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216:glibc.malloc.tcache_count=1000
+
 # `make tidy/io/log.c` checks one file.
 tidy/%: FORCE
 	@echo "  TIDY  $*"
