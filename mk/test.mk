@@ -8,6 +8,9 @@ TEST_PROGRAMS := $(CLIENT_TESTS) $(foreach folder,$(TEST_FOLDERS),$(call program
 JOBS ?= $(shell nproc)
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 
+# Its criterion.h stands in front of Criterion's.
+$(foreach source,$(call find,tests,*.c),$(eval FLAGS_$(source) += -Itests/support/include))
+
 # Optimising Criterion's macros takes longer than the tests' own code ever runs.
 $(call objects_of,$(filter-out tests/kernels/%,$(TEST_SOURCES))): override CFLAGS += -O0
 
