@@ -20,8 +20,8 @@ LIBRARY_SOURCES := $(filter-out kernels/cuda/absent.c,$(LIBRARY_SOURCES))
 
 # dp4a came with 6.1.
 KNOWN_ARCHS := $(shell $(NVCC) --list-gpu-arch | tr -dc '0-9\n' | sort -nu | awk '$$1 >= 61')
+CARD_ARCHS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d . | grep -x '[0-9]*')
 ifeq ($(origin CUDA_ARCHS),undefined)
-CARD_ARCHS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | tr -d .)
 CUDA_ARCHS := $(or $(filter $(CARD_ARCHS),$(KNOWN_ARCHS)),$(firstword $(KNOWN_ARCHS)))
 endif
 
@@ -65,11 +65,13 @@ $(BUILD)/bench/cuda: $(call objects_of,bench/cuda.c) $(BUILD)/libsluice.a
 
 GPU_TESTS := tests/kernels-cuda tests/engine-gpu
 
+# Tests measure free VRAM, so with a card the programs take turns.
+RUN_TESTS := scripts/run-tests $(if $(CARD_ARCHS),-j 1)
+
 .PHONY: test-gpu bench-gpu
 
 test-gpu: $(addprefix $(BUILD)/,sluice $(GPU_TESTS)) ## Run the tests that need an NVIDIA card
-	@scripts/run-tests $(BUILD)/$(word 1,$(GPU_TESTS)); first=$$?; \
-		scripts/run-tests $(BUILD)/$(word 2,$(GPU_TESTS)) && exit $$first # apart, as they measure free VRAM
+	@$(RUN_TESTS) $(addprefix $(BUILD)/,$(GPU_TESTS))
 
 GPU_BENCH_SECONDS ?= 290
 

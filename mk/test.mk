@@ -33,9 +33,9 @@ test: ## Install missing packages, then run the tests; with SANITIZE=1, under AS
 	@$(BUILD)/sluice tokenize $(TEST_MODEL) -p a >/dev/null 2>&1 || { \
 		echo "Downloading $(TEST_MODEL) (0.3 GB); without it the tests on its weights are skipped"; \
 		$(BUILD)/sluice pull $(TEST_MODEL) >/dev/null || true; }
-	@scripts/run-tests $(TEST_PROGRAMS)
+	@$(RUN_TESTS) $(TEST_PROGRAMS)
 
 test-programs: $(BUILD)/sluice $(TEST_PROGRAMS)
 
 run-tests: test-programs
-	@scripts/run-tests $(TEST_PROGRAMS)
+	@$(RUN_TESTS) $(TEST_PROGRAMS)
