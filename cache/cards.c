@@ -112,7 +112,7 @@ void card_expect(struct pager *pager, struct card *card, struct guess guess, con
     bool *is_guessed = memset(pager->flags, 0, sizes->expert_count * sizeof *is_guessed);
     uint32_t count = 0;
     for (const uint32_t *expert = guesses; expert < guesses + (size_t)guess.token_count * sizes->top_k; expert++) {
-        if (!is_guessed[*expert])
+        if (!is_guessed[*expert] && !expert_is_foreign(pager->setup.table, guess.layer, *expert))
             pager->experts[count++] = *expert;
         is_guessed[*expert] = true;
     }

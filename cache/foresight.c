@@ -62,6 +62,7 @@ static bool card_looks_ahead(const struct pager *pager, const struct card *card,
 void pager_begin_pass(struct pager *pager, uint32_t token_count)
 {
     const struct page_sizes *sizes = &pager->setup.table->sizes;
+    pager->batch_rows = token_count;
     /* A batch reads most experts anyway, and would evict what was stocked meanwhile. */
     enum fill_gate gate = pager->has_passed && token_count == 1 ? FILL_IN_GAPS : FILL_SHUT;
     reader_set_pace(pager->reader,
@@ -74,6 +75,11 @@ void pager_begin_pass(struct pager *pager, uint32_t token_count)
     for (struct card *card = pager->cards; card < cards_end(pager); card++)
         if (card_looks_ahead(pager, card, token_count))
             slots_host_guests(tier_slots(card->tier), sizes->expert_count);
+}
+
+uint32_t pager_batch_rows(const struct pager *pager)
+{
+    return pager->batch_rows;
 }
 
 void pager_end_pass(struct pager *pager)
@@ -110,8 +116,11 @@ bool pager_wants_guess(struct pager *pager, struct guess guess, uint64_t router_
 void pager_guess(struct pager *pager, struct guess guess, const uint32_t *guesses)
 {
     const struct page_sizes *sizes = &pager->setup.table->sizes;
+    if (pager->setup.ram->guest_count == 0)
+        return;
     for (uint32_t expert = 0; expert < sizes->expert_count; expert++)
-        pager->flags[expert] = pager_holds_expert(pager, guess.layer, expert);
+        pager->flags[expert] = pager_holds_expert(pager, guess.layer, expert) ||
+                               expert_is_foreign(pager->setup.table, guess.layer, expert);
     uint32_t count;
     const uint32_t *picks = prefetcher_pick(pager->prefetcher, guess, guesses, pager->flags, &count);
     tier_expect(pager->ram, guess.layer, picks, count,

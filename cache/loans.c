@@ -29,7 +29,7 @@ void cache_fit(struct cache *cache)
     uint32_t expert_count = cache->layer_count * slots->setup.table->sizes.expert_count;
     uint32_t guest_count =
         MAX(slots->setup.plan->guest_count, MIN(slots->wanted_guest_count, slot_count - slot_count / 4));
-    bool holds_all = MIN(slot_count, cache->limit) == expert_count;
+    bool holds_all = MIN(slot_count, cache->limit) >= cache->own_count;
     cache->guest_limit = holds_all ? 0 : MIN(guest_count, slot_count);
     uint32_t capacity = MIN(cache->limit, slot_count - cache->guest_limit);
     cache->policy->ops->resize(cache->policy, MIN(capacity + cache->count_below, expert_count));

@@ -55,6 +55,9 @@ status pager_restart(struct pager *pager, const struct keeping *keeping, struct 
 void pager_begin_pass(struct pager *pager, uint32_t token_count);
 void pager_end_pass(struct pager *pager);
 
+/* The `token_count` of the latest pass. */
+uint32_t pager_batch_rows(const struct pager *pager);
+
 /* For a caller with nothing to do, between passes: notes what has landed, and stocks any room that the cache has
  * gained. Returns about how many bytes are still on their way. */
 uint64_t pager_idle(struct pager *pager);
@@ -67,7 +70,7 @@ uint32_t pager_request_dense(struct pager *pager, page_id first, uint32_t count,
  * of the misses. */
 uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32_t *choices, uint32_t token_count);
 
-/* Where one of those will come. */
+/* Where one of those will come; ELSEWHERE if it is foreign. */
 unsigned pager_processor_of(const struct pager *pager, uint32_t expert);
 
 /* Whether the home is a card that has every expert of a layer. Operations on them may then be queued without a request,

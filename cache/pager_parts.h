@@ -36,6 +36,7 @@ struct pager {
 
     struct prefetcher *prefetcher;
     struct stock_item *ranking; /* every expert, hottest first */
+    uint32_t batch_rows;        /* of the latest pass */
     bool has_passed;            /* a pass has ended */
     bool may_have_room;         /* the cache has grown or lost reads since it was last stocked */
 

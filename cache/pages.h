@@ -26,8 +26,8 @@ struct page {
     bool continues_matrix; /* of the dense page before it */
 };
 
-/* Processors are numbered: the CPU, then the cards. */
-enum { ON_CPU, CARD_LIMIT = 8, PROCESSOR_LIMIT = 1 + CARD_LIMIT };
+/* Processors are numbered: the CPU, then the cards. A foreign expert is computed on none of them. */
+enum { ON_CPU, CARD_LIMIT = 8, PROCESSOR_LIMIT = 1 + CARD_LIMIT, ELSEWHERE = PROCESSOR_LIMIT };
 
 static inline unsigned card_processor(unsigned card)
 {
@@ -46,6 +46,7 @@ struct page_table {
     struct page *pages;
     uint32_t page_count;
     struct page_sizes sizes;
+    const bool *foreign; /* [layer][expert]: another machine serves it, so it is never read here; NULL if none is */
 };
 
 /* Makes a table of empty pages with the counts in `counts`. Fill them, then call page_table_measure(). */
@@ -58,6 +59,11 @@ void page_table_measure(struct page_table *table, uint64_t loose_extent_bytes);
 static inline page_id expert_page(const struct page_table *table, uint32_t layer, uint32_t expert)
 {
     return table->sizes.dense_count + layer * table->sizes.expert_count + expert;
+}
+
+static inline bool expert_is_foreign(const struct page_table *table, uint32_t layer, uint32_t expert)
+{
+    return table->foreign && table->foreign[(size_t)layer * table->sizes.expert_count + expert];
 }
 
 static inline page_id first_loose_page(const struct page_table *table)

@@ -25,6 +25,8 @@ struct cache {
     struct slots *owner;
     struct eviction *policy; /* it numbers the cache's layers from 0 */
     uint32_t *layers, layer_count;
+    bool *foreign;        /* the page table's, for those layers */
+    uint32_t own_count;   /* of their experts, those that are not foreign */
     uint32_t limit;       /* of kept experts, by --cache */
     uint32_t count_below; /* that the policy keeps besides */
     uint32_t adopted_count;

@@ -57,7 +57,7 @@ static void forget_what_is_on_card(struct pager *pager, struct card *card, uint3
 {
     for (uint32_t expert = 0; expert < pager->setup.table->sizes.expert_count; expert++) {
         page_id page = expert_page(pager->setup.table, layer, expert);
-        if (pager->processors[expert] == ON_CPU || !slots_find(tier_slots(card->tier), page))
+        if (pager->processors[expert] != card->processor || !slots_find(tier_slots(card->tier), page))
             continue;
         if (!slots_find(tier_slots(pager->ram), page) || card_spares_ram(pager, layer, page))
             slots_forget(tier_slots(pager->ram), page);
@@ -69,7 +69,7 @@ uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32
     const struct page_sizes *sizes = &pager->setup.table->sizes;
     bool *chosen = memset(pager->flags, 0, sizes->expert_count * sizeof *chosen);
     for (size_t i = 0; i < (size_t)token_count * sizes->top_k; i++)
-        chosen[choices[i]] = true;
+        chosen[choices[i]] = !expert_is_foreign(pager->setup.table, layer, choices[i]);
 
     tier_dismiss_guests(pager->ram, layer, chosen);
     uint64_t missed_bytes = 0, misses_before = pager->stats.expert_misses;
@@ -77,7 +77,8 @@ uint64_t pager_request_experts(struct pager *pager, uint32_t layer, const uint32
         missed_bytes += chosen[expert] ? count_lookup(pager, layer, expert) : 0;
 
     struct card *card = card_of_layer(pager, layer);
-    memset(pager->processors, ON_CPU, sizes->expert_count);
+    for (uint32_t expert = 0; expert < sizes->expert_count; expert++)
+        pager->processors[expert] = expert_is_foreign(pager->setup.table, layer, expert) ? ELSEWHERE : ON_CPU;
     if (card)
         card_take_experts(pager, card, layer, choices, token_count);
     for (uint32_t expert = 0; expert < sizes->expert_count; expert++)

@@ -62,6 +62,18 @@ static bool assign_layers(struct slots *slots, struct cache *cache)
     return cache->layers != NULL;
 }
 
+static bool note_foreign(const struct page_table *table, struct cache *cache)
+{
+    size_t row = table->sizes.expert_count;
+    cache->own_count = (uint32_t)(cache->layer_count * row);
+    if (!table->foreign)
+        return true;
+    cache->foreign = calloc(cache->layer_count * row + 1, sizeof *cache->foreign);
+    for (size_t i = 0; cache->foreign && i < cache->layer_count * row; i++)
+        cache->own_count -= cache->foreign[i] = expert_is_foreign(table, cache->layers[i / row], i % row);
+    return cache->foreign != NULL;
+}
+
 static bool build(struct slots *slots)
 {
     const struct page_table *table = slots->setup.table;
@@ -82,7 +94,7 @@ static bool build(struct slots *slots)
     slots->cache_count = plan->cache_count;
     carve(slots);
     for (uint32_t c = 0; c < plan->cache_count; c++)
-        if (!assign_layers(slots, &slots->caches[c]))
+        if (!assign_layers(slots, &slots->caches[c]) || !note_foreign(table, &slots->caches[c]))
             return false;
     return true;
 }
@@ -126,6 +138,7 @@ static struct eviction *create_policy(struct cache *cache, const struct keeping 
         .drop = drop,
         .context = cache,
         .prior = prior,
+        .foreign = cache->foreign,
         .pin_count = prior ? MIN(cache->limit, slots_for_share(sizes, cache->layer_count, keeping->pin_share)) : 0,
     };
     struct eviction *policy = eviction_create(keeping->policy, &setup);
@@ -179,6 +192,7 @@ void slots_destroy(struct slots *slots)
         if (slots->caches[c].policy)
             slots->caches[c].policy->ops->destroy(slots->caches[c].policy);
         free(slots->caches[c].layers);
+        free(slots->caches[c].foreign);
     }
     free(slots->all);
     free(slots->of_page);
@@ -315,6 +329,8 @@ bool slots_adopt(struct slots *slots, page_id page)
 {
     struct tenant tenant = tenant_of(slots, page);
     struct cache *cache = tenant.cache;
+    if (expert_is_foreign(slots->setup.table, cache->layers[tenant.layer], tenant.expert))
+        return false;
     if (slots->setup.plan->is_card && cache->adopted_count == cache->pool.slot_count - cache->pool.first_slot)
         return false;
     bool is_adopted = cache->policy->ops->adopt(cache->policy, tenant.layer, tenant.expert);

@@ -12,8 +12,9 @@ struct eviction_setup {
     /* Told of each expert that was kept before a call and is not after it. */
     void (*drop)(void *context, uint32_t layer, uint32_t expert);
     void *context;
-    const float *prior; /* [layer][expert]: the share of tokens that chose it; may be NULL; not used after creation */
-    uint32_t pin_count; /* so many of the prior's hottest have room set aside, and stay once chosen or adopted */
+    const float *prior;  /* [layer][expert]: the share of tokens that chose it; may be NULL; not used after creation */
+    uint32_t pin_count;  /* so many of the prior's hottest have room set aside, and stay once chosen or adopted */
+    const bool *foreign; /* [layer][expert], or NULL: those that are routed but never kept; it outlives the policy */
 };
 
 /* A token that uses fewer than top_k experts repeats its last one, which counts once. */

@@ -85,7 +85,7 @@ static void find_favourites(struct pinning *self)
 {
     uint32_t count = 0;
     for (uint32_t index = 0; index < expert_total(&self->cache); index++)
-        if (self->cache.prior[index] > 0)
+        if (self->cache.prior[index] > 0 && !is_foreign(&self->cache, index))
             self->favourites[count++] = (struct favourite){self->cache.prior[index], index};
     qsort(self->favourites, count, sizeof *self->favourites, hottest_first);
     self->favourite_count = count < self->cache.pin_count ? count : self->cache.pin_count;

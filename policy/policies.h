@@ -43,9 +43,14 @@ static inline size_t expert_total(const struct eviction_setup *cache)
     return expert_index(cache, cache->layer_count, 0);
 }
 
+static inline bool is_foreign(const struct eviction_setup *cache, size_t index)
+{
+    return cache->foreign && cache->foreign[index];
+}
+
 static inline bool is_exempt(const struct policy_setup *setup, size_t index)
 {
-    return setup->exempt && setup->exempt[index];
+    return (setup->exempt && setup->exempt[index]) || is_foreign(&setup->cache, index);
 }
 
 static inline void report_drop(const struct eviction_setup *cache, size_t index)

@@ -48,7 +48,7 @@ static void create(const char *name, uint32_t capacity, uint32_t pin_count)
     memset(held, 0, sizeof held);
     for (uint32_t i = 0; i < TOTAL; i++)
         prior[i] = 0.9f / (float)(i + 1);
-    struct eviction_setup setup = {LAYERS, EXPERTS, TOP_K, capacity, note_drop, NULL, prior, pin_count};
+    struct eviction_setup setup = {LAYERS, EXPERTS, TOP_K, capacity, note_drop, NULL, prior, pin_count, NULL};
     policy = eviction_create(name, &setup);
     cr_assert_not_null(policy);
 }

@@ -13,7 +13,7 @@ static void note_drop(void *context, uint32_t layer, uint32_t expert)
 
 static void create(uint32_t capacity)
 {
-    policy = eviction_create("layer-lru", &(struct eviction_setup){2, 8, 2, capacity, note_drop, NULL, NULL, 0});
+    policy = eviction_create("layer-lru", &(struct eviction_setup){2, 8, 2, capacity, .drop = note_drop});
     cr_assert_not_null(policy);
 }
 
