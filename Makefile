@@ -33,7 +33,7 @@ objects_of = $(patsubst %,$(BUILD)/objects/%.o,$1)
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 FOREIGN_KERNELS := $(if $(filter x86_64,$(MACHINE)),,kernels/x86/%) $(if $(filter aarch64,$(MACHINE)),,kernels/arm/%)
 LIBRARY_SOURCES := $(filter-out $(FOREIGN_KERNELS),$(call find,io policy cache kernels engine,*.c))
-TOOL_SOURCES := $(filter-out tools/main.c,$(call find,tools,*.c))
+TOOL_SOURCES := $(filter-out tools/main.c tools/mpi/%,$(call find,tools,*.c))
 
 VERSION := 0.1.0
 # `git archive` fills in .commit. An archive may be unpacked within some other repository.

@@ -1,5 +1,6 @@
 /* Prints the tables of docs/models.md: the families, the plan for each published shape on several machines, and the
- * largest ones' speed on a desktop. Its argument is an empty folder, where it writes one sparse model at a time. */
+ * largest ones' speed on a desktop; or that of docs/cluster.md. It writes one sparse model at a time, in an empty
+ * folder. */
 #include <stdio.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "engine/rates.h"
 #include "io/host.h"
 #include "policy/predict.h"
+#include "tools/plan/cluster.h"
 #include "tools/synth/synth.h"
 
 /* Which trained weights have been run. Other families have run only synthetic ones. */
@@ -156,6 +158,28 @@ static void print_desktop(const sluice_model *model, struct typing typing)
     budget_free(&budget);
 }
 
+static void print_desktops(const sluice_model *model, struct typing typing)
+{
+    (void)typing;
+    struct budget budget;
+    bool fits = plan_for(model, DESKTOP_FREE_BYTES, 0, &budget);
+    struct fetch_times times = {.cpu_s = 1 / DESKTOP_MEMORY_BYTES_PER_S};
+    for (unsigned count = 2; fits && count <= 8; count *= 2) {
+        struct prediction token = predict_token(model->keeping.policy, &model->weights, &budget, &times);
+        for (unsigned gbits = 1; gbits <= 100; gbits *= 10) {
+            struct cluster_outlook outlook =
+                cluster_outlook(model, &(struct assumed_cluster){count, gbits * 1e9, DESKTOP_DRIVE_BYTES_PER_S, false,
+                                                                 &budget, &token});
+            if (gbits == 1)
+                printf("| %s | %.2f | %u | %.0f%% |", sluice_get_layout(model).trunk, 1 / outlook.alone_s, count,
+                       100 * outlook.hit_rate);
+            printf(" %.2f; %.0f |", 1 / outlook.token_s, outlook.prefill_tok_s);
+        }
+        putchar('\n');
+    }
+    budget_free(&budget);
+}
+
 typedef void printer(const sluice_model *model, struct typing typing);
 
 static status print_sparse(const struct specimen *what, printer *print, const char *folder, struct error *error)
@@ -207,14 +231,23 @@ static status print_tables(const char *folder, struct error *error)
     return OK;
 }
 
+static status print_cluster_table(const char *folder, struct error *error)
+{
+    puts("| `--trunk` | One desktop: tok/s | Desktops | Hit rate | 1 Gbit/s: tok/s; most for a prompt | 10 Gbit/s | "
+         "100 Gbit/s |\n"
+         "|---|---|---|---|---|---|---|");
+    TRY(print_sparse(&giants[0], print_desktops, folder, error));
+    return print_sparse(&giants[3], print_desktops, folder, error);
+}
+
 int main(int count, char **words)
 {
-    if (count != 2) {
-        fprintf(stderr, "Usage: %s FOLDER\n", words[0]);
+    if (count != 3) {
+        fprintf(stderr, "Usage: %s models|cluster FOLDER\n", words[0]);
         return 2;
     }
     struct error error;
-    if (print_tables(words[1], &error) == OK)
+    if ((strcmp(words[1], "cluster") == 0 ? print_cluster_table : print_tables)(words[2], &error) == OK)
         return 0;
     fprintf(stderr, "%s\n", error.message);
     return 1;

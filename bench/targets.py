@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import cards
+import cluster
 import families
 import giants
 import pager
@@ -38,9 +39,9 @@ def first_token(setup: Setup, model: Model) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    suites = ["standard", "streaming", "pager", "speculation", "types", "families", "giants", "gpu"]
+    suites = ["standard", "streaming", "pager", "speculation", "types", "families", "giants", "gpu", "cluster"]
     parser.add_argument("suite", choices=suites)
-    parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for the pager and speculation suites")
+    parser.add_argument("--trace", type=Path, help="routing of Qwen3-30B-A3B, for pager, speculation and cluster")
     parser.add_argument("--only", choices=pager.SUITES, action="append", help="a part of the pager suite")
     parser.add_argument("--type", choices=EXPERT_TYPE_LAYER_BYTES, action="append", help="for the types suite")
     parts = dict.fromkeys(PARTS + families.PARTS + giants.PARTS + cards.PARTS + speculation.PARTS)
@@ -51,7 +52,7 @@ def main() -> None:
     parser.add_argument("--cache", choices=speculation.SIZES, action="append", metavar="SIZE", help="for speculation")
     parser.add_argument("--acceptance", type=float, action="append", help="for speculation, from 0 to 1")
     parser.add_argument("--tokens", type=int, help="for speculation, in each run; by default more for a larger cache")
-    parser.add_argument("--layers", type=int, help="by default 6 GB for types, all for gpu, 16 for speculation")
+    parser.add_argument("--layers", type=int, help="by default 6 GB for types, all for gpu, else 16")
     parser.add_argument("--isa", default="auto", help="sluice's instruction set; build the peers for the same")
     parser.add_argument("--sluice", type=Path, required=True)
     parser.add_argument("--folder", type=Path, required=True, help="where the model is written: the drive to measure")
@@ -94,6 +95,11 @@ def main() -> None:
         return
     if options.suite == "gpu":
         cards.on_a_card(setup, options.folder, options.part or cards.PARTS, options.layers)
+        return
+    if options.suite == "cluster":
+        with sluice.model(options.folder, options.layers or 16) as model:
+            print(sluice.describe(model))
+            cluster.against_one(setup, model, options.trace)
         return
     ram_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     model_bytes = 1.7 * ram_bytes if options.suite == "streaming" else 5.6e9

@@ -19,7 +19,7 @@ enum {
     BOOKKEEPING_BYTES_PER_LOGIT = 24, /* a caller's logits and the sampler */
     BOOKKEEPING_BYTES_PER_TOKEN = 13, /* in the prompt, the ticket and the sequence, and its block table */
     BATCH_ROW_LIMIT = 2048,
-    CARD_BATCH_ROW_LIMIT = 4096, /* each pass brings the experts over the bus again */
+    FIXED_BATCH_ROW_LIMIT = 4096, /* each pass reads the experts, or brings them over the bus, again */
     SIDE_ROW_LIMIT = 256,
     ROWS_PER_SCORED_ROW = 8, /* a row of logits takes as much memory as several rows of all other buffers */
     PARALLEL_LIMIT = 256,
@@ -119,7 +119,7 @@ static void plan_workspaces(const struct weights *weights, uint32_t context_toke
                             struct budget *budget)
 {
     uint32_t parallel = budget->parallel, block_count = parallel * kv_blocks_for(context_tokens);
-    budget->work_limits = (struct workspace_limits){rows, block_count, 1, weights->forms};
+    budget->work_limits = (struct workspace_limits){rows, block_count, 1, weights->forms, budget->has_only_experts};
     if (parallel > 1) {
         budget->side_limits = budget->step_limits = budget->work_limits;
         budget->side_limits.row_count = MIN(rows, SIDE_ROW_LIMIT);
@@ -147,12 +147,18 @@ static uint64_t buffer_bytes(const struct weights *weights, const struct budget 
            (processor == ON_CPU ? budget->work_size.host_bytes : 0);
 }
 
+/* Elsewhere a long prompt borrows from the cache for a larger one. */
+static bool has_fixed_batches(const struct means *means)
+{
+    return means->card_count > 0 || means->portion.is_of_cluster;
+}
+
 /* Larger batches read the experts fewer times, but their buffers come out of the cache: they get a sixteenth of RAM,
- * and an eighth where cards have to be fed. */
+ * or an eighth if they are fixed. */
 static bool buffers_are_modest(const struct weights *weights, const struct budget *budget, const struct means *means)
 {
     uint64_t room_bytes = left_after(budget->ram_bytes, budget->program_bytes);
-    bool is_modest = buffer_bytes(weights, budget, ON_CPU) <= room_bytes / (budget->card_count ? 8 : 16);
+    bool is_modest = buffer_bytes(weights, budget, ON_CPU) <= room_bytes / (has_fixed_batches(means) ? 8 : 16);
     for (unsigned c = 0; c < budget->card_count; c++)
         is_modest &= buffer_bytes(weights, budget, card_processor(c)) <=
                      left_after(budget->cards[c].limit_bytes, means->cards[c].driver_bytes) / 8;
@@ -163,12 +169,13 @@ static void choose_batch(const struct weights *weights, const sluice_options *op
                          struct budget *budget)
 {
     uint32_t context_tokens = most_context_tokens(&weights->blueprint->shape, options);
-    uint32_t usual_rows = budget->card_count ? CARD_BATCH_ROW_LIMIT : BATCH_ROW_LIMIT;
-    for (uint32_t rows = MIN(context_tokens, options->batch_rows ? options->batch_rows : usual_rows);; rows /= 2) {
+    uint32_t usual_rows = has_fixed_batches(means) ? FIXED_BATCH_ROW_LIMIT : BATCH_ROW_LIMIT;
+    uint32_t given_rows = means->portion.row_count ? means->portion.row_count : options->batch_rows;
+    for (uint32_t rows = MIN(context_tokens, given_rows ? given_rows : usual_rows);; rows /= 2) {
         plan_workspaces(weights, context_tokens, rows, budget);
         budget->outpost_limits =
             (struct outpost_limits){rows, budget->trunk_is_on_card ? MIN(rows, OUTPOST_TRUNK_ROW_LIMIT) : 0};
-        if (options->batch_rows || rows / 2 < budget->parallel || buffers_are_modest(weights, budget, means))
+        if (given_rows || rows / 2 < budget->parallel || buffers_are_modest(weights, budget, means))
             return;
     }
 }
@@ -209,6 +216,16 @@ static uint32_t choose_context(const struct weights *weights, const struct claim
     uint64_t modest = 1 + left_after(room_bytes, needs.least_bytes) / 2 / limits.kv_block_bytes;
     uint64_t block_count = MAX(beside_trunk, MIN(modest, kv_blocks_for(MODEST_CONTEXT_TOKENS)));
     return (uint32_t)MIN(block_count * KV_BLOCK_POSITIONS, weights->blueprint->shape.context_length);
+}
+
+static void plan_context(const struct weights *weights, const sluice_options *options, const struct means *means,
+                         struct claim *top, struct budget *budget)
+{
+    top->limits.state_bytes = budget->state_bytes;
+    top->limits.state_count = budget->state_count = choose_state_count(weights, options, means, budget, top);
+    budget->draft_state_count = (uint32_t)left_after(budget->state_count, budget->parallel + FEWEST_SPARE_STATES);
+    budget->context_tokens = options->context_tokens ? options->context_tokens : choose_context(weights, top);
+    top->limits.kv_block_count = kv_blocks_for(budget->context_tokens);
 }
 
 /* Figures suggested to the user leave room for the next run to differ a little, and for its larger batch. */
@@ -344,6 +361,7 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
     const struct shape *shape = &weights->blueprint->shape;
     *budget = (struct budget){.parallel = MAX(options->parallel, 1),
                               .scores_text = means->scores_text,
+                              .has_only_experts = means->portion.has_only_experts,
                               .draft_count = means->draft_count,
                               .card_count = means->card_count,
                               .trunk_is_on_card = means->trunk_is_on_card,
@@ -370,18 +388,16 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
     choose_batch(weights, options, means, budget);
     budget->fixed_bytes = budget->program_bytes + buffer_bytes(weights, budget, ON_CPU);
 
-    struct tier_limits limits = {.cache_share = wanted_cache_share(weights, options),
+    struct tier_limits limits = {.cache_share =
+                                     MIN(wanted_cache_share(weights, options), 1 - means->portion.foreign_share),
                                  .kv_block_bytes = budget->kv_block_bytes};
     struct claim ram = {"--ram", "RAM", budget->ram_bytes, budget->fixed_bytes, limits, 0}, cards[CARD_LIMIT] = {0};
     ram.limits.has_guests = !options->prefetch || strcmp(options->prefetch, "off") != 0;
     for (unsigned c = 0; c < budget->card_count; c++)
         cards[c] = card_claim(weights, means, budget, c, limits);
     struct claim *top = budget->trunk_is_on_card ? cards : &ram;
-    top->limits.state_bytes = budget->state_bytes;
-    top->limits.state_count = budget->state_count = choose_state_count(weights, options, means, budget, top);
-    budget->draft_state_count = (uint32_t)left_after(budget->state_count, budget->parallel + FEWEST_SPARE_STATES);
-    budget->context_tokens = options->context_tokens ? options->context_tokens : choose_context(weights, top);
-    top->limits.kv_block_count = kv_blocks_for(budget->context_tokens);
+    if (!budget->has_only_experts)
+        plan_context(weights, options, means, top, budget);
 
     TRY(plan_cards(weights, options, cards, budget, error));
     ram.limits.pinned_above = budget->cards->tier.pinned;

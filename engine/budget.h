@@ -5,6 +5,14 @@
 #include "engine/sluice.h"
 #include "engine/workspace.h"
 
+/* What a rank of a cluster has of the model. All is zero on one machine. */
+struct portion {
+    bool is_of_cluster;
+    bool has_only_experts; /* and so no context */
+    double foreign_share;  /* of the experts */
+    uint32_t row_count;    /* of the largest pass, once the ranks have agreed on that */
+};
+
 /* What the machine has, measured once the headers are read and the back ends are open. */
 struct means {
     uint64_t available_bytes; /* counting what the process holds */
@@ -19,6 +27,7 @@ struct means {
     bool scores_text;      /* passes will want the logits of many rows */
     uint32_t draft_count;  /* that a step may have */
     bool has_drafter;
+    struct portion portion;
 };
 
 /* Another machine, to plan for in place of this one. What is zero stays as it is here. */
@@ -58,7 +67,7 @@ struct budget {
     uint32_t state_count;        /* one for each request, and the rest for passes and snapshots */
     uint64_t context_room_bytes; /* how much larger a context could have been planned */
     uint32_t parallel;
-    bool scores_text;
+    bool scores_text, has_only_experts;
     uint32_t draft_count;
     uint32_t draft_state_count; /* of the states, those that drafts may take from snapshots */
     struct workspace_limits work_limits;

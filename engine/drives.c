@@ -100,13 +100,13 @@ static status add_copy(struct search *search, uint32_t source, struct copy copy,
     return result;
 }
 
-static status look_in_named(struct search *search, uint32_t source, const char *folder, struct error *error)
+static status look_in_named(struct search *search, uint32_t source, const struct weight_file *original,
+                            const char *folder, struct error *error)
 {
-    const struct weight_file *original = storage_original(search->storage, source);
     struct file_path whole = path_join(folder, path_name(original->path)), part = part_path(folder, original->path);
     bool *told = &search->told_of_buffering;
     struct copy copy;
-    if (access(whole.text, F_OK) == 0) {
+    if (!search->setup->lacks_originals && access(whole.text, F_OK) == 0) {
         if (copy_open_whole(whole.text, original, search->sample_count, told, &copy, error) != OK)
             return FAIL(error, "%s Copy it again, or leave that --drive out.", error->message);
     } else if (!search->setup->ignores_parts && path_exists(part.text)) {
@@ -120,9 +120,9 @@ static status look_in_named(struct search *search, uint32_t source, const char *
 }
 
 /* Nobody asked for this folder today, so trouble with it costs only a log line. */
-static status look_in_noted(struct search *search, uint32_t source, size_t index, struct error *error)
+static status look_in_noted(struct search *search, uint32_t source, const struct weight_file *original, size_t index,
+                            struct error *error)
 {
-    const struct weight_file *original = storage_original(search->storage, source);
     struct file_path part = part_path(search->places.folders[index], original->path);
     if (search->place_states[index] == PLACE_PASSED_OVER || !path_exists(part.text))
         return OK;
@@ -143,13 +143,15 @@ static status find_copies(struct search *search, uint32_t source, struct error *
 {
     const struct checkpoint_file *file = &search->setup->checkpoint->files[source];
     search->storage->first_copies[source] = search->storage->copy_count;
-    struct copy original;
-    TRY(copy_open_original(file->path, file->bytes, &search->told_of_buffering, &original, error));
-    TRY(add_copy(search, source, original, error));
+    struct copy original = {.file = {.path = file->path, .bytes = file->bytes}};
+    if (!search->setup->lacks_originals) {
+        TRY(copy_open_original(file->path, file->bytes, &search->told_of_buffering, &original, error));
+        TRY(add_copy(search, source, original, error));
+    }
     for (size_t s = 0; s < search->setup->spec_count; s++)
-        TRY(look_in_named(search, source, search->setup->specs[s].folder, error));
+        TRY(look_in_named(search, source, &original.file, search->setup->specs[s].folder, error));
     for (size_t p = 0; p < search->places.count; p++)
-        TRY(look_in_noted(search, source, p, error));
+        TRY(look_in_noted(search, source, &original.file, p, error));
     return OK;
 }
 
@@ -206,8 +208,9 @@ static status search_all(struct search *search, struct error *error)
     struct storage *storage = search->storage;
     if (!storage->copies || !storage->first_copies || !search->spec_is_used)
         return FAIL_NO_MEMORY(error);
-    search->sample_count =
-        MIN(MOST_SAMPLES_PER_FILE, MAX(FEWEST_SAMPLES_PER_FILE, SAMPLES_PER_FOLDER / MAX(storage->file_count, 1)));
+    if (!search->setup->lacks_originals)
+        search->sample_count =
+            MIN(MOST_SAMPLES_PER_FILE, MAX(FEWEST_SAMPLES_PER_FILE, SAMPLES_PER_FOLDER / MAX(storage->file_count, 1)));
     for (uint32_t source = 0; source < storage->file_count; source++) {
         TRY(find_copies(search, source, error));
         TRY(check_descriptors(storage, source + 1, error));

@@ -12,8 +12,22 @@ struct drives_setup {
     const char *state_folder;
     enum io_mode io;
     uint64_t identity;
-    bool ignores_parts; /* as `place` does, which makes them anew */
+    bool ignores_parts;   /* as `place` does, which makes them anew */
+    bool lacks_originals; /* the checkpoint's files are only names and sizes, and there may be parts of them */
 };
+
+/* For checkpoint_open_spread(). */
+struct drive_folders {
+    const char *items[DRIVE_LIMIT + 1];
+};
+
+static inline struct drive_folders drive_folders(const struct drive_spec *specs, size_t count)
+{
+    struct drive_folders folders = {0};
+    for (size_t s = 0; s < count; s++)
+        folders.items[s] = specs[s].folder;
+    return folders;
+}
 
 /* Folders on the same disks count as one drive, unless they have a cap. A file there that has the name of one of the
  * model's but other contents is refused; in a folder that was only noted, it is passed over with a log line. Close the

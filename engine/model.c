@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/card_memory.h"
+#include "engine/cluster/cluster.h"
 #include "engine/drives.h"
 #include "engine/identity.h"
 #include "engine/text/chat/chat.h"
@@ -21,12 +22,6 @@ void sluice_set_log(void (*sink)(void *context, const char *line), void *context
     log_redirect(sink, context);
 }
 
-/* The options that are text, read. */
-struct wishes {
-    struct drive_spec drives[DRIVE_LIMIT];
-    const char *folders[DRIVE_LIMIT + 1]; /* of those, and then NULL */
-};
-
 static status read_policy(const char *name, struct keeping *keeping, struct error *error)
 {
     for (size_t i = 0; (keeping->policy = eviction_name(i)); i++)
@@ -35,8 +30,8 @@ static status read_policy(const char *name, struct keeping *keeping, struct erro
     return MISUSE(error, "There is no policy \"%s\". Use %s, or see --help.", name, eviction_name(0));
 }
 
-static status read_options(sluice_model *model, const sluice_options *options, struct wishes *wishes,
-                           struct error *error)
+status model_read_options(sluice_model *model, const sluice_options *options, struct drive_spec *drives,
+                          struct error *error)
 {
     static const char *const io_names[] = {[IO_AUTO] = "auto", [IO_URING] = "uring", [IO_THREADS] = "threads"};
     for (model->io = IO_AUTO; options->io && strcmp(options->io, io_names[model->io]) != 0; model->io++)
@@ -51,10 +46,8 @@ static status read_options(sluice_model *model, const sluice_options *options, s
         return MISUSE(error, "--cache and --pin take a share from 0%% to 100%%.");
     if (options->drive_count > DRIVE_LIMIT)
         return MISUSE(error, "sluice takes up to %d drives. Give fewer --drive flags.", DRIVE_LIMIT);
-    for (size_t d = 0; d < options->drive_count; d++) {
-        TRY(drive_spec_parse(options->drives[d], &wishes->drives[d], error));
-        wishes->folders[d] = wishes->drives[d].folder;
-    }
+    for (size_t d = 0; d < options->drive_count; d++)
+        TRY(drive_spec_parse(options->drives[d], &drives[d], error));
     model->state_folder = state_folder(options->state_folder);
     TRY(speculation_read(&model->speculation, options, error));
     TRY(lossy_check(options, error));
@@ -98,11 +91,12 @@ static void log_omissions(const struct blueprint *blueprint)
 static status open_model(sluice_model *model, const char *path, const sluice_options *options, struct error *error)
 {
     uint64_t peak_before_bytes = process_peak_resident_bytes();
-    struct wishes wishes = {0};
-    TRY(read_options(model, options, &wishes, error));
-    TRY(checkpoint_open_spread(path, wishes.folders, &model->checkpoint, error));
+    struct drive_spec specs[DRIVE_LIMIT];
+    TRY(model_read_options(model, options, specs, error));
+    struct drive_folders folders = drive_folders(specs, options->drive_count);
+    TRY(checkpoint_open_spread(path, folders.items, &model->checkpoint, error));
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
-    TRY(speculation_find(model, options, wishes.folders, error));
+    TRY(speculation_find(model, options, folders.items, error));
     checkpoint_forget_tensors(model->checkpoint);
     log_omissions(&model->blueprint);
     model->lossy = lossy_choose(options, model->blueprint.shape.expert_count > 0);
@@ -110,18 +104,19 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(chat_open(model->checkpoint, model->tokenizer, options->chat_template_file, &model->chat, error));
     TRY(advice_read(model->checkpoint, sluice_vocabulary_size(model), &model->advice, error));
     TRY(model_identity(model->checkpoint, &model->blueprint, &model->identity, error));
+    TRY(cluster_open(model, options, error));
     TRY(trunk_open(model, options, error));
     TRY(weights_lay_out(&model->blueprint, &model->weights, error));
     TRY(model_place(model, options, peak_before_bytes, error));
     if (model->speculation.drafter)
-        TRY(drafter_open(&model->speculation.drafter, options, wishes.drives, error));
-    model->sizes_its_batches = options->batch_rows == 0 && model->budget.card_count == 0;
+        TRY(drafter_open(&model->speculation.drafter, options, specs, error));
+    model->sizes_its_batches = options->batch_rows == 0 && model->budget.card_count == 0 && !model->cluster;
 
-    struct drives_setup drives = {
-        model->checkpoint, wishes.drives, options->drive_count, model->state_folder.text, model->io,
-        model->identity,   false};
+    struct drives_setup drives = {model->checkpoint,        specs,     options->drive_count,
+                                  model->state_folder.text, model->io, .identity = model->identity};
     TRY(drives_open(&drives, &model->storage, error));
-    return open_census(model, options, error);
+    TRY(open_census(model, options, error));
+    return cluster_settle(model, options, error);
 }
 
 status model_open_assuming(const char *path, const sluice_options *options, const struct assumed_machine *machine,
@@ -187,6 +182,43 @@ static status load_frequencies(sluice_model *model, struct error *error)
     return pager_visit(model->pager, &extent, divisors->row_count, divide_frequencies, model, error);
 }
 
+static void set_up_passes(sluice_model *model)
+{
+    model->pass = (struct pass){
+        .shape = &model->blueprint.shape,
+        .kv_type = model->kv_type,
+        .lossy = model->lossy,
+        .parts = model->parts,
+        .weights = &model->weights,
+        .storage = &model->storage,
+        .census = model->census,
+        .cluster = model->cluster,
+        .frequencies = model->frequencies,
+        .processors = &model->processors,
+        .backend = model->backend,
+        .pager = model->pager,
+        .work = &model->work,
+    };
+}
+
+static status create_buffers(sluice_model *model, struct error *error)
+{
+    TRY(workspace_create(&model->blueprint.shape, &model->budget.work_limits, model->backend,
+                         first_card(&model->processors), &model->work, error));
+    return create_pager(model, error);
+}
+
+status model_load_experts(sluice_model *model, struct error *error)
+{
+    model->state = MODEL_BROKEN;
+    TRY(create_buffers(model, error));
+    TRY(outposts_create(&model->processors, &model->weights, model->budget.outpost_limits, error));
+    TRY(pager_load(model->pager, NULL, NULL, error));
+    set_up_passes(model);
+    model->state = MODEL_LOADED;
+    return OK;
+}
+
 static status load(sluice_model *model, sluice_watcher watcher, struct error *error)
 {
     if (model->state != MODEL_OPEN)
@@ -196,9 +228,7 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     struct trunk_tally paged;
     TRY(trunk_prepare(model, watcher, error));
     TRY(trunk_check_paged(model, watcher, &paged, error));
-    TRY(workspace_create(shape, &model->budget.work_limits, model->backend, first_card(&model->processors),
-                         &model->work, error));
-    TRY(create_pager(model, error));
+    TRY(create_buffers(model, error));
     TRY(kv_store_create(&model->kv, model->budget.kv_block_bytes, kv_blocks_for(model->budget.context_tokens),
                         model->pager, model->backend, error));
     TRY(local_store_create(&model->kv.locals, model->budget.state_bytes, model->budget.state_count, model->pager,
@@ -210,23 +240,11 @@ static status load(sluice_model *model, sluice_watcher watcher, struct error *er
     TRY(vectors_load(&model->weights, model->pager, model->backend, error));
     TRY(outposts_create(&model->processors, &model->weights, model->budget.outpost_limits, error));
     TRY(load_frequencies(model, error));
-    TRY(trunk_load(model, watcher, paged, error));
+    cluster_start_loading(model);
+    TRY(cluster_finish_loading(model, trunk_load(model, watcher, paged, error), error));
     if (model->speculation.drafter)
         TRY(drafter_load(model->speculation.drafter, watcher, error));
-    model->pass = (struct pass){
-        .shape = shape,
-        .kv_type = model->kv_type,
-        .lossy = model->lossy,
-        .parts = model->parts,
-        .weights = &model->weights,
-        .storage = &model->storage,
-        .census = model->census,
-        .frequencies = model->frequencies,
-        .processors = &model->processors,
-        .backend = model->backend,
-        .pager = model->pager,
-        .work = &model->work,
-    };
+    set_up_passes(model);
     speculation_ready(model);
     model->state = MODEL_LOADED;
     return OK;
@@ -244,6 +262,7 @@ void sluice_close(sluice_model *model)
     struct backend *backend = model->backend;
     drafter_close(model->speculation.drafter);
     pager_destroy(model->pager);
+    cluster_close(model);
     census_close(model->census);
     kv_store_free(&model->kv);
     free(model->parts);

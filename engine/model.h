@@ -9,6 +9,7 @@
 #include "engine/pass.h"
 #include "engine/text/tokenizer.h"
 #include "engine/trunk/trunk.h"
+#include "io/drive_spec.h"
 #include "io/state.h"
 
 struct sluice_model {
@@ -25,6 +26,8 @@ struct sluice_model {
     struct backend *backend; /* their home's */
     struct means means;      /* that the budget was made from */
     struct assumed_machine assumed;
+    sluice_cluster *cluster; /* NULL on one machine */
+    struct portion portion;
     struct budget budget;
     enum io_mode io;
     struct storage storage;
@@ -65,6 +68,12 @@ static inline struct error *inner_error(sluice_error *error)
 /* sluice_open(), with a plan for another machine. Such a model is only to be looked at, never loaded. */
 status model_open_assuming(const char *path, const sluice_options *options, const struct assumed_machine *machine,
                            sluice_model **model, struct error *error);
+
+/* For a member of a cluster, which opens its model in its own way. The first reads the options that are text, and fills
+ * up to DRIVE_LIMIT `drives`. The second stands for sluice_load(), once the vectors are there. */
+status model_read_options(sluice_model *model, const sluice_options *options, struct drive_spec *drives,
+                          struct error *error);
+status model_load_experts(sluice_model *model, struct error *error);
 
 /* sluice_get_stats() without the process's peak, which takes a while to read. */
 sluice_stats model_counts(const sluice_model *model);

@@ -2,6 +2,7 @@
 
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/resident.h"
+#include "engine/cluster/talk.h"
 #include "engine/pass_rows.h"
 #include "io/clock.h"
 #include "kernels/formulas.h"
@@ -154,8 +155,13 @@ static status blame_expert(struct pass *pass, struct error *error)
             if (all_finite(work->host.residual, width))
                 continue;
             const struct page_table *table = &pass->weights->pages;
+            page_id page = expert_page(table, layer - pass->shape->dense_layer_count, expert);
+            unsigned rank = pass->cluster ? pass->cluster->owners[page - expert_page(table, 0, 0)] : 0;
             error_set(error, "Expert %u of layer %u gives values that are not finite, so ", expert, layer);
-            blame_files(pass, &table->pages[expert_page(table, layer - pass->shape->dense_layer_count, expert)], error);
+            blame_files(pass, &table->pages[page], error);
+            if (rank > 0)
+                error_append(error, " %s computed it, from its own copy; `sluice-mpi place` mends a share.",
+                             rank_name(pass->cluster, rank).text);
             return FAILED;
         }
     }

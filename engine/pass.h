@@ -62,6 +62,7 @@ struct pass {
     struct pager *pager;
     struct workspace *work;
     struct census *census;
+    sluice_cluster *cluster; /* NULL on one machine */
     /* Of an MTP head, which computes on the CPU: the model that looks its tokens up and gives its logits, between two
      * layers of any pass of its own; and each row's hidden state. */
     struct pass *body;

@@ -44,6 +44,7 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
         .resident_bytes = resident_bytes + drafter_ram_bytes(model->speculation.drafter),
         .opening_peak_bytes = peak_bytes > peak_before_bytes ? peak_bytes : 0,
         .trunk_is_on_card = home != ON_CPU,
+        .portion = model->portion,
         .scores_text = model->scores_text,
         .draft_count = model->speculation.limit,
         .has_drafter = drafter_ram_bytes(model->speculation.drafter) > 0 || model->speculation.pretence.draft,
@@ -125,6 +126,8 @@ static status place_on_cards(sluice_model *model, const sluice_options *options,
     bool has_experts = model->blueprint.shape.expert_count > 0;
     for (unsigned c = 0; c < (has_experts ? list->count : 1); c++)
         TRY(open_card(model, options, list->numbers[c], error));
+    if (model->portion.has_only_experts)
+        return plan(model, options, ON_CPU, peak_before_bytes, error);
     struct error why;
     status result = give_trunk_to_card(model, options, !list->is_automatic && !has_experts, peak_before_bytes, &why);
     if (result == OK)

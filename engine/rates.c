@@ -1,6 +1,7 @@
 #include "engine/rates.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "io/clock.h"
@@ -111,6 +112,22 @@ status time_card(const sluice_model *model, struct backend *card, uint64_t ram_b
                         : FAIL_NO_MEMORY(error);
     pinned_free(&host);
     card->ops->release(card, memory);
+    return result;
+}
+
+status time_mount(const struct storage *storage, uint32_t drive, uint64_t memory_bytes, double seconds,
+                  struct drive_rate *rate, struct error *error)
+{
+    struct weight_file *files = calloc(storage->copy_count, sizeof *files);
+    if (!files)
+        return FAIL_NO_MEMORY(error);
+    size_t file_count = 0;
+    for (uint32_t c = 0; c < storage->copy_count; c++)
+        if (storage->copies[c].mount == drive)
+            files[file_count++] = storage->copies[c].file;
+    status result =
+        drive_best_rate(storage->mounts[drive].drive, files, file_count, memory_bytes, seconds, rate, error);
+    free(files);
     return result;
 }
 

@@ -30,6 +30,7 @@ typedef struct sluice_sequence sluice_sequence;
 typedef struct sluice_sampler sluice_sampler;
 typedef struct sluice_scheduler sluice_scheduler;
 typedef struct sluice_request sluice_request;
+typedef struct sluice_cluster sluice_cluster;
 
 typedef enum sluice_status { SLUICE_OK, SLUICE_FAILED, SLUICE_MISUSED, SLUICE_CANCELLED, SLUICE_BUSY } sluice_status;
 
@@ -89,9 +90,10 @@ typedef struct sluice_options {
     const char *chat_template_file;
     uint32_t parallel;       /* requests that a scheduler may run at once, or sequences in use; by default 1 */
     uint64_t reserved_bytes; /* of `ram_bytes`, for what the caller has yet to allocate */
+    sluice_cluster *cluster; /* further machines, which only sluice-mpi has */
 } sluice_options;
 
-/* Counts since sluice_load() began. */
+/* Counts since sluice_load() began. The first three are of all ranks together. */
 typedef struct sluice_stats {
     uint64_t read_bytes;
     uint64_t expert_hits, expert_misses; /* an expert counts once for each pass that uses it */
@@ -136,6 +138,7 @@ typedef struct sluice_layout {
     uint32_t layer_count, expert_count, top_k; /* of the layers that have experts */
     uint64_t expert_bytes;                     /* of them all */
     uint32_t drive_count;
+    uint32_t rank_count;    /* 0 without a cluster */
     const char *path;       /* of the first GGUF file, or of the folder */
     const char *kv, *trunk; /* as in sluice_options, and so are the next two */
     double expert_top_p, prefer_cached;
@@ -150,8 +153,18 @@ typedef struct sluice_drive_stats {
     bool dropped; /* after a failed read */
 } sluice_drive_stats;
 
+/* The counts are as of its last answer. */
+typedef struct sluice_rank_stats {
+    const char *host;
+    double share;             /* of the experts */
+    double drive_bytes_per_s; /* as it was taken to be at the start; 0 if its cache holds all */
+    uint64_t cache_bytes, read_bytes, expert_hits, expert_misses;
+    uint64_t wait_ns; /* of rank 0 for it */
+} sluice_rank_stats;
+
 sluice_layout sluice_get_layout(const sluice_model *model);
 sluice_drive_stats sluice_get_drive_stats(const sluice_model *model, uint32_t drive);
+sluice_rank_stats sluice_get_rank_stats(const sluice_model *model, uint32_t rank);
 
 /* A stretch of time on CLOCK_MONOTONIC. */
 typedef struct sluice_span {
@@ -283,8 +296,8 @@ typedef struct sluice_scheduler_status {
     sluice_stats stats;
 } sluice_scheduler_status;
 
-/* As of the last layer that ran; it never waits for the model. If that could not be loaded, `error` says why; it may be
- * NULL. sluice_get_drive_stats() serves any thread once the state is SLUICE_READY. */
+/* As of the last layer that ran; it never waits for the model. If that is broken, `error` says why; it may be
+ * NULL. The drives' and ranks' stats serve any thread once the state is SLUICE_READY. */
 sluice_scheduler_status sluice_scheduler_get_status(sluice_scheduler *scheduler, sluice_error *error);
 
 /* The tok/s to expect with room for that share of the experts, from the present pace; 0 until there is one. */

@@ -1,13 +1,25 @@
 /* The functions of sluice.h that look into a running model. */
+#include "engine/cluster/cluster.h"
 #include "engine/model.h"
 
 #include "cache/reader.h"
 #include "io/clock.h"
 #include "io/host.h"
 
+static uint32_t rank_count_of(const sluice_model *model)
+{
+    return model->cluster ? model->cluster->link->rank_count : 0;
+}
+
 sluice_stats model_counts(const sluice_model *model)
 {
     struct pager_stats stats = model->pager ? pager_stats(model->pager) : (struct pager_stats){0};
+    for (uint32_t rank = 1; rank < rank_count_of(model); rank++) {
+        sluice_rank_stats member = sluice_get_rank_stats(model, rank);
+        stats.read_bytes += member.read_bytes;
+        stats.expert_hits += member.expert_hits;
+        stats.expert_misses += member.expert_misses;
+    }
     return (sluice_stats){
         .read_bytes = stats.read_bytes + drafter_read_bytes(model->speculation.drafter),
         .expert_hits = stats.expert_hits,
@@ -42,6 +54,7 @@ sluice_layout sluice_get_layout(const sluice_model *model)
         .top_k = sizes->top_k,
         .expert_bytes = expert_bytes(&model->weights),
         .drive_count = model->storage.mount_count,
+        .rank_count = rank_count_of(model),
         .path = path,
         .drafts = speculation_sources(&model->speculation),
         .expert_top_p = model->lossy.top_p > 0 ? model->lossy.top_p : 1,

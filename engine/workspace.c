@@ -129,30 +129,37 @@ static void lay_out_mtp(const struct shape *shape, const struct workspace_limits
     work->mtp.both = carve_input(backend, rows, 2 * shape->width, limits->forms);
 }
 
+/* What computing on experts takes. The other FFNs have their rows in the same buffers. */
+static void lay_out_experts(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
+                            struct carver *host, struct workspace *work)
+{
+    uint64_t rows = limits->row_count, choices = shape->expert_count ? rows * shape->top_k : 0;
+    uint64_t shared_parts = rows * shared_part_count(shape);
+    bool has_own_input = shape->separate_inputs || shape->narrows_experts || limits->has_only_experts;
+    work->expert_input = carve_input(backend, has_own_input ? rows : 0, shape->expert_width, limits->forms);
+    work->hidden = carve_either(backend, choices, shape->ffn_width, rows, dense_ffn_width(shape), limits->forms);
+    CARVE(backend, work->parts, (choices + shared_parts) * shape->expert_width);
+    CARVE(backend, work->picks, choices);
+    CARVE(backend, work->shares, choices + shared_parts);
+    CARVE(host, work->host.choices, choices);
+    CARVE(host, work->host.groups, shape->expert_count);
+    CARVE(host, work->host.picks, choices);
+    CARVE(host, work->host.shares, choices + shared_parts);
+}
+
 static void lay_out_ffns(const struct shape *shape, const struct workspace_limits *limits, struct carver *backend,
                          struct carver *host, struct workspace *work)
 {
     uint64_t rows = limits->row_count, choices = shape->expert_count ? rows * shape->top_k : 0;
-    uint64_t shared_rows = shape->shared_width ? rows : 0, shared_parts = rows * shared_part_count(shape);
-    bool has_own_input = shape->separate_inputs || shape->narrows_experts;
+    uint64_t shared_rows = shape->shared_width ? rows : 0;
     work->foreseen = carve_input(backend, shape->expert_count ? rows : 0, shape->width, limits->forms);
-    work->expert_input = carve_input(backend, has_own_input ? rows : 0, shape->expert_width, limits->forms);
-    work->hidden = carve_either(backend, choices, shape->ffn_width, rows, dense_ffn_width(shape), limits->forms);
     work->shared_hidden = carve_input(backend, shared_rows, shape->shared_width, limits->forms);
     work->rivals_hidden = carve_input(backend, rows * shape->rival_count, shape->ffn_width, limits->forms);
     CARVE(backend, work->router_logits, rows * router_width(shape) + shared_rows);
-    CARVE(backend, work->parts, (choices + shared_parts) * shape->expert_width);
-    CARVE(backend, work->picks, choices);
-    CARVE(backend, work->shares, choices + shared_parts);
-
     CARVE(host, work->host.router_logits, rows * router_width(shape) + shared_rows);
     CARVE(host, work->host.ratings, rows * shape->expert_count);
-    CARVE(host, work->host.choices, choices);
     CARVE(host, work->host.guesses, choices);
     CARVE(host, work->host.told, choices * shape->hashed_layer_count);
-    CARVE(host, work->host.groups, shape->expert_count);
-    CARVE(host, work->host.picks, choices);
-    CARVE(host, work->host.shares, choices + shared_parts);
 }
 
 static struct ledger carve_ledger(struct carver *carver, const struct shape *shape, uint64_t rows)
@@ -185,6 +192,10 @@ static void lay_out(const struct shape *shape, const struct workspace_limits *li
                     struct carver *host, struct workspace *work)
 {
     uint64_t rows = limits->row_count;
+    work->row_limit = limits->row_count;
+    lay_out_experts(shape, limits, backend, host, work);
+    if (limits->has_only_experts)
+        return;
     CARVE(backend, work->residual, rows * shape->width);
     CARVE(backend, work->update, rows * MAX(shape->width, shape->expert_width));
     work->normed = carve_input(backend, rows, shape->width, limits->forms);
@@ -197,7 +208,6 @@ static void lay_out(const struct shape *shape, const struct workspace_limits *li
     lay_out_ledgers(shape, limits, backend, host, work);
     CARVE(backend, work->logits, (uint64_t)limits->logit_row_count * shape->vocabulary_size);
     work->logit_row_count = limits->logit_row_count;
-    work->row_limit = limits->row_count;
     CARVE(host, work->host.token_extents, rows * (1 + shape->hashed_layer_count));
     CARVE(host, work->host.residual, rows * MAX(shape->width, shape->expert_width));
 }

@@ -9,7 +9,8 @@ struct workspace_limits {
     uint32_t row_count;
     uint32_t block_count; /* in the block table */
     uint32_t logit_row_count;
-    unsigned forms; /* a bit for each input form in use */
+    unsigned forms;        /* a bit for each input form in use */
+    bool has_only_experts; /* for a member of a cluster, whose rows come in `expert_input` */
 };
 
 /* Consecutive rows of one sequence, and where its local layers' state is read and written. Those of one sequence come

@@ -66,6 +66,11 @@ struct arguments {
     struct amount pin;
     struct text_list drives; /* each DIR or DIR@RATE */
 
+    /* run, serve, bench and place, as sluice-mpi */
+    struct sluice_cluster *cluster; /* no flag: NULL in a process that is alone */
+    int64_t rank_timeout_s;
+    bool redeal;
+
     /* run, bench, tokenize */
     const char *prompt, *file;
     int64_t token_count, seed;

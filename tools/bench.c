@@ -23,8 +23,14 @@ struct bench {
     uint64_t prefill_read_bytes, prefill_sent_bytes;
     struct decoding warmup, repeats[REPEAT_MOST], resident; /* the repeats are sorted by speed */
     const struct decoding *decode;                          /* the median */
-    struct bounds bounds;                                   /* which steps with drafts do not have */
+    struct bounds bounds;                                   /* see has_bounds() */
 };
+
+/* They hold for one machine's steps without drafts. */
+static bool has_bounds(const struct bench *bench)
+{
+    return !trial_speculates(&bench->trial) && !bench->trial.model->cluster;
+}
 
 /* 512 tokens, or fewer where that would take long. A batch computes several times as fast as single tokens. */
 static uint32_t choose_prefill(const struct bench *bench, const struct decoding *compute)
@@ -71,21 +77,21 @@ static status measure(struct bench *bench, struct error *error)
     TRY(measure_decoding(bench, error));
 
     sluice_observe(trial->model, NULL); /* made-up routing is nothing to record */
-    if (bench->decode->hit_rate < 1 && !trial_speculates(trial))
+    if (bench->decode->hit_rate < 1 && has_bounds(bench))
         TRY(trial_decode(trial, (struct stint){"", UNSET, RESIDENT_SECONDS}, GAIT_RESIDENT, &bench->resident, error));
     const struct decoding *compute = bench->resident.token_count ? &bench->resident : bench->decode;
-    if (!trial_speculates(trial))
+    if (has_bounds(bench))
         bench->bounds = trial_bounds(trial, bench->decode, compute, trial_drive_rate(trial, UINT32_MAX));
 
     watch_start(&bench->watch);
     bench->watch.is_prompt = true;
     bench->prefill_count = choose_prefill(bench, compute);
-    struct pager_stats before = pager_stats(trial->model->pager);
+    uint64_t read_bytes = model_counts(trial->model).read_bytes,
+             sent_bytes = pager_stats(trial->model->pager).sent_bytes;
     if (bench->prefill_count)
         TRY(trial_prefill(trial, bench->prefill_count, &bench->prefill_s, error));
-    struct pager_stats after = pager_stats(trial->model->pager);
-    bench->prefill_read_bytes = after.read_bytes - before.read_bytes;
-    bench->prefill_sent_bytes = after.sent_bytes - before.sent_bytes;
+    bench->prefill_read_bytes = model_counts(trial->model).read_bytes - read_bytes;
+    bench->prefill_sent_bytes = pager_stats(trial->model->pager).sent_bytes - sent_bytes;
     return OK;
 }
 
@@ -102,6 +108,9 @@ static void print_text(const struct bench *bench)
     printf("Drives    %u, giving %.2f GB/s at best%s\n", model->storage.mount_count,
            trial_drive_rate(&bench->trial, UINT32_MAX) * 1e-9,
            trial_is_emulated(&bench->trial) ? " (emulated by rate caps)" : "");
+    if (model->cluster)
+        printf("Ranks     %u; the lines above are rank 0's, and those below of all together\n",
+               sluice_get_layout(model).rank_count);
     if (bench->prefill_count)
         printf("Prefill   %.1f tok/s over %s; %s read\n", rate_of(bench->prefill_count, bench->prefill_s),
                count_text(bench->prefill_count, "token").text, size_text(bench->prefill_read_bytes).text);
@@ -117,9 +126,10 @@ static void print_text(const struct bench *bench)
         printf("          for each, %s crossed the bus and the CPU computed on %s of experts\n",
                size_text(decode->sent_bytes / decode->token_count).text,
                size_text(decode->cpu_expert_bytes / decode->token_count).text);
-    if (trial_speculates(&bench->trial)) {
+    if (trial_speculates(&bench->trial))
         printf("Drafts    %s\n", tally_text(model, decoding_tally(decode)).text);
-        printf("Bounds    left out, as they hold for steps without drafts\n");
+    if (!has_bounds(bench)) {
+        printf("Bounds    left out, as they hold for %s\n", model->cluster ? "one machine" : "steps without drafts");
         return;
     }
     printf("Bounds    %.0f%% of the unaided bound (%.2f tok/s); %.0f%% of the ceiling (%.2f tok/s)\n",
@@ -147,7 +157,7 @@ static json_t *describe_sharing(const struct bench *bench)
 
 static json_t *describe_bounds(const struct bench *bench)
 {
-    if (trial_speculates(&bench->trial))
+    if (!has_bounds(bench))
         return json_pack("{sn sn}", "ceiling_tok_s", "unaided_tok_s");
     return json_pack("{sf sf sb}", "ceiling_tok_s", bench->bounds.ceiling_tok_s, "unaided_tok_s",
                      bench->bounds.unaided_tok_s, "compute_timed_alone",
@@ -185,6 +195,8 @@ static json_t *describe(const struct bench *bench)
     json_object_update_new(object, describe_bounds(bench));
     if (model->budget.card_count > 0)
         json_object_update_new(object, describe_sharing(bench));
+    if (model->cluster)
+        json_object_set_new(object, "ranks", json_ranks(model));
     return json_with_tally(object, decoding_tally(decode));
 }
 

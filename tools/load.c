@@ -53,6 +53,7 @@ sluice_options options_from(const struct arguments *arguments)
         .state_folder = arguments->state_dir,
         .chat_template_file = arguments->template_file,
         .parallel = or_default(arguments->parallel),
+        .cluster = arguments->cluster,
     };
 }
 

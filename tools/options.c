@@ -34,7 +34,8 @@ const struct command command_table[COMMAND_COUNT] = {
     [COMMAND_DRIVES] = {"drives", "MODEL", "Find the best way to read each drive, and save it for later runs",
                         "MODEL's files are what is read; any large file or folder will do. Nothing is written there.",
                         .example = "model.gguf --drive /mnt/second/model"},
-    [COMMAND_PLACE] = {"place", "MODEL", "Copy experts to further drives, so that every layer reads from all", MODEL_IS,
+    [COMMAND_PLACE] = {"place", "MODEL", "Copy experts to further drives, so that every layer reads from all",
+                       MODEL_IS " Under sluice-mpi, each further rank gets its share, in its own --to.",
                        .example = "model.gguf --to /mnt/second/model:200G"},
     [COMMAND_CENSUS] = {"census", "MODEL", "Show, export, import or reset the record of which experts are used",
                         MODEL_IS, .example = "model.gguf --export census.json"},
@@ -78,6 +79,7 @@ enum {
     SPEAKERS = RUN | CHAT | SERVE,
     LOADERS = SPEAKERS | PLAN | BENCH | SWEEP | PERPLEXITY,
     MEASURERS = BENCH | SWEEP,
+    CLUSTERED = RUN | SERVE | BENCH | PLACE,
     EVERY_COMMAND = (1 << COMMAND_COUNT) - 1,
 };
 
@@ -166,7 +168,8 @@ const struct flag flag_table[] = {
     {"print-agents", SWITCH(print_agents), SERVE, .help = "Print how to point coding agents at this server"},
 
     {"assume", NAMES(assumptions, "KEY=VALUE"), PLAN,
-     "Plan for another machine, with ram=SIZE, vram=SIZE and a drive=RATE for each drive; repeat it, or use commas",
+     "Plan for another machine, with ram=SIZE, vram=SIZE and a drive=RATE for each drive, or for machines=N of them on "
+     "a link=10Gbit; repeat it, or use commas",
      .example = "ram=64G,vram=8G,drive=7G", .has_commas = true, .keeps_repeats = true},
     {"repo", NAME(repo, "OWNER/NAME"), VERIFY, "The hub's repository that has the checksums",
      .example = "unsloth/Qwen3-30B-A3B-GGUF", .unset = "the one that it was downloaded from", .excludes = "checksums"},
@@ -316,6 +319,10 @@ const struct flag flag_table[] = {
     {"io", CHOICE(io, "auto|uring|threads"), LOADERS | DRIVES | VERIFY, "How weights are read", .initial = "auto"},
     {"isa", CHOICE(isa, "auto|avx512|avxvnni|avx2|neon|ref"), LOADERS, "The kernels' instruction set",
      .initial = "auto"},
+    {"redeal", SWITCH(redeal), CLUSTERED,
+     .help = "With sluice-mpi: deal the experts out afresh, whatever shares are saved"},
+    {"rank-timeout", INTEGER(rank_timeout_s), CLUSTERED,
+     "With sluice-mpi: seconds of silence after which a rank ends the job", RANGE(2, 86400), .initial = "60"},
     {"state-dir", NAME(state_dir, "DIR"), LOADERS | DRIVES | PLACE | CENSUS | DOCTOR,
      "Where the census and drive profiles live", .example = "/var/cache/sluice",
      .unset = "sluice in the XDG cache folder"},

@@ -1,11 +1,7 @@
 /* sluice place: copies experts to further drives, so that every layer reads from all of them. */
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include "engine/census_file.h"
 #include "engine/drives.h"
@@ -45,10 +41,8 @@ static status read_folders(struct place_job *job, const struct arguments *argume
 
 static status read_model(struct place_job *job, const char *model, struct error *error)
 {
-    const char *folders[DRIVE_LIMIT + 1] = {0};
-    for (unsigned s = 0; s < job->spec_count; s++)
-        folders[s] = job->specs[s].folder;
-    TRY(checkpoint_open_spread(model, folders, &job->checkpoint, error));
+    struct drive_folders folders = drive_folders(job->specs, job->spec_count);
+    TRY(checkpoint_open_spread(model, folders.items, &job->checkpoint, error));
     TRY(blueprint_read(job->checkpoint, &job->blueprint, error));
     const struct shape *shape = &job->blueprint.shape;
     if (shape->expert_count == 0)
@@ -110,33 +104,11 @@ static json_t *decision_json(const struct place_job *job, bool is_dry_run)
                      (json_int_t)tally_tokens(&job->tally), "dry_run", is_dry_run, "drives", drives);
 }
 
-static status fill_locked(const struct place_job *job, unsigned target, struct error *error)
-{
-    const char *folder = job->targets[target].folder.text;
-    for (uint32_t f = 0; f < job->storage.file_count; f++)
-        TRY(copying_make_way(folder, job->checkpoint->files[f].path, layout_of(job, target, f), error));
-    for (uint32_t f = 0; f < job->storage.file_count; f++)
-        if (layout_of(job, target, f)->range_count > 0)
-            TRY(copying_run(folder, storage_original(&job->storage, f), layout_of(job, target, f), error));
-    if (places_note(job->state_folder.text, job->identity, folder, error) == OK)
-        log_line("Filled and verified %s. Later runs find it by themselves.", folder);
-    else
-        log_line("Filled and verified %s, but later runs need --drive to find it. %s", folder, error->message);
-    return OK;
-}
-
 static status fill(const struct place_job *job, unsigned target, struct error *error)
 {
-    const char *folder = job->targets[target].folder.text;
-    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return FAIL(error, "Cannot open %s: %s. Name another folder with --to.", folder, strerror(errno));
-    status result = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK
-                        ? FAIL(error, "Another `sluice place` is filling %s. Wait for it to end.", folder)
-                        : fill_locked(job, target, error);
-    fsync(fd);
-    close(fd);
-    return result;
+    struct filling filling = {job->targets[target].folder.text, job->checkpoint, layout_of(job, target, 0),
+                              source_in(&job->storage), job->state_folder.text};
+    return fill_folder(&filling, error);
 }
 
 static status place(struct place_job *job, const struct arguments *arguments, struct error *error)

@@ -95,6 +95,15 @@ static status carry_out(struct planning *planning, struct arguments *arguments, 
     TRY(open_wherever(planning, arguments, error));
     list_drives(plan);
     TRY(outlook_make(plan->model, &planning->options, &plan->outlook, error));
+    struct assumed_cluster cluster = {
+        .machine_count = plan->assumptions.machine_count,
+        .link_bits_per_s = plan->assumptions.link_bits_per_s,
+        .drive_bytes_per_s = plan->outlook.here.drive_bytes_per_s,
+        .sets_cache = planning->options.cache_limit != SLUICE_CACHE_AUTO,
+        .budget = &plan->model->budget,
+        .token = &plan->outlook.token,
+    };
+    plan->cluster = cluster_outlook(plan->model, &cluster);
     if (arguments->json)
         return print_json(plan_describe(plan), error);
     plan_print(plan);

@@ -33,7 +33,7 @@ struct moe_ports {
 };
 
 /* Has the pager read what the coming layers are likely to choose. It overwrites the workspace's `foreseen` and
- * `router_logits`. */
+ * `router_logits`. In a cluster it ends by sending the members their orders, which carry the guesses. */
 status foresee(struct pass *pass, uint32_t next_layer, struct error *error);
 
 /* Writes the workspace's `update`, at the experts' width. Once the router has run, it calls foresee(). */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/cluster/cluster.h"
 #include "io/clock.h"
 
 /* So few rows cost less to download in vain than a second wait does. */
@@ -37,8 +38,25 @@ void experts_anticipate(struct experts *experts)
         queue_input_for_host(experts);
 }
 
-/* A counting sort of the choices. Each processor's parts lie together, and the home's come first. A dropped
- * choice has the part of the one that it repeats. */
+/* Gives the groups of foreign experts their ends, rank by rank from `end` on. Returns the last. */
+static uint32_t group_by_rank(const struct experts *experts, uint32_t end)
+{
+    const struct pass *pass = experts->pass;
+    sluice_cluster *cluster = pass->cluster;
+    uint32_t expert_count = pass->shape->expert_count;
+    const uint8_t *owners = cluster->owners + (size_t)(experts->layer - pass->shape->dense_layer_count) * expert_count;
+    for (unsigned rank = 0; rank < cluster->link->rank_count; rank++) {
+        uint32_t first = end;
+        for (uint32_t expert = 0; expert < expert_count && rank != cluster->link->rank; expert++)
+            if (owners[expert] == rank)
+                pass->work->host.groups[expert].first_part = end += pass->work->host.groups[expert].part_count;
+        cluster->parts[rank] = (struct part_run){first, end - first};
+    }
+    return end;
+}
+
+/* A counting sort of the choices. Each processor's parts lie together, the home's first and other ranks' last. A
+ * dropped choice has the part of the one that it repeats. */
 static void group_by_expert(struct experts *experts)
 {
     struct pass *pass = experts->pass;
@@ -60,7 +78,7 @@ static void group_by_expert(struct experts *experts)
                 groups[expert].first_part = end += groups[expert].part_count;
         experts->posts[processor] = (struct post){station_of(experts, processor), first, end - first};
     }
-    experts->part_count = end;
+    experts->part_count = pass->cluster ? group_by_rank(experts, end) : end;
     for (size_t row = pass->row_count; row-- > 0;) {
         const uint32_t *choices = work->host.choices + row * top_k;
         struct share *shares = work->host.shares + row * experts->share_count;
@@ -89,6 +107,15 @@ static unsigned forms_of_choices(const struct experts *experts)
     return forms;
 }
 
+static status await_input_on_host(struct experts *experts, struct error *error)
+{
+    struct backend *home = experts->pass->backend;
+    if (experts->input_is_on_host)
+        return OK;
+    queue_input_for_host(experts);
+    return home->ops->wait(home, error);
+}
+
 static status supply(struct experts *experts, unsigned processor, unsigned forms, struct error *error)
 {
     struct pass *pass = experts->pass;
@@ -96,10 +123,8 @@ static status supply(struct experts *experts, unsigned processor, unsigned forms
     struct station *station = &post->station;
     struct backend *backend = station->backend;
     bool is_away = processor != pass->processors->home;
-    if (is_away && !experts->input_is_on_host) {
-        queue_input_for_host(experts);
-        TRY(pass->backend->ops->wait(pass->backend, error));
-    }
+    if (is_away)
+        TRY(await_input_on_host(experts, error));
     if (is_away && processor != ON_CPU)
         backend->ops->upload(backend, station->input.rows[FORM_F32], station_of(experts, ON_CPU).input.rows[FORM_F32],
                              input_bytes(experts));
@@ -115,6 +140,8 @@ status experts_start(struct experts *experts, struct error *error)
     struct pass *pass = experts->pass;
     group_by_expert(experts);
     unsigned forms = forms_of_choices(experts);
+    if (pass->cluster)
+        TRY(await_input_on_host(experts, error));
     for (unsigned processor = 0; processor < pass->processors->count; processor++)
         if (experts->posts[processor].part_count > 0)
             TRY(supply(experts, processor, forms, error));
@@ -181,7 +208,7 @@ static void compute_pieces(const struct experts *experts, const struct piece *pi
 }
 
 /* From other cards to the host, and from there to a card that is home. */
-static status bring_parts_home(const struct experts *experts, struct error *error)
+status experts_gather(const struct experts *experts, struct error *error)
 {
     const struct pass *pass = experts->pass;
     size_t width = pass->shape->expert_width, part_bytes = width * sizeof(float);
@@ -202,13 +229,13 @@ static status bring_parts_home(const struct experts *experts, struct error *erro
     return OK;
 }
 
-status experts_finish(const struct experts *experts, struct error *error)
+status experts_compute(const struct experts *experts, struct error *error)
 {
     for (;;) {
         struct pieces pieces;
         TRY(pass_next_pieces(experts->pass, &pieces, error));
         if (pieces.count == 0)
-            return bring_parts_home(experts, error);
+            return OK;
         uint64_t start_ns = clock_ns();
         for (uint32_t first = 0, count; first < pieces.count; first += count) {
             count = pieces_alike(&pieces, first);

@@ -32,5 +32,8 @@ void experts_anticipate(struct experts *experts);
  * the input to every processor that needs it. */
 status experts_start(struct experts *experts, struct error *error);
 
-/* Ends the pager's request, with all parts at home. */
-status experts_finish(const struct experts *experts, struct error *error);
+/* Ends the pager's request. */
+status experts_compute(const struct experts *experts, struct error *error);
+
+/* Brings all parts home, once any other ranks have delivered theirs. */
+status experts_gather(const struct experts *experts, struct error *error);

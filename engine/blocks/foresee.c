@@ -4,6 +4,7 @@
 
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/project.h"
+#include "engine/blocks/remote.h"
 #include "engine/blocks/router.h"
 #include "engine/pass_rows.h"
 
@@ -39,7 +40,8 @@ static bool is_worth_guessing(struct pass *pass, uint32_t layer, struct guess gu
     const struct stored_matrix *router = weights_dense(pass->weights, ROLE_ROUTER, layer)->matrix;
     bool is_hasty = guess.reach > 1 && guess.token_count < pass->row_count; /* a long pass has time for a better one */
     return !is_hasty && !is_unforeseeable &&
-           pager_wants_guess(pass->pager, guess, stored_bytes(router, router->row_count)) &&
+           (pager_wants_guess(pass->pager, guess, stored_bytes(router, router->row_count)) ||
+            remote_wants_guess(pass, guess)) &&
            (guess.is_certain || is_pinned(pass, layer, ROLE_ROUTER)) && !pager_holds_layer(pass->pager, guess.layer);
 }
 
@@ -74,6 +76,7 @@ static status guess_at(struct pass *pass, uint32_t layer, struct guess guess, st
     if (guess.token_count < pass->row_count)
         keep_wanted_guesses(pass);
     pager_guess(pass->pager, guess, work->host.guesses);
+    remote_note_guess(pass, guess, work->host.guesses);
     return OK;
 }
 
@@ -85,5 +88,5 @@ status foresee(struct pass *pass, uint32_t next_layer, struct error *error)
         if (is_worth_guessing(pass, layer, guess))
             TRY(guess_at(pass, layer, guess, error));
     }
-    return OK;
+    return remote_start(pass, error);
 }

@@ -2,6 +2,7 @@
 #include "engine/blocks/blocks.h"
 #include "engine/blocks/experts.h"
 #include "engine/blocks/project.h"
+#include "engine/blocks/remote.h"
 #include "engine/blocks/resident.h"
 #include "engine/blocks/router.h"
 #include "io/clock.h"
@@ -66,10 +67,11 @@ static status compute_experts(struct moe *moe, bool with_shared, struct error *e
     if (!lossy_is_on(pass->lossy))
         report_choices(pass, moe->routed_layer, pass->row_count);
     TRY(experts_start(&moe->experts, error));
+    remote_note_choices(&moe->experts);
     TRY(foresee(pass, moe->layer + 1, error));
     if (with_shared)
         TRY(compute_shared(moe, project_pinned, error));
-    return experts_finish(&moe->experts, error);
+    return experts_compute(&moe->experts, error);
 }
 
 static void mix(const struct moe *moe, const struct share *shares)
@@ -91,10 +93,11 @@ static status run_through_pager(struct moe *moe, struct error *error)
     uint64_t start_ns = clock_ns() - pass->wait_ns;
     bool shared_is_pinned =
         is_pinned(pass, moe->layer, ROLE_SHARED_UP) && is_pinned(pass, moe->layer, ROLE_SHARED_DOWN);
-    if (compute_experts(moe, shared_is_pinned, error) != OK) {
+    status result = compute_experts(moe, shared_is_pinned, error);
+    if (result != OK)
         pager_abandon(pass->pager);
-        return FAILED;
-    }
+    TRY(remote_finish(&moe->experts, result, error));
+    TRY(experts_gather(&moe->experts, error));
     uint64_t busy_ns = clock_ns() - pass->wait_ns - start_ns;
     pass->experts_ns += busy_ns;
     if (pass->probe.observe)

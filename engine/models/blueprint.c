@@ -55,7 +55,7 @@ void blueprint_replace(struct blueprint *blueprint, enum role role, uint32_t lay
     blueprint->matrices[matrix_index(&blueprint->shape, role, layer, 0)] = matrix;
 }
 
-static size_t matrix_count(const struct shape *shape)
+size_t blueprint_matrix_count(const struct shape *shape)
 {
     return matrix_index(shape, FIRST_LAYER_ROLE, shape->layer_count, 0);
 }
@@ -69,7 +69,7 @@ static void *duplicate(const void *items, size_t bytes)
 status blueprint_copy(const struct blueprint *blueprint, struct blueprint *copy, struct error *error)
 {
     *copy = *blueprint;
-    copy->matrices = duplicate(blueprint->matrices, matrix_count(&blueprint->shape) * sizeof *copy->matrices);
+    copy->matrices = duplicate(blueprint->matrices, blueprint_matrix_count(&blueprint->shape) * sizeof *copy->matrices);
     copy->factors = duplicate(blueprint->factors, blueprint->factor_count * sizeof *copy->factors);
     return copy->matrices && (copy->factors || !blueprint->factors) ? OK : FAIL_NO_MEMORY(error);
 }
@@ -213,7 +213,7 @@ static status survey_tensors(struct survey *survey)
 static status place_tensors(struct survey *survey, const struct quantization *quantization)
 {
     struct blueprint *blueprint = survey->blueprint;
-    blueprint->matrices = calloc(matrix_count(&blueprint->shape), sizeof *blueprint->matrices);
+    blueprint->matrices = calloc(blueprint_matrix_count(&blueprint->shape), sizeof *blueprint->matrices);
     survey->claims = claims_create(survey->reading->checkpoint, quantization);
     status result = blueprint->matrices && survey->claims ? survey_tensors(survey)
                                                           : FAIL_NO_MEMORY(survey->reading->objections->error);

@@ -78,6 +78,9 @@ status blueprint_read_mtp(const struct checkpoint *checkpoint, const struct blue
 status blueprint_copy(const struct blueprint *blueprint, struct blueprint *copy, struct error *error);
 void blueprint_free(struct blueprint *blueprint);
 
+/* How many `matrices` a blueprint of that shape has. */
+size_t blueprint_matrix_count(const struct shape *shape);
+
 /* `layer` and `expert` are 0 where the role has none. A tied output is the embedding's matrix. */
 const struct stored_matrix *blueprint_matrix(const struct blueprint *blueprint, enum role role, uint32_t layer,
                                              uint32_t expert);

@@ -63,7 +63,8 @@ status outlook_predict_costs(sluice_scheduler *scheduler, struct error *error)
     scheduler->costs = (struct prefill_costs){
         .token_s = ((double)layers_bytes + used_expert_bytes(&model->weights)) / compute_bytes_per_s,
         .doubling_position = doubling_position(&model->blueprint),
-        .absent_bytes = (double)expert_bytes(&model->weights) * (1 - budget_cached_share(budget)),
+        .absent_bytes = (double)expert_bytes(&model->weights) *
+                        fmax(1 - model->portion.foreign_share - budget_cached_share(budget), 0),
         .chosen_share = (double)shape->top_k / MAX(shape->expert_count, 1),
         .streamed_bytes = (double)budget->ram.streamed_bytes,
         .drive_bytes_per_s = drive_bytes_per_s > 0 ? drive_bytes_per_s : USUAL_DRIVE_BYTES_PER_S,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "engine/batches.h"
+#include "engine/cluster/cluster.h"
 #include "engine/scheduler/parts.h"
 #include "io/thread.h"
 
@@ -81,9 +82,11 @@ static void idle(sluice_scheduler *scheduler, bool is_saving)
     sleep_for_news(scheduler, has_work_soon ? SHORT_SLEEP_NS : wait_ns);
 }
 
-static void serve(sluice_scheduler *scheduler)
+/* Fails if a cluster loses a rank. */
+static status serve(sluice_scheduler *scheduler, struct error *error)
 {
-    while (!scheduler->is_stopping) {
+    status result = OK;
+    while (!scheduler->is_stopping && (result = cluster_check(scheduler->model->cluster, error)) == OK) {
         lanes_park_deserted(scheduler);
         clear_withdrawn(scheduler);
         batch_mind_memory(scheduler->model);
@@ -101,6 +104,7 @@ static void serve(sluice_scheduler *scheduler)
     for (struct lane *lane = scheduler->lanes; lane < scheduler->lanes + LANE_COUNT; lane++)
         if (lane->ticket_count > 0)
             lane_give_up(scheduler, lane);
+    return result;
 }
 
 static void end_all(sluice_scheduler *scheduler, status result, const struct error *error)
@@ -111,16 +115,20 @@ static void end_all(sluice_scheduler *scheduler, status result, const struct err
     clear_withdrawn(scheduler);
 }
 
+static void note_state(sluice_scheduler *scheduler, status result)
+{
+    pthread_mutex_lock(&scheduler->mutex);
+    scheduler->status.state = result == OK ? SLUICE_READY : SLUICE_BROKEN;
+    pthread_mutex_unlock(&scheduler->mutex);
+}
+
 static void *run(void *context)
 {
     sluice_scheduler *scheduler = context;
     status loaded = load(scheduler, &scheduler->load_error);
-    pthread_mutex_lock(&scheduler->mutex);
-    scheduler->status.state = loaded == OK ? SLUICE_READY : SLUICE_BROKEN;
-    pthread_mutex_unlock(&scheduler->mutex);
-
+    note_state(scheduler, loaded);
     if (loaded == OK)
-        serve(scheduler);
+        note_state(scheduler, loaded = serve(scheduler, &scheduler->load_error));
     while (!scheduler->is_stopping) {
         end_all(scheduler, loaded, &scheduler->load_error);
         sleep_for_news(scheduler, LONG_SLEEP_NS);

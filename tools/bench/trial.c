@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/rates.h"
 #include "io/clock.h"
-#include "io/drive_probe.h"
 #include "io/log.h"
 #include "policy/predict.h"
 #include "tools/bench/speculating.h"
@@ -57,18 +57,10 @@ static status time_drive(struct trial *trial, uint32_t drive, struct error *erro
 {
     const struct storage *storage = &trial->model->storage;
     const struct mount *mount = &storage->mounts[drive];
-    struct weight_file *files = calloc(storage->copy_count, sizeof *files);
-    if (!files)
-        return FAIL_NO_MEMORY(error);
-    size_t file_count = 0;
-    for (uint32_t c = 0; c < storage->copy_count; c++)
-        if (storage->copies[c].mount == drive)
-            files[file_count++] = storage->copies[c].file;
     struct drive_rate best = {0};
     bool is_capped = mount->cap_bytes_per_s > 0;
-    status result = drive_best_rate(mount->drive, files, file_count, trial->model->budget.ram.total_bytes / 2,
-                                    is_capped ? PROBE_SECONDS / 3 : PROBE_SECONDS, &best, error);
-    free(files);
+    status result = time_mount(storage, drive, trial->model->budget.ram.total_bytes / 2,
+                               is_capped ? PROBE_SECONDS / 3 : PROBE_SECONDS, &best, error);
     if (best.cached && !is_capped)
         log_line("Reads from %s were answered by a cache, not by its drive: the figures flatter it.", mount->folder);
     /* A drive that nearly reaches its cap in so short a test will hold it. */

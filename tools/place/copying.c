@@ -5,18 +5,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "engine/places.h"
 #include "io/log.h"
 #include "io/units.h"
 #include "tools/interrupt.h"
 #include "tools/progress.h"
 
-#define CHUNK_BYTES (8 * MIB)
+#define CHUNK_BYTES FETCH_LIMIT_BYTES
 
 struct copying {
-    const struct weight_file *source;
+    struct block_source source;
+    uint32_t file;
     const struct part_layout *layout;
     const char *path;
     int fd;
@@ -67,7 +70,7 @@ static status remove_if_stale(const char *path, const struct part_layout *layout
     return unlink(path) == 0 ? OK : fail_to_change(path, error);
 }
 
-status copying_make_way(const char *folder, const char *source, const struct part_layout *layout, struct error *error)
+static status make_way(const char *folder, const char *source, const struct part_layout *layout, struct error *error)
 {
     TRY(remove_if_stale(part_path(folder, source).text, layout, error));
     return remove_if_stale(unfinished_path(folder, source).text, layout, error);
@@ -90,6 +93,17 @@ static status read_blocks(const struct weight_file *file, uint64_t offset, size_
     return OK;
 }
 
+static status read_original(void *storage, uint32_t file, uint64_t offset, size_t bytes, uint8_t *blocks,
+                            struct error *error)
+{
+    return read_blocks(storage_original(storage, file), offset, bytes, blocks, error);
+}
+
+struct block_source source_in(const struct storage *storage)
+{
+    return (struct block_source){read_original, (void *)storage};
+}
+
 /* Fills `wanted` with what belongs in a stretch of the part. */
 static status gather(const struct copying *copying, uint64_t at, size_t bytes, struct error *error)
 {
@@ -100,8 +114,8 @@ static status gather(const struct copying *copying, uint64_t at, size_t bytes, s
         const struct held_range *range = &layout->ranges[r];
         uint64_t first = MAX(at, range->at), end = MIN(at + bytes, range->at + range->end - range->start);
         if (first < end)
-            TRY(read_blocks(copying->source, range->start + first - range->at, end - first,
-                            copying->wanted + (first - at), error));
+            TRY(copying->source.read(copying->source.context, copying->file, range->start + first - range->at,
+                                     end - first, copying->wanted + (first - at), error));
     }
     return OK;
 }
@@ -197,17 +211,19 @@ static status copy_and_verify(struct copying *copying, struct error *error)
     return result;
 }
 
-status copying_run(const char *folder, const struct weight_file *source, const struct part_layout *layout,
-                   struct error *error)
+static status write_part(const struct filling *filling, uint32_t file, struct error *error)
 {
-    struct file_path path = part_path(folder, source->path), unfinished = unfinished_path(folder, source->path);
+    const struct part_layout *layout = &filling->layouts[file];
+    const char *source = filling->files->files[file].path;
+    struct file_path path = part_path(filling->folder, source), unfinished = unfinished_path(filling->folder, source);
     if (rename(path.text, unfinished.text) != 0 && errno != ENOENT)
         return fail_to_change(path.text, error);
     int fd = open(unfinished.text, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
     if (fd < 0)
         return fail_to_change(unfinished.text, error);
     struct copying copying = {
-        .source = source,
+        .source = filling->source,
+        .file = file,
         .layout = layout,
         .path = unfinished.text,
         .fd = fd,
@@ -222,4 +238,33 @@ status copying_run(const char *folder, const struct weight_file *source, const s
     close(fd);
     TRY(result);
     return rename(unfinished.text, path.text) == 0 ? OK : fail_to_change(path.text, error);
+}
+
+static status fill_locked(const struct filling *filling, struct error *error)
+{
+    const char *folder = filling->folder;
+    for (uint32_t f = 0; f < filling->files->file_count; f++)
+        TRY(make_way(folder, filling->files->files[f].path, &filling->layouts[f], error));
+    for (uint32_t f = 0; f < filling->files->file_count; f++)
+        if (filling->layouts[f].range_count > 0)
+            TRY(write_part(filling, f, error));
+    if (places_note(filling->state_folder, filling->layouts->identity, folder, error) == OK)
+        log_line("Filled and verified %s. Later runs find it by themselves.", folder);
+    else
+        log_line("Filled and verified %s, but later runs need --drive to find it. %s", folder, error->message);
+    return OK;
+}
+
+status fill_folder(const struct filling *filling, struct error *error)
+{
+    const char *folder = filling->folder;
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return FAIL(error, "Cannot open %s: %s. Name another folder with --to.", folder, strerror(errno));
+    status result = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK
+                        ? FAIL(error, "Another `sluice place` is filling %s. Wait for it to end.", folder)
+                        : fill_locked(filling, error);
+    fsync(fd);
+    close(fd);
+    return result;
 }

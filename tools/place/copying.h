@@ -1,14 +1,22 @@
-/* Writes a part under a name of its own, reads all of it back, and only then renames it. */
+/* Writes each part under a name of its own, reads all of it back, and only then renames it. */
 #pragma once
 
+#include "engine/cluster/cluster.h"
 #include "engine/part.h"
 
 struct file_path unfinished_path(const char *folder, const char *source);
 
-/* Removes the folder's parts of `source`, finished or not, unless they have this layout. Fails on a file of such a name
- * that sluice did not write. */
-status copying_make_way(const char *folder, const char *source, const struct part_layout *layout, struct error *error);
+/* Reads from the originals in an open storage. */
+struct block_source source_in(const struct storage *storage);
 
-/* Follows copying_make_way(). What is there already is kept, checked and mended. Stops at Ctrl-C, if that is held. */
-status copying_run(const char *folder, const struct weight_file *source, const struct part_layout *layout,
-                   struct error *error);
+struct filling {
+    const char *folder;
+    const struct checkpoint *files;    /* the model's, of which only the names count */
+    const struct part_layout *layouts; /* one for each */
+    struct block_source source;
+    const char *state_folder; /* where the folder is noted */
+};
+
+/* Removes the folder's parts of those files unless they have these layouts, and fails on a file of such a name that
+ * sluice did not write. What is there already is kept, checked and mended. Stops at Ctrl-C, if that is held. */
+status fill_folder(const struct filling *filling, struct error *error);

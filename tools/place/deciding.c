@@ -5,6 +5,7 @@
 #include "io/topology.h"
 #include "io/units.h"
 #include "tools/place/job.h"
+#include "tools/place/layouts.h"
 
 _Static_assert((int)DRIVE_LIMIT == (int)PLACEMENT_DRIVE_LIMIT, "a placement has a place for every drive");
 
@@ -88,22 +89,6 @@ static void list_experts(struct place_job *job)
     }
 }
 
-/* Counts the extents of a file that a drive gets, and lists them too unless `ranges` is NULL. */
-static size_t list_extents(const struct place_job *job, unsigned drive, uint32_t file, struct held_range *ranges)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < expert_total(job); i++) {
-        const struct page *page = page_of(job, i);
-        for (unsigned e = 0; e < page->extent_count && job->holders[i] >> drive & 1; e++) {
-            struct extent extent = page->extents[e];
-            if (extent.file == file && ranges)
-                ranges[count] = (struct held_range){.start = extent.offset, .end = extent.offset + extent.bytes};
-            count += extent.file == file;
-        }
-    }
-    return count;
-}
-
 static status lay_out_target(struct place_job *job, unsigned target, struct error *error)
 {
     unsigned index = job->storage.mount_count + target;
@@ -113,18 +98,10 @@ static status lay_out_target(struct place_job *job, unsigned target, struct erro
     if (drive->copy_count == 0)
         return FAIL(error, "%s has room for %s, too little for one expert. Make room, or give a larger --to DIR:SIZE.",
                     drive->folder, size_text(job->problem.drives[index].room_bytes).text);
-    for (uint32_t file = 0; file < job->storage.file_count; file++) {
-        struct part_layout *layout = layout_of(job, target, file);
-        *layout =
-            (struct part_layout){.identity = job->identity,
-                                 .source_bytes = job->checkpoint->files[file].bytes,
-                                 .ranges = calloc(list_extents(job, index, file, NULL) + 1, sizeof *layout->ranges)};
-        if (!layout->ranges)
-            return FAIL_NO_MEMORY(error);
-        layout->range_count = list_extents(job, index, file, layout->ranges);
-        part_lay_out(layout);
-        drive->copy_bytes += layout->range_count ? layout->file_bytes : 0;
-    }
+    struct part_layout *layouts = layout_of(job, target, 0);
+    TRY(lay_out_parts(&job->weights.pages, job->holders, index, job->checkpoint, job->identity, layouts, error));
+    for (uint32_t file = 0; file < job->storage.file_count; file++)
+        drive->copy_bytes += layouts[file].range_count ? layouts[file].file_bytes : 0;
     return OK;
 }
 

@@ -48,7 +48,7 @@ static uint64_t size_of(struct file_path path)
     return lstat(path.text, &facts) == 0 ? (uint64_t)facts.st_size : 0;
 }
 
-status target_survey(struct target *target, const struct checkpoint *checkpoint, struct error *error)
+status target_measure(struct target *target, const struct checkpoint *checkpoint, struct error *error)
 {
     const char *folder = target->folder.text;
     struct stat facts;
@@ -60,12 +60,20 @@ status target_survey(struct target *target, const struct checkpoint *checkpoint,
     target->free_bytes = space.f_blocks ? (uint64_t)space.f_bavail * space.f_frsize : UINT64_MAX / 2;
     for (size_t f = 0; f < checkpoint->file_count; f++) {
         const char *source = checkpoint->files[f].path;
-        struct file_path home;
-        if (realpath(path_parent(source).text, home.text) && strcmp(home.text, folder) == 0)
-            return MISUSE(error, "%s is the model's own folder. Name one on another drive with --to.", folder);
         target->free_bytes += size_of(part_path(folder, source)) + size_of(unfinished_path(folder, source));
     }
     return OK;
+}
+
+status target_survey(struct target *target, const struct checkpoint *checkpoint, struct error *error)
+{
+    for (size_t f = 0; f < checkpoint->file_count; f++) {
+        struct file_path home;
+        if (realpath(path_parent(checkpoint->files[f].path).text, home.text) &&
+            strcmp(home.text, target->folder.text) == 0)
+            return MISUSE(error, "%s is the model's own folder. Name one on another drive with --to.", home.text);
+    }
+    return target_measure(target, checkpoint, error);
 }
 
 uint64_t target_room_bytes(const struct target *target, unsigned sharer_count)

@@ -17,7 +17,8 @@ struct target {
 /* Reads DIR[:SIZE]. */
 status target_parse(const char *text, bool creates, struct target *target, struct error *error);
 
-/* Refuses the model's own folders, and sets `free_bytes`. */
+/* Sets `free_bytes`. The second also refuses the model's own folders. */
+status target_measure(struct target *target, const struct checkpoint *checkpoint, struct error *error);
 status target_survey(struct target *target, const struct checkpoint *checkpoint, struct error *error);
 
 /* SIZE, or else the free space less a margin, divided among the `sharer_count` targets on its file system. */

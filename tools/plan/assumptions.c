@@ -1,10 +1,13 @@
 #include "tools/plan/assumptions.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "io/drive_spec.h"
 #include "io/units.h"
+#include "policy/dealing.h"
 #include "tools/settings.h"
 
 typedef status adder(struct assumptions *assumptions, uint64_t value, struct error *error);
@@ -63,14 +66,52 @@ static status read_value(const struct key *key, const char *text, struct assumpt
                   key->name, key->example);
 }
 
+static status read_machines(const char *text, struct assumptions *assumptions, struct error *error)
+{
+    char *end;
+    unsigned long count = strtoul(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || count < 1 || count > RANK_LIMIT)
+        return MISUSE(error, "--assume machines= takes a number from 1 to %d, not \"%s\".", RANK_LIMIT, text);
+    assumptions->machine_count = (unsigned)count;
+    return OK;
+}
+
+/* As networks are sold: decimal, and in bits. "GB" is refused, as it may mean bytes. */
+static status read_link(const char *text, struct assumptions *assumptions, struct error *error)
+{
+    static const char *const endings[] = {"", "bit", "bit/s", "bits", "bits/s", "bps", "bE"};
+    char *unit;
+    double rate = strtod(text, &unit);
+    bool is_known = false, has_prefix = *unit && strchr("GgMm", *unit);
+    rate *= tolower((unsigned char)*unit) == 'm' ? 1e6 : 1e9;
+    for (size_t i = 0; i < COUNT_OF(endings) && (has_prefix || !*unit); i++)
+        is_known |= strcasecmp(unit + has_prefix, endings[i]) == 0;
+    is_known |= has_prefix && (strcmp(unit + 1, "b") == 0 || strcmp(unit + 1, "b/s") == 0);
+    if (!is_known || !(rate >= 1e6 && rate <= 2e12))
+        return MISUSE(error, "--assume link= takes bits a second, from 1Mbit to 2000Gbit, not \"%s\". Try link=10Gbit.",
+                      text);
+    assumptions->link_bits_per_s = rate;
+    return OK;
+}
+
+static bool has_key(const char *item, const char *name)
+{
+    return strncasecmp(item, name, strlen(name)) == 0 && item[strlen(name)] == '=';
+}
+
 static status read_item(const char *item, struct assumptions *assumptions, struct error *error)
 {
-    size_t length = strcspn(item, "=");
-    for (const struct key *key = keys; item[length] && key < keys + COUNT_OF(keys); key++)
-        if (strlen(key->name) == length && strncasecmp(item, key->name, length) == 0)
-            return read_value(key, item + length + 1, assumptions, error);
+    const char *value = strchrnul(item, '=') + 1;
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
+        if (has_key(item, key->name))
+            return read_value(key, value, assumptions, error);
+    if (has_key(item, "machines"))
+        return read_machines(value, assumptions, error);
+    if (has_key(item, "link"))
+        return read_link(value, assumptions, error);
     return MISUSE(error,
-                  "--assume takes ram=SIZE, vram=SIZE and drive=RATE, not \"%s\". Write them without spaces, as in "
+                  "--assume takes ram=SIZE, vram=SIZE, drive=RATE, machines=N and link=BITS, not \"%s\". Write them "
+                  "without spaces, as in "
                   "--assume ram=64G,vram=8G,drive=7G.",
                   item);
 }
@@ -114,6 +155,8 @@ status assumptions_read(struct arguments *arguments, struct assumptions *assumpt
     *assumptions = (struct assumptions){.are_given = arguments->assumptions.count > 0};
     for (size_t i = 0; i < arguments->assumptions.count; i++)
         TRY(read_item(arguments->assumptions.items[i], assumptions, error));
+    if (!assumptions->machine_count != !assumptions->link_bits_per_s && assumptions->machine_count != 1)
+        return MISUSE(error, "--assume takes machines= and link= together, as in --assume machines=4,link=10Gbit.");
     set_aside_file(arguments, assumptions);
     uint64_t ram_bytes = assumptions->machine.ram_bytes;
     if (ram_bytes && arguments->ram_bytes > ram_bytes)

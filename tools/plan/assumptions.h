@@ -10,6 +10,8 @@ struct assumptions {
     bool has_no_card;                /* vram=0 */
     double drive_rates[DRIVE_LIMIT]; /* in bytes a second */
     unsigned drive_count;
+    unsigned machine_count; /* 0 unless it is given */
+    double link_bits_per_s;
 };
 
 /* Refuses what makes no sense, and what the command line contradicts. What --config contradicts is unset. */

@@ -120,7 +120,7 @@ json_t *plan_describe(const struct plan *plan)
     for (size_t d = 0; d < TYPICAL_DRIVE_COUNT; d++)
         json_array_append_new(speeds, describe_speed(&outlook->typical[d]));
     /* clang-format off */
-    return json_pack("{so ss si si si si sI sI sI ss ss? si si sI si sI ss ss ss so so ss so sb so so so s{sf sI so so? so}}",
+    return json_pack("{so ss si si si si sI sI sI ss ss? si si sI si sI ss ss ss so so ss so sb so so so s{sf sI so so? so so}}",
         "model", json_lenient_text(model->checkpoint->name),
         "family", model->blueprint.family,
         "layers", shape->layer_count,
@@ -153,6 +153,7 @@ json_t *plan_describe(const struct plan *plan)
             "read_bytes_per_token", (json_int_t)outlook->read_bytes,
             "speeds", speeds,
             "here", outlook->here.limit ? describe_speed(&outlook->here) : NULL,
-            "trunks", describe_trunks(&outlook->trunks));
+            "trunks", describe_trunks(&outlook->trunks),
+            "cluster", cluster_outlook_describe(&plan->cluster));
     /* clang-format on */
 }

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "tools/plan/assumptions.h"
+#include "tools/plan/cluster.h"
 #include "tools/plan/download.h"
 #include "tools/plan/outlook.h"
 
@@ -21,6 +22,7 @@ struct plan {
     uint32_t drive_count;
     bool is_merely_split; /* over several drives, with no byte on two of them */
     struct outlook outlook;
+    struct cluster_outlook cluster;
 };
 
 void plan_print(const struct plan *plan);

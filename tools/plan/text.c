@@ -9,6 +9,11 @@ static void print_assumptions(const struct assumptions *assumptions)
 {
     const struct assumed_machine *machine = &assumptions->machine;
     const char *separator = "Assumed   ";
+    if (assumptions->machine_count) {
+        printf("%s%u machine%s", separator, assumptions->machine_count,
+               assumptions->machine_count > 1 ? "s alike, of which this plan is the first's" : "");
+        separator = "\n          ";
+    }
     if (machine->ram_bytes) {
         printf("%s%s of RAM, all of it free", separator, size_text(machine->ram_bytes).text);
         separator = "\n          ";
@@ -186,6 +191,7 @@ void plan_print(const struct plan *plan)
         trunk_offers_tell(model, &plan->outlook.trunks, print_line, NULL);
     }
     print_outlook(plan);
+    cluster_outlook_print(&plan->cluster);
     if (plan->download)
         print_download(plan->download);
 }

@@ -107,7 +107,7 @@ bool serve_status(struct call *call)
     json_t *reply = describe_state(&now), *requests = json_array();
     roster_visit(&server->roster, list_request, requests);
     /* clang-format off */
-    json_object_update_new(reply, json_pack("{ss? sf s{sI sI sI sI} so s{sI sI} s{sI sI} sf sf sf so sI sI sI s{so so} so}",
+    json_object_update_new(reply, json_pack("{ss? sf s{sI sI sI sI} so s{sI sI} s{sI sI} sf sf sf so sI sI sI s{so so} so so}",
         "model", is_open ? server->model_name : NULL,
         "uptime_s", seconds_since(server->start_ns),
         "queue", "waiting", (json_int_t)now.queued_count, "running", (json_int_t)now.running_count,
@@ -124,7 +124,8 @@ bool serve_status(struct call *call)
         "peak_rss_bytes", (json_int_t)now.stats.peak_rss_bytes,
         "body_bytes", (json_int_t)allowance_held_bytes(&server->allowance),
         "tiers", "ram", describe_tier(&now.ram), "vram", describe_tier(&now.vram),
-        "drives", describe_drives(now.state == SLUICE_READY ? server->model : NULL)));
+        "drives", describe_drives(now.state == SLUICE_READY ? server->model : NULL),
+        "ranks", json_ranks(is_open ? server->model : NULL)));
     /* clang-format on */
     call_send_json(call, HTTP_OK, reply);
     return true;
