@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "engine/census_file.h"
 #include "engine/drives.h"
@@ -106,9 +107,12 @@ static json_t *decision_json(const struct place_job *job, bool is_dry_run)
 
 static status fill(const struct place_job *job, unsigned target, struct error *error)
 {
-    struct filling filling = {job->targets[target].folder.text, job->checkpoint, layout_of(job, target, 0),
+    struct filling filling = {job->targets[target].folder.text, .files = job->checkpoint, layout_of(job, target, 0),
                               source_in(&job->storage), job->state_folder.text};
-    return fill_folder(&filling, error);
+    TRY(lock_folder(filling.folder, &filling.folder_fd, error));
+    status result = fill_folder(&filling, error);
+    close(filling.folder_fd);
+    return result;
 }
 
 static status place(struct place_job *job, const struct arguments *arguments, struct error *error)

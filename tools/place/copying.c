@@ -240,7 +240,7 @@ static status write_part(const struct filling *filling, uint32_t file, struct er
     return rename(unfinished.text, path.text) == 0 ? OK : fail_to_change(path.text, error);
 }
 
-static status fill_locked(const struct filling *filling, struct error *error)
+static status fill_and_note(const struct filling *filling, struct error *error)
 {
     const char *folder = filling->folder;
     for (uint32_t f = 0; f < filling->files->file_count; f++)
@@ -257,14 +257,19 @@ static status fill_locked(const struct filling *filling, struct error *error)
 
 status fill_folder(const struct filling *filling, struct error *error)
 {
-    const char *folder = filling->folder;
-    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return FAIL(error, "Cannot open %s: %s. Name another folder with --to.", folder, strerror(errno));
-    status result = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK
-                        ? FAIL(error, "Another `sluice place` is filling %s. Wait for it to end.", folder)
-                        : fill_locked(filling, error);
-    fsync(fd);
-    close(fd);
+    status result = fill_and_note(filling, error);
+    fsync(filling->folder_fd);
     return result;
+}
+
+status lock_folder(const char *folder, int *fd, struct error *error)
+{
+    *fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*fd < 0)
+        return FAIL(error, "Cannot open %s: %s. Name another folder with --to.", folder, strerror(errno));
+    if (flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return OK;
+    close(*fd);
+    *fd = -1;
+    return FAIL(error, "Another `sluice place` is filling %s. Wait for it to end.", folder);
 }

@@ -9,8 +9,12 @@ struct file_path unfinished_path(const char *folder, const char *source);
 /* Reads from the originals in an open storage. */
 struct block_source source_in(const struct storage *storage);
 
+/* Keeps others from filling it, until the caller closes `*fd`. */
+status lock_folder(const char *folder, int *fd, struct error *error);
+
 struct filling {
     const char *folder;
+    int folder_fd;                     /* from lock_folder() */
     const struct checkpoint *files;    /* the model's, of which only the names count */
     const struct part_layout *layouts; /* one for each */
     struct block_source source;

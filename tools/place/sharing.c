@@ -66,6 +66,7 @@ status sharing_give(const struct arguments *arguments, struct error *error)
 struct taking {
     const struct arguments *arguments;
     struct target target;
+    int folder_fd; /* locked from the survey on, or two ranks with one folder would replace each other's parts */
 };
 
 static bool write_noise(int fd, uint64_t bytes)
@@ -137,6 +138,8 @@ static status survey(void *context, const struct checkpoint *files, uint64_t *ro
     if (path_exists(path_join(target->folder.text, files->files->path).text))
         return MISUSE(error, "%s has the model's own files, so it needs no share. Name another folder with --to.",
                       target->folder.text);
+    if (!arguments->dry_run && lock_folder(target->folder.text, &taking->folder_fd, error) != OK)
+        return FAIL(error, "%s Ranks that see the same drive each need a --to of their own.", error->message);
     TRY(target_measure(target, files, error));
     *room_bytes = MIN(target_room_bytes(target, 1), target->free_bytes);
     uint64_t model_bytes = 0;
@@ -156,9 +159,10 @@ static status fill(void *context, const sluice_model *model, const struct checkp
     status result = layouts && is_own
                         ? lay_out_parts(&model->weights.pages, is_own, 0, files, model->identity, layouts, error)
                         : FAIL_NO_MEMORY(error);
+    struct filling filling = {taking->target.folder.text, taking->folder_fd, files, layouts, source,
+                              model->state_folder.text};
     if (result == OK)
-        result = fill_folder(
-            &(struct filling){taking->target.folder.text, files, layouts, source, model->state_folder.text}, error);
+        result = fill_folder(&filling, error);
     for (size_t f = 0; layouts && f < files->file_count; f++)
         free(layouts[f].ranges);
     free(layouts);
@@ -168,8 +172,12 @@ static status fill(void *context, const sluice_model *model, const struct checkp
 
 status sharing_take(const struct arguments *arguments, const sluice_options *options, struct error *error)
 {
-    struct taking taking = {.arguments = arguments};
+    struct taking taking = {.arguments = arguments, .folder_fd = -1};
     sluice_options bare = *options;
     bare.drive_count = 0; /* they may name the folder that is yet to be made */
-    return cluster_attend(arguments->cluster, arguments->operand, &bare, &(struct depot){survey, fill, &taking}, error);
+    struct depot depot = {survey, fill, &taking};
+    status result = cluster_attend(arguments->cluster, arguments->operand, &bare, &depot, error);
+    if (taking.folder_fd >= 0)
+        close(taking.folder_fd);
+    return result;
 }

@@ -14,6 +14,8 @@ static void set_up(void)
     setenv("ASAN_OPTIONS", "abort_on_error=1:detect_leaks=0", 1);
     setenv("MPI", build_path("sluice-mpi").text, 1);
     setenv("HERE", scratch_path(".").text, 1);
+    setenv("SLUICE", build_path("sluice").text, 1);
+    synth_model("qwen3moe", "Q4_K", "m.gguf", 2);
 }
 
 TestSuite(mpi, .init = set_up);
@@ -26,8 +28,6 @@ static struct outcome job(const char *name, const char *argument)
 
 static struct short_text hash_alone(void)
 {
-    synth_model("qwen3moe", "Q4_K", "m.gguf", 2);
-    setenv("SLUICE", build_path("sluice").text, 1);
     return logits_hash(job("alone", NULL));
 }
 
@@ -62,6 +62,14 @@ Test(mpi, members_need_only_the_shares_that_place_wrote)
     cr_assert_null(strstr(outcome.err, "has 0%"), "%s", outcome.err);
 }
 
+Test(mpi, two_members_cannot_fill_one_folder)
+{
+    struct outcome outcome = job("place_alike", "share");
+    cr_assert_eq(outcome.exit_status, 1);
+    ASSERT_SAYS(outcome.err, "each need a --to of their own");
+    cr_assert_eq(rmdir(scratch_path("share").text), 0, "It is not empty");
+}
+
 Test(mpi, other_commands_are_refused)
 {
     struct outcome outcome = job("census", NULL);
@@ -71,7 +79,6 @@ Test(mpi, other_commands_are_refused)
 
 static void check_loss(const char *how, const char *message)
 {
-    hash_alone();
     struct outcome outcome = job("lose", how);
     cr_assert_eq(outcome.exit_status, 0, "%s%s", outcome.out, outcome.err);
     ASSERT_SAYS(outcome.err, message);
