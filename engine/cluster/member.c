@@ -9,6 +9,7 @@
 #include "engine/cluster/talk.h"
 #include "engine/part.h"
 #include "io/clock.h"
+#include "io/units.h"
 
 enum { CHORE_PERIOD_NS = 50000000 };
 
@@ -85,8 +86,13 @@ static status survey_depot(const struct member *member, struct rank_capacity *ca
                               error));
     for (uint32_t layer = 0; layer < sizes->layer_count; layer++)
         all_bytes += sizes->expert_count * (sizes->expert_bytes[layer] + PAGE_EXTENT_LIMIT * PART_RANGE_BYTES);
-    room_bytes = left_after(room_bytes, 2 * BLOCK_BYTES * member->files.file_count);
-    capacity->room_share = MIN(1, (double)room_bytes / (double)all_bytes);
+    uint64_t headers_bytes = 2 * BLOCK_BYTES * member->files.file_count;
+    capacity->room_share = MIN(1, (double)left_after(room_bytes, headers_bytes) / (double)all_bytes);
+    if (capacity->room_share * sizes->expert_count < 1)
+        return FAIL(
+            error,
+            "There is room for %s, too little for one expert of each layer. Make room, or give a larger --to DIR:SIZE.",
+            size_text(room_bytes).text);
     return OK;
 }
 

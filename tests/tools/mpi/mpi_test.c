@@ -64,10 +64,17 @@ Test(mpi, members_need_only_the_shares_that_place_wrote)
 
 Test(mpi, two_members_cannot_fill_one_folder)
 {
-    struct outcome outcome = job("place_alike", "share");
+    struct outcome outcome = job("place_alike", NULL);
     cr_assert_eq(outcome.exit_status, 1);
     ASSERT_SAYS(outcome.err, "each need a --to of their own");
     cr_assert_eq(rmdir(scratch_path("share").text), 0, "It is not empty");
+}
+
+Test(mpi, a_member_without_room_is_refused)
+{
+    struct outcome outcome = job("place_cramped", NULL);
+    cr_assert_eq(outcome.exit_status, 1);
+    ASSERT_SAYS(outcome.err, "too little for one expert of each layer");
 }
 
 Test(mpi, other_commands_are_refused)
