@@ -22,10 +22,18 @@
 static status read_until_interrupted(void *storage, uint32_t file, uint64_t offset, size_t bytes, uint8_t *blocks,
                                      struct error *error)
 {
-    if (interrupt_check(error) == OK)
-        return source_in(storage).read(storage, file, offset, bytes, blocks, error);
-    error_append(error, " The same command resumes the copy.");
-    return CANCELLED;
+    TRY(interrupt_check(error));
+    return source_in(storage).read(storage, file, offset, bytes, blocks, error);
+}
+
+static status supply(sluice_model *model, const struct arguments *arguments, struct error *error)
+{
+    status result =
+        cluster_supply(model->cluster, (struct block_source){read_until_interrupted, &model->storage}, error);
+    if (result == CANCELLED)
+        error_set(error, "Interrupted. The same command%s resumes the copy.",
+                  arguments->redeal ? ", without --redeal," : "");
+    return result;
 }
 
 static status give(sluice_model *model, const struct arguments *arguments, struct error *error)
@@ -35,7 +43,7 @@ static status give(sluice_model *model, const struct arguments *arguments, struc
                     model->checkpoint->name);
     interrupt_hold();
     if (!arguments->dry_run)
-        TRY(cluster_supply(model->cluster, (struct block_source){read_until_interrupted, &model->storage}, error));
+        TRY(supply(model, arguments, error));
     if (arguments->json)
         return print_json(json_pack("{sb so}", "dry_run", arguments->dry_run, "ranks", json_ranks(model)), error);
     for (uint32_t rank = 0; rank < model->cluster->link->rank_count; rank++) {

@@ -77,6 +77,13 @@ Test(mpi, a_member_without_room_is_refused)
     ASSERT_SAYS(outcome.err, "too little for one expert of each layer");
 }
 
+Test(mpi, an_interrupted_place_says_how_to_resume)
+{
+    struct outcome outcome = job("place_interrupted", NULL);
+    cr_assert_eq(outcome.exit_status, 130, "%s", outcome.err);
+    ASSERT_SAYS(outcome.err, "The same command, without --redeal, resumes");
+}
+
 Test(mpi, other_commands_are_refused)
 {
     struct outcome outcome = job("census", NULL);
