@@ -46,16 +46,31 @@ static void count_shares(const sluice_model *model, double *weights)
         weights[rank] = (double)cluster->peers[rank].expert_count / (double)all_expert_count(model);
 }
 
-/* The first member that cannot serve its share, or 0. */
-static unsigned find_unfit(const sluice_model *model, const double *weights)
+/* The first member that has no room for its share, or 0. */
+static unsigned find_cramped(const sluice_cluster *cluster, const double *weights)
 {
-    const sluice_cluster *cluster = model->cluster;
+    EACH_RANK (rank, cluster->members)
+        if (weights[rank] > cluster->peers[rank].capacity.room_share)
+            return rank;
+    return 0;
+}
+
+/* For this run alone: the saved shares stay as they are, so that `place` can complete them. */
+static void stand_in_for_members(const sluice_model *model)
+{
+    sluice_cluster *cluster = model->cluster;
+    uint64_t lacking = 0;
     for (size_t i = 0; i < all_expert_count(model); i++) {
         unsigned rank = cluster->owners[i];
-        if (rank > 0 && (!cluster->offers[rank]->holds[i] || weights[rank] > cluster->peers[rank].capacity.room_share))
-            return rank;
+        if (rank > 0 && !cluster->offers[rank]->holds[i]) {
+            lacking |= UINT64_C(1) << rank;
+            cluster->owners[i] = 0;
+        }
     }
-    return 0;
+    EACH_RANK (rank, lacking)
+        log_line("%s lacks some of its experts, so rank 0 takes those. `sluice-mpi place` copies them; --redeal makes "
+                 "do with what is there.",
+                 rank_name(cluster, rank).text);
 }
 
 static bool recall(const sluice_model *model, const struct dealing *dealing, const struct shares_file *file)
@@ -65,10 +80,9 @@ static bool recall(const sluice_model *model, const struct dealing *dealing, con
         return false;
     double saved[RANK_LIMIT], fresh[RANK_LIMIT];
     count_shares(model, saved);
-    unsigned unfit = find_unfit(model, saved);
-    if (unfit) {
-        log_line("%s lacks some of its experts, or the room for them. The shares are dealt afresh.",
-                 rank_name(cluster, unfit).text);
+    unsigned cramped = find_cramped(cluster, saved);
+    if (cramped) {
+        log_line("%s lacks the room for its share, so all are dealt afresh.", rank_name(cluster, cramped).text);
         return false;
     }
     deal_weights(dealing, fresh);
@@ -77,6 +91,7 @@ static bool recall(const sluice_model *model, const struct dealing *dealing, con
         log_line("The shares no longer suit the machines: --redeal is predicted to make the experts %.1f times as "
                  "fast. Give it to `place` if that has written them.",
                  gain);
+    stand_in_for_members(model);
     return true;
 }
 

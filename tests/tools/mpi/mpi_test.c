@@ -84,6 +84,19 @@ Test(mpi, an_interrupted_place_says_how_to_resume)
     ASSERT_SAYS(outcome.err, "The same command, without --redeal, resumes");
 }
 
+Test(mpi, a_run_without_some_parts_leaves_the_shares_for_place_to_complete)
+{
+    struct short_text expected = hash_alone();
+    cr_assert_eq(job("place", NULL).exit_status, 0);
+    double placed_bytes = part_bytes("second");
+    scratch_remove("second/m-00002-of-00002.gguf.sluice-part");
+    struct outcome outcome = job("from_shares", NULL);
+    cr_assert_str_eq(logits_hash(outcome).text, expected.text);
+    cr_assert_eq(count_of(outcome.err, "lacks some of its experts"), 1, "%s", outcome.err);
+    cr_assert_eq(job("place", NULL).exit_status, 0);
+    cr_assert_eq(part_bytes("second"), placed_bytes);
+}
+
 Test(mpi, other_commands_are_refused)
 {
     struct outcome outcome = job("census", NULL);
