@@ -289,12 +289,13 @@ static status check_cache(const struct weights *weights, const struct claim *cla
                 enough(claim->fixed_bytes + needs.full_bytes).text);
 }
 
-static status choose_pins(const struct weights *weights, const sluice_options *options, struct budget *budget,
-                          struct error *error)
+static status choose_pins(const struct weights *weights, const sluice_options *options, const struct means *means,
+                          struct budget *budget, struct error *error)
 {
     double all_bytes = (double)expert_bytes(weights), cache_share = MAX(budget->ram.cache_share, budget->vram_share);
     budget->pin_share =
         options->pin_bytes && all_bytes > 0 ? MIN(1, (double)options->pin_bytes / all_bytes) : options->pin_share;
+    budget->pin_share = MIN(budget->pin_share, 1 - means->portion.foreign_share);
     double one_expert = 1 / (1.0 + weights->pages.page_count - weights->pages.sizes.dense_count - LOOSE_PAGE_COUNT);
     if (budget->pin_share <= cache_share + (1 + budget->ram.cache_count) * one_expert)
         return OK;
@@ -412,7 +413,7 @@ status budget_make(const struct weights *weights, enum kv_type kv_type, const sl
             enough(means->opening_peak_bytes).text);
     if (options->cache_limit != SLUICE_CACHE_AUTO)
         TRY(check_cache(weights, &ram, &budget->ram, error));
-    return choose_pins(weights, options, budget, error);
+    return choose_pins(weights, options, means, budget, error);
 }
 
 static void cut_staging(struct tier_plan *plan, enum staging kind, uint32_t slot_count)

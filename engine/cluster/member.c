@@ -134,7 +134,6 @@ static status settle(struct member *member, struct error *error)
     status result = rank_take_share(model, &member->options, member->command.settle.row_count, error);
     model->keeping.prior = member->prior;
     model->keeping.share = 1;
-    model->keeping.pin_share = model->budget.pin_share;
     return answer(member, result, NULL, 0, error);
 }
 

@@ -143,7 +143,9 @@ status rank_take_share(sluice_model *model, const sluice_options *options, uint3
     model->weights.pages.foreign = cluster->foreign;
     model->portion.foreign_share = 1 - (double)most_count / sizes->expert_count;
     model->portion.row_count = row_count;
-    return model_replan(model, options, error);
+    TRY(model_replan(model, options, error));
+    model->keeping.pin_share = model->budget.pin_share;
+    return OK;
 }
 
 struct rank_counts rank_counts(const sluice_model *model)

@@ -114,6 +114,13 @@ Test(cluster, a_rank_reads_and_caches_only_its_own_share)
     members_stop(cluster);
 }
 
+Test(cluster, a_pin_may_be_larger_than_a_share)
+{
+    sluice_options options = options_for("", 1);
+    options.pin_share = 0.9;
+    check_bits(synth_model("qwen3moe", "Q4_K", "m.gguf", 1).text, options, 2);
+}
+
 static double member_share(const char *path, const char *member_rate, bool deals_afresh)
 {
     sluice_options options = options_for(member_rate, 0);
