@@ -76,17 +76,26 @@ static status read_machines(const char *text, struct assumptions *assumptions, s
     return OK;
 }
 
-/* As networks are sold: decimal, and in bits. "GB" is refused, as it may mean bytes. */
+/* "GB" and "GBps" may mean bytes. */
+static bool means_bits(const char *ending)
+{
+    static const char *const plain[] = {"", "bit", "bit/s", "bits", "bits/s", "bE"}, *const terse[] = {"b", "b/s",
+                                                                                                       "bps"};
+    bool is_known = false;
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        is_known |= strcasecmp(ending, plain[i]) == 0;
+    for (size_t i = 0; i < COUNT_OF(terse); i++)
+        is_known |= strcmp(ending, terse[i]) == 0;
+    return is_known;
+}
+
+/* As networks are sold: decimal, and in bits. */
 static status read_link(const char *text, struct assumptions *assumptions, struct error *error)
 {
-    static const char *const endings[] = {"", "bit", "bit/s", "bits", "bits/s", "bps", "bE"};
     char *unit;
     double rate = strtod(text, &unit);
-    bool is_known = false, has_prefix = *unit && strchr("GgMm", *unit);
     rate *= tolower((unsigned char)*unit) == 'm' ? 1e6 : 1e9;
-    for (size_t i = 0; i < COUNT_OF(endings) && (has_prefix || !*unit); i++)
-        is_known |= strcasecmp(unit + has_prefix, endings[i]) == 0;
-    is_known |= has_prefix && (strcmp(unit + 1, "b") == 0 || strcmp(unit + 1, "b/s") == 0);
+    bool is_known = !*unit || (strchr("GgMm", *unit) && means_bits(unit + 1));
     if (!is_known || !(rate >= 1e6 && rate <= 2e12))
         return MISUSE(error, "--assume link= takes bits a second, from 1Mbit to 2000Gbit, not \"%s\". Try link=10Gbit.",
                       text);
@@ -111,8 +120,7 @@ static status read_item(const char *item, struct assumptions *assumptions, struc
         return read_link(value, assumptions, error);
     return MISUSE(error,
                   "--assume takes ram=SIZE, vram=SIZE, drive=RATE, machines=N and link=BITS, not \"%s\". Write them "
-                  "without spaces, as in "
-                  "--assume ram=64G,vram=8G,drive=7G.",
+                  "without spaces, as in --assume ram=64G,vram=8G,drive=7G.",
                   item);
 }
 

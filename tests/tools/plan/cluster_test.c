@@ -30,7 +30,8 @@ Test(machines, doubtful_values_are_refused)
 {
     const char *const doubtful[] = {"machines=4",           "link=1Gbit",          "machines=0,link=1",
                                     "machines=65,link=1",   "machines=2x,link=1",  "machines=2,link=1GB",
-                                    "machines=2,link=fast", "machines=2,link=nan", "machines"};
+                                    "machines=2,link=fast", "machines=2,link=nan", "machines",
+                                    "machines=2,link=1GBps"};
     for (size_t i = 0; i < COUNT_OF(doubtful); i++)
         cr_assert_eq(plan(doubtful[i], NULL).exit_status, 2, "%s", doubtful[i]);
 }
