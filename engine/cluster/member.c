@@ -179,7 +179,6 @@ static status compute(struct member *member, struct error *error)
     if (member->next_layer == model->weights.pages.sizes.layer_count) {
         pager_end_pass(model->pager);
         member->is_in_pass = false;
-        batch_mind_memory(model);
     }
     return OK;
 }
@@ -208,18 +207,26 @@ static status fill(struct member *member, struct error *error)
     return answer(member, result, NULL, 0, error);
 }
 
-static status await_command(struct member *member, struct error *error)
+/* A pass that rank 0 has left, or that has no rows for the last layer, stays open here until the next. */
+static void do_chores(struct member *member)
 {
     sluice_model *model = member->model;
+    if (!model || model->state != MODEL_LOADED)
+        return;
+    batch_mind_memory(model);
+    if (!member->is_in_pass)
+        pager_idle(model->pager);
+}
+
+static status await_command(struct member *member, struct error *error)
+{
     talk_receive(member->cluster, 0, &member->command, sizeof member->command);
     status result;
-    for (uint64_t start_ns = clock_ns(), chores_ns = start_ns;
-         (result = talk_poll(member->cluster, ROOT, error)) == BUSY;) {
+    for (uint64_t start_ns = clock_ns(); (result = talk_poll(member->cluster, ROOT, error)) == BUSY;) {
         talk_nap(start_ns);
-        if (model && model->state == MODEL_LOADED && !member->is_in_pass && clock_ns() - chores_ns > CHORE_PERIOD_NS) {
-            batch_mind_memory(model);
-            pager_idle(model->pager);
-            chores_ns = clock_ns();
+        if (clock_ns() - member->chores_ns > CHORE_PERIOD_NS) {
+            do_chores(member);
+            member->chores_ns = clock_ns();
         }
     }
     return result;

@@ -21,6 +21,7 @@ struct member {
 
     bool is_in_pass;
     uint32_t batch_rows, next_layer;
+    uint64_t chores_ns; /* when they were last done */
 };
 
 /* Opens the model's storage: on the whole model if that is here, and else on the parts that `place` has written. */
