@@ -7,9 +7,7 @@ static status obey(const char *const *words, struct error *error)
     enum request request;
     struct arguments arguments;
     TRY(parse_command_line(words, &request, &arguments, error));
-    if (request == REQUEST_COMMAND)
-        ranks_skip_flags(&arguments);
-    return program_obey(request, &arguments, error);
+    return request == REQUEST_COMMAND ? ranks_run_alone(&arguments, error) : program_obey(request, &arguments, error);
 }
 
 int main(int argc, char **argv)

@@ -10,12 +10,19 @@
 #include "tools/place/sharing.h"
 #include "tools/program.h"
 
-void ranks_skip_flags(const struct arguments *arguments)
+static void skip_flags(const struct arguments *arguments, const char *const *names)
 {
-    static const char *const names[] = {"redeal", "rank-timeout"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (flag_was_given(arguments, names[i]))
-            log_line("--%s is skipped: it is for several ranks of sluice-mpi.", names[i]);
+    for (; *names; names++)
+        if (flag_was_given(arguments, *names))
+            log_line("--%s is skipped: it is for several ranks of sluice-mpi.", *names);
+}
+
+status ranks_run_alone(const struct arguments *arguments, struct error *error)
+{
+    skip_flags(arguments, (const char *[]){"redeal", "rank-timeout", NULL});
+    if (arguments->command == COMMAND_PLACE)
+        skip_flags(arguments, (const char *[]){"ram", "vram", "cache", "trunk", "threads", "gpu", NULL});
+    return program_obey(REQUEST_COMMAND, arguments, error);
 }
 
 void ranks_divide_machine(struct arguments *arguments, unsigned rank_count)

@@ -5,8 +5,8 @@
 #include "io/link.h"
 #include "tools/arguments.h"
 
-/* For a process that is alone: logs the cluster's flags as skipped. */
-void ranks_skip_flags(const struct arguments *arguments);
+/* Runs the command in a process that is alone, which logs the cluster's flags as skipped. */
+status ranks_run_alone(const struct arguments *arguments, struct error *error);
 
 /* Where several ranks run on this machine, gives each its part of the memory and the cores, unless flags say. */
 void ranks_divide_machine(struct arguments *arguments, unsigned rank_count);

@@ -39,7 +39,7 @@ static int take_part(struct arguments *arguments, struct error *error)
 
     sluice_cluster *cluster = NULL;
     bool is_alone = link->rank_count == 1;
-    result = is_alone ? program_obey(REQUEST_COMMAND, arguments, error) : ranks_run(link, arguments, &cluster, error);
+    result = is_alone ? ranks_run_alone(arguments, error) : ranks_run(link, arguments, &cluster, error);
     int exit_status = program_end(result, error);
     if (!is_alone && !cluster_leave(cluster))
         mpi_link_abort(link, MAX(exit_status, 1));

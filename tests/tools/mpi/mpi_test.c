@@ -97,6 +97,21 @@ Test(mpi, a_run_without_some_parts_leaves_the_shares_for_place_to_complete)
     cr_assert_eq(part_bytes("second"), placed_bytes);
 }
 
+Test(mpi, place_deals_by_the_flags_that_the_ranks_will_run_with)
+{
+    struct outcome outcome = job("place_cached", NULL);
+    cr_assert_eq(outcome.exit_status, 0, "%s", outcome.err);
+    ASSERT_SAYS(outcome.err, "caches 0 bytes");
+    cr_assert_lt(strtod(word_after(outcome.out, "\"share\": ").text, NULL), 0.3, "%s", outcome.out);
+}
+
+Test(mpi, a_rank_that_is_alone_skips_the_flags_of_a_cluster)
+{
+    struct outcome outcome = job("place_alone", NULL);
+    ASSERT_SAYS(outcome.err, "--redeal is skipped");
+    ASSERT_SAYS(outcome.err, "--ram is skipped");
+}
+
 Test(mpi, other_commands_are_refused)
 {
     struct outcome outcome = job("census", NULL);
