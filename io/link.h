@@ -1,5 +1,5 @@
 /* Ordered messages between rank 0 of a cluster and each of the other ranks. MPI is behind it (tools/mpi), or in tests
- * a few threads. One thread at a time may call. */
+ * sockets. One thread at a time may call. */
 #pragma once
 
 #include "io/base.h"

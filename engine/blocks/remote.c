@@ -62,7 +62,7 @@ static void send_order(const struct pass *pass, unsigned rank)
     talk_send(cluster, rank, cluster->input, order->row_count * width * sizeof(float));
     peer->body = cluster->outputs + cluster->parts[rank].first_part * width;
     peer->body_bytes = order->part_count * width * sizeof(float);
-    cluster->awaited |= UINT64_C(1) << rank;
+    cluster->awaited |= ONLY(rank);
 }
 
 status remote_start(const struct pass *pass, struct error *error)

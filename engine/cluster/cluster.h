@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 
+#include "engine/cluster/depot.h"
 #include "engine/cluster/messages.h"
 #include "engine/sluice.h"
 #include "engine/workspace.h"
@@ -48,8 +49,7 @@ struct sluice_cluster {
     struct peer peers[];
 };
 
-/* Every rank calls this. On rank 0 it fails, naming them, if members run another version; the cluster is then broken.
- */
+/* Every rank calls this. Rank 0 fails, naming them, if members run another version; the cluster is then broken. */
 status cluster_join(struct link *link, sluice_cluster **cluster, struct error *error);
 
 /* Rank 0 thereby dismisses the members. Returns false if the cluster is broken, and the job has to be killed. */
@@ -72,29 +72,9 @@ status cluster_finish_loading(const sluice_model *model, status own, struct erro
 
 void cluster_close(sluice_model *model);
 
-/* ---- Members, and copying their shares ---- */
-
-/* Reads whole blocks of a model's file into aligned memory, with zeros past its end. */
-struct block_source {
-    status (*read)(void *context, uint32_t file, uint64_t offset, size_t bytes, uint8_t *blocks, struct error *error);
-    void *context;
-};
-
-#define FETCH_LIMIT_BYTES (8 * MIB)
-
-/* Where a member is to store its share. `files` has the model's files by name and size alone. */
-struct depot {
-    status (*survey)(void *context, const struct checkpoint *files, uint64_t *room_bytes, double *bytes_per_s,
-                     struct error *error);
-    status (*fill)(void *context, const sluice_model *model, const struct checkpoint *files, struct block_source source,
-                   struct error *error);
-    void *context;
-};
+/* ---- Members ---- */
 
 /* A member's whole life. `path` is the model, or a folder with its share, or nothing that exists if `place` has noted
  * one. With a depot it takes a share, and computes nothing. It fails only if the cluster breaks. */
 status cluster_attend(sluice_cluster *cluster, const char *path, const sluice_options *options,
                       const struct depot *depot, struct error *error);
-
-/* On rank 0, whose model is open: has the members fill their depots from `source`. */
-status cluster_supply(sluice_cluster *cluster, struct block_source source, struct error *error);

@@ -63,7 +63,7 @@ static void stand_in_for_members(const sluice_model *model)
     for (size_t i = 0; i < all_expert_count(model); i++) {
         unsigned rank = cluster->owners[i];
         if (rank > 0 && !cluster->offers[rank]->holds[i]) {
-            lacking |= UINT64_C(1) << rank;
+            lacking |= ONLY(rank);
             cluster->owners[i] = 0;
         }
     }
@@ -100,8 +100,8 @@ static uint64_t takers_of(const sluice_cluster *cluster, size_t expert)
 {
     uint64_t whole = ROOT, partial = 0;
     EACH_RANK (rank, cluster->members)
-        *(cluster->offers[rank]->holds_all ? &whole : &partial) |= (uint64_t)cluster->offers[rank]->holds[expert]
-                                                                   << rank;
+        if (cluster->offers[rank]->holds[expert])
+            *(cluster->offers[rank]->holds_all ? &whole : &partial) |= ONLY(rank);
     return partial ? partial : whole;
 }
 

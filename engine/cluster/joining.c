@@ -52,7 +52,7 @@ status cluster_join(struct link *link, sluice_cluster **cluster, struct error *e
         return FAIL_NO_MEMORY(error);
     (*cluster)->link = link;
     for (unsigned rank = 1; rank < link->rank_count; rank++)
-        (*cluster)->members |= UINT64_C(1) << rank;
+        (*cluster)->members |= ONLY(rank);
     return greet(*cluster, error);
 }
 

@@ -49,8 +49,7 @@ static void take_guesses(const struct member *member, const struct layer_order *
     }
 }
 
-/* Parts lie by processor first, of which rank 0 knows nothing. The rows of input are spent, and serve to swap through.
- */
+/* Parts lie by processor first, of which rank 0 knows nothing. The spent input serves to swap through. */
 static void sort_parts(const struct experts *experts, uint32_t routed_layer)
 {
     const struct pass *pass = experts->pass;

@@ -116,7 +116,7 @@ static status make_offer(struct member *member, struct rank_offer *offer, struct
 static status open_share(struct member *member, struct error *error)
 {
     TRY(receive_model(member, error));
-    size_t bytes = sizeof(struct rank_offer) + all_expert_count(member->model) * sizeof(bool);
+    size_t bytes = offer_bytes(member->model);
     struct rank_offer *offer = calloc(1, bytes);
     status result =
         answer(member, offer ? make_offer(member, offer, error) : FAIL_NO_MEMORY(error), offer, bytes, error);

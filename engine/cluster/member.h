@@ -1,5 +1,4 @@
-/* What a member's files share: member.c obeys rank 0, holdings.c finds the share on the drives, and labour.c computes.
- */
+/* A member: member.c obeys rank 0, holdings.c finds the share on the drives, and labour.c computes. */
 #pragma once
 
 #include "engine/cluster/rank.h"

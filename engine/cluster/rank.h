@@ -9,6 +9,11 @@ static inline size_t all_expert_count(const sluice_model *model)
     return (size_t)routed_layer_count(&model->blueprint.shape) * model->blueprint.shape.expert_count;
 }
 
+static inline size_t offer_bytes(const sluice_model *model)
+{
+    return sizeof(struct rank_offer) + all_expert_count(model) * sizeof(bool);
+}
+
 /* Times the processor, and any of the open drives whose rate matters and is not known. Call it before loading. */
 status rank_measure(sluice_model *model, struct rank_capacity *capacity, struct error *error);
 

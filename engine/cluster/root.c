@@ -64,14 +64,13 @@ status cluster_open(sluice_model *model, const sluice_options *options, struct e
         return MISUSE(error, "--prefer-cached cannot see into other ranks' caches. Leave it out.");
     model->cluster = cluster;
     model->portion.is_of_cluster = true;
-    size_t offer_bytes = sizeof(struct rank_offer) + all_expert_count(model) * sizeof(bool);
     EACH_RANK (rank, cluster->members)
-        if (!(cluster->offers[rank] = malloc(offer_bytes)))
+        if (!(cluster->offers[rank] = malloc(offer_bytes(model))))
             return FAIL_NO_MEMORY(error);
     TRY(describe(model, error));
     EACH_RANK (rank, cluster->members) {
         cluster->peers[rank].body = cluster->offers[rank];
-        cluster->peers[rank].body_bytes = offer_bytes;
+        cluster->peers[rank].body_bytes = offer_bytes(model);
     }
     cluster->awaited = cluster->members;
     return talk_collect(cluster, OK, error);

@@ -23,7 +23,7 @@ static status serve_fetch(struct supply *supply, unsigned rank, struct error *er
                                              supply->blocks, supply->error);
     talk_send(cluster, rank, &supply->result, sizeof supply->result);
     talk_send(cluster, rank, supply->blocks, supply->result == OK ? fetch.bytes : 0);
-    TRY(talk_wait(cluster, UINT64_C(1) << rank, error));
+    TRY(talk_wait(cluster, ONLY(rank), error));
     talk_receive(cluster, rank, answer, sizeof *answer);
     return OK;
 }
@@ -36,7 +36,7 @@ static status serve_fetches(struct supply *supply, struct error *error)
     for (uint64_t filling = cluster->members, quiet_ns = clock_ns(); filling; talk_nap(quiet_ns)) {
         EACH_RANK (rank, filling) {
             struct peer *peer = &cluster->peers[rank];
-            uint64_t bit = UINT64_C(1) << rank;
+            uint64_t bit = ONLY(rank);
             status result = talk_poll(cluster, bit, error);
             if (result == BUSY)
                 continue;

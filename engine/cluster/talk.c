@@ -122,7 +122,7 @@ static status receive_answers(sluice_cluster *cluster, uint64_t ranks, struct er
         talk_receive(cluster, rank, &cluster->peers[rank].answer, sizeof(struct response));
     while (ranks) {
         EACH_RANK (rank, ranks) {
-            uint64_t bit = UINT64_C(1) << rank;
+            uint64_t bit = ONLY(rank);
             status result = talk_poll(cluster, bit, error);
             if (result == OK && unheard & bit) {
                 unheard &= ~bit;

@@ -1,10 +1,11 @@
-/* Sending and waiting, for the cluster's own files. Once the cluster is broken nothing is sent, and every wait fails.
- */
+/* Sending and waiting. Once the cluster is broken nothing is sent, and every wait fails. */
 #pragma once
 
 #include "engine/cluster/cluster.h"
 
-#define ROOT UINT64_C(1)
+/* Sets of ranks. */
+#define ONLY(rank) (UINT64_C(1) << (rank))
+#define ROOT ONLY(0)
 
 #define EACH_RANK(rank, ranks) \
     for (uint64_t left_ = (ranks), (rank); left_ && ((rank) = (uint64_t)__builtin_ctzll(left_), 1); left_ &= left_ - 1)

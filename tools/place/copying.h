@@ -1,7 +1,7 @@
 /* Writes each part under a name of its own, reads all of it back, and only then renames it. */
 #pragma once
 
-#include "engine/cluster/cluster.h"
+#include "engine/cluster/depot.h"
 #include "engine/part.h"
 
 struct file_path unfinished_path(const char *folder, const char *source);
