@@ -127,7 +127,7 @@ static double member_share(const char *path, const char *member_rate, bool deals
     struct path state = scratch_path("state");
     start(path, 1, options);
     cluster->deals_afresh = deals_afresh;
-    options = options_for("10M", 0);
+    options = options_for("1M", 0);
     options.cluster = cluster;
     options.state_folder = state.text;
     sluice_model *model;
@@ -141,10 +141,10 @@ static double member_share(const char *path, const char *member_rate, bool deals
 Test(cluster, shares_follow_the_drives_and_then_stay_put)
 {
     struct path path = synth_model("qwen3moe", "Q4_K", "m.gguf", 1);
-    cr_assert_float_eq(member_share(path.text, "30M", false), 0.75, 0.02);
-    cr_assert_float_eq(member_share(path.text, "10M", false), 0.75, 0.02);
-    cr_assert_float_eq(member_share(path.text, "10M", true), 0.5, 0.02);
-    cr_assert_float_eq(member_share(path.text, "30M", false), 0.5, 0.02);
+    cr_assert_float_eq(member_share(path.text, "3M", false), 0.75, 0.02);
+    cr_assert_float_eq(member_share(path.text, "1M", false), 0.75, 0.02);
+    cr_assert_float_eq(member_share(path.text, "1M", true), 0.5, 0.02);
+    cr_assert_float_eq(member_share(path.text, "3M", false), 0.5, 0.02);
 }
 
 static void overwrite(const char *path, uint64_t offset, size_t size, int byte)
