@@ -8,13 +8,16 @@
 #include "engine/rates.h"
 #include "io/clock.h"
 
+#define SAMPLE_BYTES (128 * MIB)
 #define PROBE_SECONDS 0.3
 
-/* Shares last, so one disturbed moment should not decide them. */
-static status time_processor(const sluice_model *model, uint64_t bytes, double *best_bytes_per_s, struct error *error)
+/* Shares last, so one disturbed moment should not decide them. The sample is of one size on all ranks that have the
+ * memory, as a smaller one may fit the processor's cache. */
+static status time_processor(const sluice_model *model, double *best_bytes_per_s, struct error *error)
 {
     enum { TRY_LIMIT = 5 };
-    uint64_t start_ns = clock_ns();
+    uint64_t room_bytes = left_after(model->budget.ram_bytes, model->budget.program_bytes) / 2;
+    uint64_t bytes = MIN(MIN(SAMPLE_BYTES, expert_bytes(&model->weights)), room_bytes), start_ns = clock_ns();
     for (int tries = 0; tries < TRY_LIMIT && seconds_since(start_ns) < PROBE_SECONDS; tries++) {
         double bytes_per_s;
         TRY(time_products(model, processor_backend(&model->processors, ON_CPU), bytes, 1, &bytes_per_s, error));
@@ -27,11 +30,11 @@ status rank_measure(sluice_model *model, struct rank_capacity *capacity, struct 
 {
     const struct budget *budget = &model->budget;
     *capacity = (struct rank_capacity){.cache_share = budget_cached_share(budget), .room_share = 1};
-    uint64_t memory_bytes = MIN(budget->ram.total_bytes / 2, expert_bytes(&model->weights));
-    TRY(time_processor(model, MIN(memory_bytes, 128 * MIB), &capacity->compute_bytes_per_s, error));
+    TRY(time_processor(model, &capacity->compute_bytes_per_s, error));
     capacity->compute_bytes_per_s /= MAX(1 - budget->vram_share, 0.1); /* the cards work beside it */
 
     struct storage *storage = &model->storage;
+    uint64_t memory_bytes = MIN(budget->ram.total_bytes / 2, expert_bytes(&model->weights));
     for (uint32_t drive = 0; drive < storage->mount_count && capacity->cache_share < 1; drive++) {
         struct drive_rate rate;
         if (mount_rate(&storage->mounts[drive]) > 0)
