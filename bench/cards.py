@@ -90,7 +90,7 @@ def small(setup: Setup, model: Model) -> None:
         workload = [*CONTEXT, "--warmup", 32 * decodes, "-n", 64 * decodes, "--prefill", token_count]
         off = bench(setup, model, *workload, gpu="off")
         for size in sizes:
-            on = bench(setup, model, *workload, "--vram", size, gpu="auto")
+            on = bench(setup, model, *workload, "--vram", size, gpu="0")
             gain = {kind: on[f"{kind}_tok_s"] / (off[f"{kind}_tok_s"] or 1) for kind in ("prefill", "decode")}
             line = f"--vram {size}, times the CPU alone: a prompt of {token_count} tokens {gain['prefill']:.2f}"
             print(line + (f"; decode {gain['decode']:.2f}" if decodes else ""))

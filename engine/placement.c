@@ -64,7 +64,7 @@ static status plan(sluice_model *model, const sluice_options *options, unsigned 
     return result == FAILED && plan_without_drafts(model, options) ? OK : result;
 }
 
-/* Whole models have not been run on a card, so it takes --vram or a card's number to go there. */
+/* It takes --vram or a card's number to load the driver. */
 static status read_card_list(const sluice_options *options, struct card_list *list, struct error *error)
 {
     const char *text = options->gpu ? options->gpu : "auto";
@@ -91,12 +91,18 @@ static status read_card_list(const sluice_options *options, struct card_list *li
     }
 }
 
-static status open_card(sluice_model *model, const sluice_options *options, unsigned number, struct error *error)
+static status open_card(sluice_model *model, const sluice_options *options, unsigned number, bool is_named,
+                        struct error *error)
 {
     struct processor *processor = &model->processors.all[model->processors.count];
     TRY(cuda_backend_open(number, &processor->station.backend, error));
     model->processors.count++;
     struct backend *card = processor->station.backend;
+    if (card->is_untried && !is_named)
+        return FAIL(
+            error,
+            "sluice's kernels are untested on a real GPU, so --gpu auto leaves the %s alone. Give --gpu %u to try it.",
+            card->name, number);
     for (enum weight_type type = 0; type < TYPE_COUNT; type++)
         if (model->weights.types >> type & 1 && !backend_has_type(card, type))
             return FAIL(error, "The GPU has no kernels for this model's %s weights. Give --gpu off.",
@@ -125,7 +131,7 @@ static status place_on_cards(sluice_model *model, const sluice_options *options,
 {
     bool has_experts = model->blueprint.shape.expert_count > 0;
     for (unsigned c = 0; c < (has_experts ? list->count : 1); c++)
-        TRY(open_card(model, options, list->numbers[c], error));
+        TRY(open_card(model, options, list->numbers[c], !list->is_automatic, error));
     if (model->portion.has_only_experts)
         return plan(model, options, ON_CPU, peak_before_bytes, error);
     struct error why;

@@ -293,6 +293,7 @@ struct backend {
     uint64_t host_bytes;    /* the most host memory that it may yet touch for itself */
     uint64_t device_bytes;  /* free memory of its own when it opened; 0 if it computes in host memory */
     uint64_t driver_bytes;  /* the most of that card's memory that the process holds besides what it allocates */
+    bool is_untried;        /* its kernels have not been tested on such a processor, so it serves only if it is named */
 };
 
 static inline bool backend_has_type(const struct backend *backend, enum weight_type type)

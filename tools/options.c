@@ -314,7 +314,7 @@ const struct flag flag_table[] = {
     {"threads", INTEGER(threads), LOADERS | PLACE, "Threads that compute", .letter = 't', RANGE(1, 1024),
      .example = "8", .unset = "one for each usable core"},
     {"gpu", NAME(gpu, "auto|off|LIST"), LOADERS | PLACE,
-     "The cards to use, such as 0 or 0,1; auto takes one only with --vram", .initial = "auto"},
+     "The cards to use, such as 0 or 0,1; auto takes none while CUDA is untested", .initial = "auto"},
     {"numa", CHOICE(numa, "auto|off|N"), LOADERS, "Spread memory and threads over all nodes, or keep to node N",
      .initial = "auto"},
     {"io", CHOICE(io, "auto|uring|threads"), LOADERS | DRIVES | VERIFY, "How weights are read", .initial = "auto"},

@@ -168,6 +168,7 @@ static status start(card *card, error *error)
     card->backend.device_bytes = free_bytes;
     card->backend.driver_bytes = MIN(total_bytes - free_bytes, DRIVER_DEVICE_BYTES + card->scratch_bytes);
     card->backend.host_bytes = DRIVER_HOST_BYTES;
+    card->backend.is_untried = true; /* until `make test-gpu` has passed on a card */
     return cuda_report(card, error);
 }
 

@@ -305,6 +305,7 @@ status __wrap_cuda_backend_open(unsigned number, struct backend **backend, struc
     struct backend *card = states[number].backend = *backend;
     card->ops = &card_ops;
     card->types &= ~fake_cards[number].lacking_types;
+    card->is_untried = fake_cards[number].is_untried;
     card->device_bytes = fake_cards[number].free_bytes;
     card->driver_bytes = fake_cards[number].driver_bytes;
     snprintf(card->name, sizeof card->name, "fake card %u", number);

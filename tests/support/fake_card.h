@@ -11,7 +11,8 @@ struct fake_card {
     /* Set these before it opens. */
     uint64_t free_bytes, driver_bytes;
     uint32_t lacking_types;
-    bool is_slow;  /* than the CPU */
+    bool is_slow; /* than the CPU */
+    bool is_untried;
     bool is_timed; /* its rates are measured, and not made up */
 
     unsigned waits_until_failure; /* 0 for never; that wait and all later ones fail, until this is set again */

@@ -56,6 +56,14 @@ Test(placement, auto_takes_a_card_only_with_vram)
     cr_assert_str_empty(said);
 }
 
+Test(placement, auto_leaves_an_untried_back_end_alone)
+{
+    fake_cards->is_untried = true;
+    cr_assert_eq(use_of_card("qwen3moe", (sluice_options){.vram_bytes = 100 * MIB}), UNUSED);
+    ASSERT_SAYS(said, "Give --gpu 0 to try it.");
+    cr_assert_eq(use_of_card("qwen3moe", (sluice_options){.gpu = "0", .vram_bytes = 100 * MIB}), TRUNK);
+}
+
 Test(placement, a_card_that_cannot_help_is_left_in_one_line_or_refused)
 {
     fake_cards->lacking_types = UINT32_MAX;
