@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <jansson.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -97,6 +100,8 @@ void program_begin(void)
 {
     occupy_standard_descriptors();
     allow_all_descriptors();
+    signal(SIGXFSZ, SIG_IGN); /* past `ulimit -f`, a write then fails with a message */
+    json_set_alloc_funcs(allocate_or_exit, free);
 }
 
 int program_end(status result, struct error *error)
