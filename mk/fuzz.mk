@@ -12,7 +12,7 @@ FUZZED_SOURCES := $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c)) io/state.c i
 	$(call find,engine/models engine/text tools/serve/dialects,*.c) engine/advice.c engine/budget.c engine/weights.c \
 	tools/trace.c $(addprefix policy/,belady.c forecast.c layer_lru.c lru.c pinning.c ranking.c replay.c reuse.c) \
 	engine/requests/brief.c engine/requests/constraint.c tools/serve/body.c tools/serve/tokens.c
-FUZZED_SOURCES += io/profile.c $(addprefix engine/,census_file.c places.c part.c prefixes/record.c trunk/choice.c trunk/file.c) \
+FUZZED_SOURCES += io/profile.c $(addprefix engine/,census_file.c cluster/shares.c places.c part.c prefixes/record.c trunk/choice.c trunk/file.c) \
 	$(addprefix tools/,census/exchange.c chat/history.c perplexity/saved_run.c)
 FUZZED_OBJECTS := $(FUZZED_SOURCES:%=$(FUZZ_BUILD)/objects/%.o)
 FUZZ_FLAGS := -O1 -gline-tables-only $(INSTRUMENTS_sanitize)

@@ -29,6 +29,7 @@ test: ## Install missing packages, then run the tests; with SANITIZE=1, under AS
 	@scripts/packages install build fetch test
 	@scripts/packages install emulate || echo "Without them the tests on emulated processors are skipped"
 	@scripts/packages install page browse || echo "Without them the tests of the web page are skipped"
+	@scripts/packages install cluster || echo "Without them the tests of sluice-mpi are skipped"
 	@$(MAKE) --no-print-directory -j$(JOBS) test-programs
 	@$(BUILD)/sluice tokenize $(TEST_MODEL) -p a >/dev/null 2>&1 || { \
 		echo "Downloading $(TEST_MODEL) (0.3 GB); without it the tests on its weights are skipped"; \

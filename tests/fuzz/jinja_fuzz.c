@@ -39,7 +39,7 @@ static void probe(const struct jinja *template, struct span source)
     char *text = strndup(source.bytes, source.size);
     json_t *variables = json_object();
     if (strstr(text, "messages"))
-        quirks_of(template, text, variables);
+        quirks_of(template, text, variables, &(struct quirks){0}, &(struct error){0});
     json_decref(variables);
     free(text);
 }

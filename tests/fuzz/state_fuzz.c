@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "engine/census_file.h"
+#include "engine/cluster/shares.h"
 #include "engine/format/locate.h"
 #include "engine/format/origin.h"
 #include "engine/part.h"
@@ -151,6 +152,16 @@ static void read_choice(void)
     assert(choice.grade < GRADE_COUNT && (choice.folder.text[0] == '/' || !choice.folder.text[0]));
 }
 
+static void read_shares(void)
+{
+    put_enveloped("shares/0123456789abcdef");
+    struct shares_file file = {folder.text, IDENTITY, .rank_count = 3, .layer_count = 2, .expert_count = 4};
+    uint8_t owners[2 * 4] = {0};
+    shares_load(&file, owners);
+    for (size_t i = 0; i < sizeof owners; i++)
+        assert(owners[i] < file.rank_count);
+}
+
 static void note_entry(void *is_last, const char *text)
 {
     *(bool *)is_last = strcmp(text, "last") == 0;
@@ -273,9 +284,9 @@ static void read_adoption(void)
 }
 
 static void (*const readers[UINT8_MAX + 1])(void) = {
-    ['a'] = read_adoption, ['c'] = read_census,    ['d'] = read_profile, ['e'] = read_export,
-    ['h'] = read_history,  ['l'] = read_saved_run, ['o'] = read_choice,  ['p'] = read_places,
-    ['r'] = read_part,     ['s'] = read_source,    ['t'] = read_trunk,   ['x'] = read_prefix,
+    ['a'] = read_adoption, ['c'] = read_census,    ['d'] = read_profile, ['e'] = read_export, ['h'] = read_history,
+    ['k'] = read_shares,   ['l'] = read_saved_run, ['o'] = read_choice,  ['p'] = read_places, ['r'] = read_part,
+    ['s'] = read_source,   ['t'] = read_trunk,     ['x'] = read_prefix,
 };
 
 static void ignore_line(void *context, const char *line)

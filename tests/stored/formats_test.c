@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "engine/census_file.h"
+#include "engine/cluster/shares.h"
 #include "engine/copies.h"
 #include "engine/format/locate.h"
 #include "engine/format/origin.h"
@@ -137,6 +138,18 @@ Test(formats, a_choice_opens_but_not_a_relative_folder)
     forge_payload(OF_MODEL("choice"), sizeof "q6", little_load((const uint8_t *)"relative", 8));
     ASSERT_OK(choice_recall(state.text, IDENTITY, &choice, &is_recalled, &error));
     cr_assert(!is_recalled && logged("dropped") == 1);
+}
+
+Test(formats, shares_open_but_not_with_a_rank_too_many)
+{
+    struct shares_file file = {state.text, IDENTITY, .rank_count = 3, .layer_count = 2, .expert_count = 4};
+    uint8_t owners[2 * 4];
+    install("version-1.shares", OF_MODEL("shares"));
+    cr_assert(shares_load(&file, owners));
+    cr_assert_arr_eq(owners, ((uint8_t[]){0, 1, 2, 0, 2, 2, 1, 0}), sizeof owners);
+
+    forge_payload(OF_MODEL("shares"), 12, 3);
+    cr_assert(!shares_load(&file, owners) && logged("dropped") == 1);
 }
 
 static void add_entry(void *entries, const char *text)
