@@ -61,7 +61,7 @@ Test(assume, a_config_file_for_this_machine_gives_way)
 Test(assume, nonsense_and_clashes_are_refused_before_the_model_is_looked_for)
 {
     static const char *const cases[][4] = {
-        {"cpu=8", "--ctx", "64", "takes ram=SIZE, vram=SIZE and drive=RATE, not \"cpu=8\""},
+        {"cpu=8", "--ctx", "64", "takes ram=SIZE, vram=SIZE, drive=RATE, machines=N and link=BITS, not \"cpu=8\""},
         {"ram", "--ctx", "64", "not \"ram\""},
         {"ram=", "--ctx", "64", "try ram=64G"},
         {"ram=0", "--ctx", "64", "try ram=64G"},

@@ -166,5 +166,6 @@ Test(paging, ctrl_c_ends_a_servers_question)
                    "110M");
     terminal_await(&terminal, "is recommended)? ");
     terminal_type(&terminal, "\3");
-    cr_assert_eq(terminal_finish(&terminal), 130, "%s", terminal.screen);
+    cr_assert_eq(terminal_finish(&terminal), 0, "%s", terminal.screen);
+    ASSERT_SAYS(terminal.screen, "Stopping.");
 }
