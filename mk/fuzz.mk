@@ -7,13 +7,10 @@ FUZZERS := $(patsubst tests/fuzz/%_fuzz.c,$(FUZZ_BUILD)/%,$(wildcard tests/fuzz/
 SLOW_FUZZERS := %/gguf %/safetensors %/tokenizer
 
 # Only what reads strangers' bytes is instrumented. The rest comes from the plain libraries.
-FUZZED_SOURCES := $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c)) io/state.c io/text_file.c \
-	$(filter-out $(addprefix engine/format/,draft_% output.c writer.c),$(call find,engine/format,*.c)) \
-	$(call find,engine/models engine/text tools/serve/dialects,*.c) engine/advice.c engine/budget.c engine/weights.c \
-	tools/trace.c $(addprefix policy/,belady.c forecast.c layer_lru.c lru.c pinning.c ranking.c replay.c reuse.c) \
-	engine/requests/brief.c engine/requests/constraint.c tools/serve/body.c tools/serve/tokens.c
-FUZZED_SOURCES += io/profile.c $(addprefix engine/,census_file.c cluster/shares.c places.c part.c prefixes/record.c trunk/choice.c trunk/file.c) \
-	$(addprefix tools/,census/exchange.c chat/history.c perplexity/saved_run.c)
+FUZZED_SOURCES := $(sort $(PARSER_SOURCES) $(filter-out %_fuzz.c,$(wildcard tests/fuzz/*.c)) io/text_file.c \
+	$(call find,engine/models engine/text,*.c) $(addprefix engine/,advice.c budget.c weights.c) \
+	$(addprefix policy/,belady.c forecast.c layer_lru.c lru.c pinning.c ranking.c replay.c reuse.c) \
+	engine/requests/brief.c engine/requests/constraint.c tools/serve/tokens.c)
 FUZZED_OBJECTS := $(FUZZED_SOURCES:%=$(FUZZ_BUILD)/objects/%.o)
 FUZZ_FLAGS := -O1 -gline-tables-only $(INSTRUMENTS_sanitize)
 $(FUZZ_BUILD)/objects/engine/format/pool.c.o: FUZZ_FLAGS += -DPOOL_BLOCK_BYTES=0

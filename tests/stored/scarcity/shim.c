@@ -1,6 +1,6 @@
-/* A library to preload. It numbers allocations, mappings and threads from 1, whoever asks for them, and refuses those
- * that $REFUSED names as "FIRST LAST". On standard error it says whose the first was, and at exit how many there were.
- */
+/* A library to preload. It numbers allocations, mappings and threads from 1, whoever asks for them within main(), and
+ * refuses those that $REFUSED names as "FIRST LAST". On standard error it says whose the first was, and in the end how
+ * many there were. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -18,27 +18,11 @@ static long first_refused, last_refused;
 static bool is_counting;
 static _Thread_local bool is_spared __attribute__((tls_model("initial-exec")));
 
-__attribute__((constructor)) static void begin(void)
-{
-    char *text = getenv("REFUSED");
-    first_refused = text ? strtol(text, &text, 10) : 0;
-    last_refused = text ? strtol(text, NULL, 10) : 0;
-    is_counting = true;
-}
-
 /* dprintf() would allocate. */
 static void say(const char *line)
 {
     if (write(STDERR_FILENO, line, strlen(line)) < 0)
         abort();
-}
-
-__attribute__((destructor)) static void end(void)
-{
-    char line[64];
-    snprintf(line, sizeof line, "shim: asked %ld times\n", (long)asked_count);
-    is_counting = false;
-    say(line);
 }
 
 static bool refuses(const char *function, const char *caller)
@@ -64,6 +48,33 @@ static void *next_named(const char *name, void *_Atomic *known)
     if (!*known)
         *known = dlsym(RTLD_NEXT, name);
     return *known;
+}
+
+typedef int main_function(int argc, char **argv, char **environment);
+static main_function *program_main;
+
+static int count_through_main(int argc, char **argv, char **environment)
+{
+    char *text = getenv("REFUSED"), line[64];
+    first_refused = text ? strtol(text, &text, 10) : 0;
+    last_refused = text ? strtol(text, NULL, 10) : 0;
+    is_counting = true;
+    int exit_status = program_main(argc, argv, environment);
+    is_counting = false;
+    snprintf(line, sizeof line, "shim: asked %ld times\n", (long)asked_count);
+    say(line);
+    return exit_status;
+}
+
+/* Constructors are spared, as those of CUDA's runtime do not look at what malloc() returns. */
+int start_main(main_function *entry, int argc, char **argv, void *init, void *fini, void *loader_fini,
+               void *stack_end) __asm__("__libc_start_main");
+
+int start_main(main_function *entry, int argc, char **argv, void *init, void *fini, void *loader_fini, void *stack_end)
+{
+    __typeof__(start_main) *next = dlsym(RTLD_NEXT, "__libc_start_main");
+    program_main = entry;
+    return next(count_through_main, argc, argv, init, fini, loader_fini, stack_end);
 }
 
 /* AddressSanitizer calls this in each new thread, and aborts if it fails. */
