@@ -3,6 +3,7 @@
 # SANITIZE=1, SANITIZE=thread and COVERAGE=1 each build in a folder of their own.
 VARIANT := $(if $(SANITIZE),$(if $(filter thread,$(SANITIZE)),thread,sanitize),$(if $(COVERAGE),coverage))
 BUILD ?= build$(VARIANT:%=/%)
+PLAIN_BUILD := $(BUILD:%/$(VARIANT)=%)
 CFLAGS ?= -O2 -g
 
 LIBRARY_PACKAGES := liburing numa jansson libpcre2-8 libutf8proc libxxhash libcrypto
@@ -51,10 +52,14 @@ include $(sort $(wildcard mk/*.mk))
 libraries:
 	@scripts/packages check build
 
+define compile
+@mkdir -p $(@D)
+@echo "  CC    $<"
+@$(CC) $(call flags_of,$<) $(POSITION) $(CFLAGS) $(SANITIZERS) -MMD -MP -c $< -o $@
+endef
+
 $(BUILD)/objects/%.c.o: %.c Makefile | libraries
-	@mkdir -p $(@D)
-	@echo "  CC    $<"
-	@$(CC) $(call flags_of,$<) $(POSITION) $(CFLAGS) $(SANITIZERS) -MMD -MP -c $< -o $@
+	$(compile)
 
 $(call objects_of,engine/version.c): $(BUILD)/commit
 $(BUILD)/commit: FORCE
@@ -71,7 +76,7 @@ $(BUILD)/%.a:
 define link
 @mkdir -p $(@D)
 @echo "  LINK  $@"
-@$(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) $(filter %.o %.a,$^) $1 $(LIBRARIES) -o $@
+@$(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $1 $(LIBRARIES) -o $@
 endef
 
 $(BUILD)/sluice: $(call objects_of,tools/main.c) $(BUILD)/libtools.a $(BUILD)/libsluice.a

@@ -4,7 +4,7 @@
 SCRIPTED_SLUICE := $(BUILD)/tests/scripted-sluice
 CLIENT_TESTS := $(BUILD)/tests/clients
 # The plain and the instrumented builds share them.
-CLIENT_VENVS := $(BUILD:%/$(VARIANT)=%)/clients
+CLIENT_VENVS := $(PLAIN_BUILD)/clients
 WRAPPED := -Wl,--wrap=sluice_sample,--wrap=pass_run_layer
 PREFILL_S ?= 660
 

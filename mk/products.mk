@@ -1,12 +1,26 @@
 # The matrix products: their flags, their emulated build for the tests, and their benchmark.
 
-# Line numbers only: following every variable through the unrolled loops slows the compiler.
-$(call objects_of,$(wildcard kernels/*/products_*.c)): CFLAGS := $(patsubst -g,-g1,$(CFLAGS))
+PRODUCT_SOURCES := $(filter $(LIBRARY_SOURCES),$(wildcard kernels/*/products_*.c))
 
-# The check for overflow takes vectors apart, lane by lane; the emulated build below has it, on the same source. Counting
-# lines, or watching every load for races, would slow these loops far more.
-$(call objects_of,$(wildcard kernels/*/products_*.c)): \
-	SANITIZERS := $(if $(filter sanitize,$(VARIANT)),$(SANITIZERS) -fno-sanitize=signed-integer-overflow)
+# Line numbers only: following every variable through the unrolled loops slows the compiler.
+$(call objects_of,$(PRODUCT_SOURCES)): CFLAGS := $(patsubst -g,-g1,$(CFLAGS))
+
+# Instrumented builds take the plain products. Whole models would spend most of their time in watched ones, to little
+# purpose: weights lie in an arena, within which ASan knows no bounds.
+ifneq ($(PLAIN_BUILD),$(BUILD))
+$(call objects_of,$(PRODUCT_SOURCES)): $(BUILD)/%: FORCE
+	@$(MAKE) --silent SANITIZE= COVERAGE= BUILD=$(PLAIN_BUILD) $(PLAIN_BUILD)/$*
+	@mkdir -p $(@D) && cp -p $(PLAIN_BUILD)/$* $@
+endif
+
+# The kernels' own tests, whose buffers have exact sizes, get watched ones. The check for overflow takes vectors apart,
+# lane by lane; the emulated build below has it, on the same source.
+ifeq ($(VARIANT),sanitize)
+$(BUILD)/tests/kernels: $(PRODUCT_SOURCES:%=$(BUILD)/objects/watched/%.o)
+$(BUILD)/objects/watched/%.c.o: SANITIZERS += -fno-sanitize=signed-integer-overflow
+$(BUILD)/objects/watched/%.c.o: %.c Makefile
+	$(compile)
+endif
 
 # Or gcc puts off the additions, and spills the products.
 KEEP_ORDER := $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),,-fno-tree-ter -fno-tree-reassoc)
