@@ -5,6 +5,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utf8proc.h>
 
@@ -15,11 +16,30 @@ static const char *name_of(const char *path)
     return strcmp(path, "-") == 0 ? "Standard input" : path;
 }
 
+static status refuse_size(const char *path, size_t limit_bytes, struct error *error)
+{
+    return FAIL(error, "%s is larger than %s, the most that such a file may be. Check that it is the right one.",
+                name_of(path), size_text(limit_bytes).text);
+}
+
+/* 0 where only reading tells. The kernel's own files state a size that they do not have, of a page. */
+static uint64_t known_bytes_left(int fd)
+{
+    struct stat facts;
+    if (fstat(fd, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size <= getpagesize())
+        return 0;
+    return left_after((uint64_t)facts.st_size, (uint64_t)lseek(fd, 0, SEEK_CUR));
+}
+
 static status read_to_end(int fd, const char *path, size_t limit_bytes, char **bytes, size_t *size, struct error *error)
 {
+    if (known_bytes_left(fd) > limit_bytes) {
+        *size = limit_bytes + 1;
+        return refuse_size(path, limit_bytes, error);
+    }
     for (size_t capacity = 0;;) {
         if (*size == capacity) {
-            capacity = MAX(4096, 2 * capacity);
+            capacity = MIN(MAX(4096, 2 * capacity) - 1, limit_bytes) + 1;
             char *grown = realloc(*bytes, capacity + 1);
             if (!grown)
                 return FAIL_NO_MEMORY(error);
@@ -33,9 +53,7 @@ static status read_to_end(int fd, const char *path, size_t limit_bytes, char **b
         *size += (size_t)got;
         (*bytes)[*size] = '\0';
         if (*size > limit_bytes)
-            return FAIL(error,
-                        "%s is larger than %s, the most that such a file may be. Check that it is the right one.",
-                        name_of(path), size_text(limit_bytes).text);
+            return refuse_size(path, limit_bytes, error);
         if (got == 0)
             return OK;
     }

@@ -4,7 +4,8 @@
 #include "io/error.h"
 
 /* Reads `path`, which may be a pipe or "-" for standard input, into memory that the caller frees. A NUL follows the
- * last byte. Fails if there are more than `limit_bytes`, leaving `*size` above that. */
+ * last byte. Fails if there are more than `limit_bytes`, leaving `*size` above that; a regular
+ * file is then not read. */
 status file_read_all(const char *path, size_t limit_bytes, char **bytes, size_t *size, struct error *error);
 
 /* As file_read_all(), for text as editors save it: a byte-order mark is dropped and UTF-16 becomes UTF-8. Without

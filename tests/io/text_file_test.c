@@ -1,4 +1,7 @@
 #include <criterion/criterion.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "io/text_file.h"
 #include "tests/support/scratch.h"
@@ -42,4 +45,32 @@ Test(text_file, faults_are_named)
     ASSERT_SAYS(error.message, "larger than 4 bytes");
     cr_assert_eq(file_read_text(scratch_path(".").text, KIB, &text, &size, &error), FAILED);
     ASSERT_SAYS(error.message, "Is a directory");
+}
+
+/* Standard input is `fd`, so what has been taken from it shows afterwards. */
+static status read_input(int fd, size_t limit_bytes)
+{
+    char *bytes;
+    size_t size;
+    cr_assert_eq(dup2(fd, STDIN_FILENO), STDIN_FILENO);
+    status result = file_read_all("-", limit_bytes, &bytes, &size, &error);
+    cr_assert_eq(result == OK, size <= limit_bytes);
+    free(bytes);
+    return result;
+}
+
+Test(text_file, past_the_limit_a_file_is_not_read_and_a_pipe_by_one_byte)
+{
+    int fd = open(scratch_file("large", "", 0).text, O_RDWR), ends[2], left_bytes;
+    cr_assert_eq(ftruncate(fd, MIB + 1), 0);
+    cr_assert_eq(read_input(fd, MIB), FAILED);
+    ASSERT_SAYS(error.message, "larger than 1.0 MiB");
+    cr_assert_eq(lseek(fd, 0, SEEK_CUR), 0);
+    cr_assert_eq(lseek(fd, 1, SEEK_SET), 1);
+    ASSERT_OK(read_input(fd, MIB));
+
+    static const char zeros[8000];
+    cr_assert(pipe(ends) == 0 && write(ends[1], zeros, sizeof zeros) == sizeof zeros);
+    cr_assert_eq(read_input(ends[0], 5000), FAILED);
+    cr_assert(ioctl(ends[0], FIONREAD, &left_bytes) == 0 && left_bytes == sizeof zeros - 5001);
 }
