@@ -183,8 +183,10 @@ static status take_line(struct reader *reader, gzFile file, bool *more, struct e
         character = '\n';
     }
     *more = character >= 0;
-    if (*more && character != '\n')
+    if (character == 0)
         return FAIL(error, "this is not a line of text. Save the trace as UTF-8, plain or gzipped.");
+    if (*more && character != '\n')
+        return FAIL(error, "this line reaches the limit of %d KiB. Check that the file is a trace.", LINE_LIMIT / 1024);
     if (*more)
         return OK;
     gzerror(file, &fault);

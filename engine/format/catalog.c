@@ -29,9 +29,11 @@ static status measure(struct tensor *tensor, struct stored_type type, struct fau
     for (uint32_t i = 0; i < tensor->rank; i++)
         if (tensor->shape[i] > SIZE_LIMIT || __builtin_mul_overflow(weight_count, tensor->shape[i], &weight_count) ||
             weight_count > SIZE_LIMIT)
-            return FAULT_DAMAGED(fault, "tensor %.200s has an impossible shape.", tensor->name);
+            return FAULT_DAMAGED(fault, "tensor %.200s has an impossible shape, of over 2^%d weights.", tensor->name,
+                                 __builtin_ctzll(SIZE_LIMIT));
     if (tensor->offset > SIZE_LIMIT || tensor->bytes > SIZE_LIMIT)
-        return FAULT_DAMAGED(fault, "tensor %.200s has an impossible place.", tensor->name);
+        return FAULT_DAMAGED(fault, "tensor %.200s has an impossible place, beyond 2^%d bytes.", tensor->name,
+                             __builtin_ctzll(SIZE_LIMIT));
     if (type.block_weights == 0)
         return OK;
     uint64_t row_weights = tensor->rank > 0 ? tensor->shape[tensor->rank - 1] : 1;

@@ -91,8 +91,9 @@ static status read_name(struct header *header, struct pool *pool, struct span *n
     uint64_t size;
     TRY(header_integer(header, 8, &size));
     if (size > NAME_LIMIT_BYTES)
-        return FAULT_DAMAGED(header->fault, "its header gives an impossible length before byte %" PRIu64 ".",
-                             header->position);
+        return FAULT_DAMAGED(header->fault,
+                             "its header gives an impossible length before byte %" PRIu64 "; a name may have %d bytes.",
+                             header->position, NAME_LIMIT_BYTES);
     TRY(read_bytes(header, pool, size, name));
     if (size == 0 || strlen(name->bytes) < size)
         return FAULT_DAMAGED(header->fault, "its header turns to zeros before byte %" PRIu64 ".", header->position);
@@ -148,7 +149,9 @@ static status read_list(struct header *header, struct pool *pool, unsigned depth
     TRY(read_kind(header, setting->key, &kind));
     TRY(header_integer(header, 8, &count));
     if (count > LIST_LIMIT || depth == DEPTH_LIMIT)
-        return FAULT_DAMAGED(header->fault, "setting %.200s is impossibly large.", setting->key);
+        return FAULT_DAMAGED(header->fault,
+                             "setting %.200s is impossibly large; a list may have %d items, and be %d deep.",
+                             setting->key, LIST_LIMIT, DEPTH_LIMIT);
     TRY(header_expect(header, count, gguf_kind_bytes[kind]));
     setting->is_list = true;
     setting->count = count;
@@ -178,8 +181,9 @@ static status read_tensor(struct header *header, struct catalog *catalog, uint64
     TRY(read_name(header, &catalog->tensor_pool, &name));
     TRY(header_integer(header, 4, &rank));
     if (rank > TENSOR_RANK_LIMIT)
-        return FAULT_DAMAGED(header->fault, "its tensor table makes no sense before byte %" PRIu64 ".",
-                             header->position);
+        return FAULT_DAMAGED(
+            header->fault, "its tensor table makes no sense before byte %" PRIu64 "; a tensor may have %d dimensions.",
+            header->position, TENSOR_RANK_LIMIT);
     struct tensor tensor = {.name = name.bytes, .rank = (uint32_t)rank};
     while (rank-- > 0)
         TRY(header_integer(header, 8, &tensor.shape[rank]));

@@ -47,8 +47,9 @@ status header_expect(struct header *header, uint64_t count, uint64_t item_bytes)
 {
     uint64_t bytes;
     if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > HEADER_LIMIT_BYTES - header->position)
-        return FAULT_DAMAGED(header->fault, "its header gives an impossible length before byte %" PRIu64 ".",
-                             header->position);
+        return FAULT_DAMAGED(header->fault,
+                             "its header gives an impossible length before byte %" PRIu64 "; a header may have %s.",
+                             header->position, size_text(HEADER_LIMIT_BYTES).text);
     if (header->position + bytes > header->file_bytes)
         return FAULT(header->fault, CURE_FETCH,
                      "ends inside its header, with %" PRIu64 " of at least %" PRIu64

@@ -57,7 +57,8 @@ static status add_tensor(struct catalog *catalog, const char *name, struct scann
             json_decref(scan_value(scanner));
     }
     if (scanner->failed || !dtype || tensor.rank == UINT32_MAX || !has_range || range[0] > range[1])
-        return FAULT_DAMAGED(fault, "tensor %.200s lacks a proper type, shape or place.", name);
+        return FAULT_DAMAGED(fault, "tensor %.200s lacks a proper type, place or shape of up to %d dimensions.", name,
+                             TENSOR_RANK_LIMIT);
     struct stored_type type = dtype_named(dtype, &catalog->tensor_pool);
     if (!tensor.name || !type.name)
         return FAULT_NO_MEMORY(fault);

@@ -70,7 +70,9 @@ static status define_ranked(struct vocabulary *vocabulary, struct span line, siz
     size_t gap = MIN(strcspn(line.bytes, " \t\n"), line.size);
     struct span piece = {bytes, read_base64(span_part(line, 0, gap), bytes)}, digits = trimmed(span_from(line, gap));
     if (!piece.size || !digits.size || strspn(digits.bytes, "0123456789") != digits.size)
-        return FAIL(error, "Line %zu of tiktoken.model is not a token in Base64 and its rank." DAMAGED, number);
+        return FAIL(error,
+                    "Line %zu of tiktoken.model is not a token in Base64, of up to %d bytes, and its rank." DAMAGED,
+                    number, BASE64_LIMIT / 4 * 3);
     size_t rank = strtoul(digits.bytes, NULL, 10);
     if (rank >= rank_count)
         return FAIL(error, "Line %zu of tiktoken.model has the rank %.*s, but there are only %zu tokens." DAMAGED,

@@ -66,8 +66,11 @@ static bool read_fallback_byte(struct span spelling, char *byte)
 status vocabulary_define(struct vocabulary *vocabulary, int32_t token, enum token_kind kind, struct span spelling,
                          struct error *error)
 {
-    if (spelling.size > TOKEN_SIZE_LIMIT || vocabulary->pieces.size > GIB)
-        return FAIL(error, "Token %d is too long, at %zu bytes." DAMAGED, token, spelling.size);
+    if (spelling.size > TOKEN_SIZE_LIMIT)
+        return FAIL(error, "Token %d has %zu bytes, where at most %d are possible." DAMAGED, token, spelling.size,
+                    TOKEN_SIZE_LIMIT);
+    if (vocabulary->pieces.size > GIB)
+        return FAIL(error, "Its tokens have over 1 GiB in all." DAMAGED);
     char bytes[TOKEN_SIZE_LIMIT];
     struct span piece = {bytes, 0};
     if (kind == TOKEN_ORDINARY) {

@@ -135,10 +135,11 @@ Test(gguf, other_versions_and_byte_orders_are_refused_by_name)
 Test(gguf, impossible_counts_shapes_and_offsets_are_damage)
 {
     ASSERT_REFUSED(save("m.gguf", begin(3, UINT64_MAX / 8, 0)).text, "impossible length");
-    ASSERT_REFUSED(save("m.gguf", begin(3, 0, UINT64_C(1) << 40)).text, "impossible length");
+    ASSERT_REFUSED(save("m.gguf", begin(3, 0, UINT64_C(1) << 40)).text, "a header may have 256.0 MiB");
     ASSERT_REFUSED(save("m.gguf", begin(3, 0, 5)).text, "turns to zeros");
-    ASSERT_REFUSED(file_of_matrix(UINT64_C(1) << 32, UINT64_C(1) << 32, 0, 0).text, "impossible shape");
-    ASSERT_REFUSED(file_of_matrix(1, 8, 0, UINT64_MAX - 31).text, "impossible place");
+    ASSERT_REFUSED(file_of_matrix(UINT64_C(1) << 32, UINT64_C(1) << 32, 0, 0).text,
+                   "impossible shape, of over 2^48 weights");
+    ASSERT_REFUSED(file_of_matrix(1, 8, 0, UINT64_MAX - 31).text, "impossible place, beyond 2^48 bytes");
     ASSERT_REFUSED(file_of_matrix(1, 8, 0, 4).text, "not aligned");
     ASSERT_REFUSED(file_of_matrix(2, 16, 8, 0).text, "blocks of 32");
 }
@@ -170,18 +171,18 @@ Test(gguf, damaged_names_kinds_and_lists_are_refused_before_they_are_read)
         struct span entry;
         const char *verdict;
     } cases[] = {
-#define ENTRY(text) {text, sizeof text - 1}
+#define ENTRY(text) {text, sizeof(text) - 1}
 #define NAMED_K "\1\0\0\0\0\0\0\0k"
 #define ONE_LIST "\11\0\0\0\1\0\0\0\0\0\0\0"
-        {0, ENTRY("\0\0\1\0\0\0\0\0k"), "impossible length"},
+        {0, ENTRY("\0\0\1\0\0\0\0\0k"), "a name may have 65535 bytes"},
         {1, ENTRY("\0\0\1\0\0\0\0\0t"), "impossible length"},
         {0, ENTRY("\3\0\0\0\0\0\0\0k\0x"), "turns to zeros"},
         {1, ENTRY("\3\0\0\0\0\0\0\0t\0x"), "turns to zeros"},
-        {1, ENTRY(NAMED_K "\7"), "tensor table makes no sense"},
+        {1, ENTRY(NAMED_K "\7"), "a tensor may have 6 dimensions"},
         {0, ENTRY(NAMED_K "\15"), "k is of no known kind"},
         {0, ENTRY(NAMED_K "\11\0\0\0\15"), "k is of no known kind"},
-        {0, ENTRY(NAMED_K "\11\0\0\0\0\0\0\0\1\0\100"), "k is impossibly large"},
-        {0, ENTRY(NAMED_K "\11\0\0\0" ONE_LIST ONE_LIST ONE_LIST ONE_LIST), "k is impossibly large"},
+        {0, ENTRY(NAMED_K "\11\0\0\0\0\0\0\0\1\0\100"), "k is impossibly large; a list may have 4194304 items"},
+        {0, ENTRY(NAMED_K "\11\0\0\0" ONE_LIST ONE_LIST ONE_LIST ONE_LIST), "and be 4 deep"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct bytes bytes = begin(3, cases[i].tensor_count, 1 - cases[i].tensor_count);

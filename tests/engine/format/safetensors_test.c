@@ -46,7 +46,7 @@ Test(safetensors, entries_that_make_no_sense_are_damage)
     const char *cases[][3] = {
         {"2", "0,4", "does not match its shape"},
         {"-1", "0,4", "lacks a proper"},
-        {"1,1,1,1,1,1,1", "0,4", "lacks a proper"},
+        {"1,1,1,1,1,1,1", "0,4", "up to 6 dimensions"},
         {"1", "4,0", "lacks a proper"},
         {"0", "", "lacks a proper"},
         {"0", "0", "lacks a proper"},

@@ -96,6 +96,13 @@ Test(load, tokenizer_json_that_is_unsupported_or_damaged_is_refused_by_name)
         expect_refusal(changed_folder(cases[i][0]), FORMAT_SAFETENSORS, cases[i][1]);
 }
 
+Test(load, a_token_over_the_limit_is_refused_with_the_limit)
+{
+    char change[4200];
+    snprintf(change, sizeof change, "{'added_tokens': [{'id': 500, 'content': '%04097d'}]}", 0);
+    expect_refusal(changed_folder(change), FORMAT_SAFETENSORS, "4097 bytes, where at most 4096");
+}
+
 static struct writer *folder_with_text(struct span text)
 {
     struct writer *writer = folder_with_tokenizer(NULL);

@@ -112,7 +112,7 @@ static void expect_refusal(struct span file, const char *cause)
 Test(tiktoken, damage_is_refused_by_its_line)
 {
     static const char *const cases[][2] = {
-        {"Ig==\n", "Line 2 of tiktoken.model is not a token"},
+        {"Ig==\n", "Line 2 of tiktoken.model is not a token in Base64, of up to 4095 bytes"},
         {"Ig== -1\n", "Line 2 of tiktoken.model is not a token"},
         {"Ig== 1 1\n", "Line 2 of tiktoken.model is not a token"},
         {"I?== 1\n", "Line 2 of tiktoken.model is not a token"},

@@ -93,6 +93,13 @@ Test(trace, a_folder_and_utf16_are_named_for_what_they_are)
     ASSERT_SAYS(error.message, "Is a directory");
 }
 
+Test(trace, a_line_ends_within_64_kib)
+{
+    static char line[64 * KIB + 1];
+    cr_assert_eq(read_text(memset(line, '#', 64 * KIB)), FAILED);
+    ASSERT_SAYS(error.message, "line 1: this line reaches the limit of 64 KiB");
+}
+
 Test(trace, a_recording_reads_back_plain_or_gzipped)
 {
     static const char *const names[] = {"a.trace", "a.trace.gz"};
