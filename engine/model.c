@@ -95,6 +95,7 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     TRY(model_read_options(model, options, specs, error));
     struct drive_folders folders = drive_folders(specs, options->drive_count);
     TRY(checkpoint_open_spread(path, folders.items, &model->checkpoint, error));
+    model->files_stamp = files_stamp(model->checkpoint);
     TRY(blueprint_read(model->checkpoint, &model->blueprint, error));
     TRY(speculation_find(model, options, folders.items, error));
     checkpoint_forget_tensors(model->checkpoint);
@@ -115,6 +116,9 @@ static status open_model(sluice_model *model, const char *path, const sluice_opt
     struct drives_setup drives = {model->checkpoint,        specs,     options->drive_count,
                                   model->state_folder.text, model->io, .identity = model->identity};
     TRY(drives_open(&drives, &model->storage, error));
+    if (files_stamp(model->checkpoint) != model->files_stamp) /* the identity may be that of other weights */
+        return FAIL(error, "%s changed while it was being opened. Let whatever writes it finish, then start again.",
+                    model->checkpoint->name);
     TRY(open_census(model, options, error));
     return cluster_settle(model, options, error);
 }

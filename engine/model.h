@@ -32,7 +32,7 @@ struct sluice_model {
     enum io_mode io;
     struct storage storage;
     struct state_path state_folder;
-    uint64_t identity;
+    uint64_t identity, files_stamp; /* of the files that were opened, whatever has their names by now */
     struct numa_choice numa;
     enum kv_type kv_type;
     struct lossy lossy;

@@ -4,8 +4,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "engine/identity.h"
-
 static_assert(sizeof(struct shape) == 2040, "a new field that keys and values depend on belongs in hash_of_settings()");
 
 static uint64_t with_rope(uint64_t hash, const struct rope *rope)
@@ -55,7 +53,7 @@ struct provenance provenance_of(const sluice_model *model)
 {
     return (struct provenance){
         .model = model->identity,
-        .files = files_stamp(model->checkpoint),
+        .files = model->files_stamp,
         .settings = hash_of_settings(&model->blueprint.shape) ^ model->trunk.layout.hash ^ hash_of_lossy(model->lossy),
         .arithmetic = hash_of_arithmetic(model->backend),
     };

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "engine/drives.h"
-#include "engine/identity.h"
 #include "engine/trunk/folder.h"
 #include "engine/trunk/making.h"
 #include "io/host.h"
@@ -60,7 +59,7 @@ status trunk_open(sluice_model *model, const sluice_options *options, struct err
     TRY(choose(model, options, error));
     TRY(trunk_lay_out(&model->blueprint, trunk->choice.grade, trunk_file_number(model), &trunk->layout, error));
     trunk->header = (struct trunk_header){.identity = model->identity,
-                                          .files_stamp = trunk->layout.count ? files_stamp(model->checkpoint) : 0,
+                                          .files_stamp = model->files_stamp,
                                           .layout_hash = trunk->layout.hash,
                                           .file_bytes = trunk->layout.file_bytes};
     name_choice(trunk);

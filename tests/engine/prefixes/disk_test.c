@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "engine/prefixes/shelf.h"
+#include "io/text_file.h"
+#include "io/whole_file.h"
 #include "tests/support/models.h"
 #include "tests/support/prefixes.h"
 
@@ -172,8 +174,50 @@ Test(disk, another_file_time_setting_or_instruction_set_shares_nothing)
     keeper_open(0, AMPLE_BLOCKS);
     cr_assert_eq(matched(PROMPT(1, 10)), 10);
     folder_note_use(keeper.model_path.text, 1);
+    start();
     keeper_open(0, AMPLE_BLOCKS);
     cr_assert(matched(PROMPT(1, 10)) == 0 && list_files() == 1);
+}
+
+/* By a copy with another time, as a patch that the identity misses would be. */
+static void replace_model(void)
+{
+    struct path newer = scratch_path("newer.gguf");
+    char *bytes;
+    size_t size;
+    struct error error;
+    ASSERT_OK(file_read_all(keeper.model_path.text, GIB, &bytes, &size, &error));
+    ASSERT_OK(file_write_all(newer.text, bytes, size, &error));
+    free(bytes);
+    folder_note_use(newer.text, 1);
+    cr_assert_eq(rename(newer.text, keeper.model_path.text), 0);
+}
+
+Test(disk, a_file_that_replaces_the_open_one_does_not_inherit_its_prefixes)
+{
+    replace_model();
+    keeper_open(0, AMPLE_BLOCKS);
+    serve_prompt(PROMPT(1, 10));
+    start();
+    keeper_open(0, AMPLE_BLOCKS);
+    cr_assert(matched(PROMPT(1, 10)) == 0 && list_files() == 1);
+}
+
+/* The trunk's choice is logged once the identity is known, and before the files are opened for good. */
+static void replace_at_trunk(void *context, const char *line)
+{
+    (void)context;
+    if (strstr(line, "--trunk"))
+        replace_model();
+}
+
+Test(disk, a_file_that_is_replaced_while_it_is_opened_is_refused)
+{
+    sluice_model *model;
+    sluice_error error;
+    sluice_set_log(replace_at_trunk, NULL);
+    cr_assert_eq(sluice_open(keeper.model_path.text, &(sluice_options){.trunk = "q8"}, &model, &error), SLUICE_FAILED);
+    ASSERT_SAYS(error.message, "changed while it was being opened");
 }
 
 Test(disk, each_kv_type_restores_its_own_prefixes_and_no_others)
