@@ -56,6 +56,13 @@ static void write_file(const char *path, struct span content, uint64_t hole_byte
     close(fd);
 }
 
+/* Looking for thousands of absent shards would be most of a run. */
+static bool claims_many_shards(const char *name)
+{
+    const char *total = strstr(name, "-of-");
+    return total && strtoul(total + strlen("-of-"), NULL, 10) > (unsigned long)2 * BUNDLE_FILE_LIMIT;
+}
+
 /* `part` starts behind the mark. A name holds no slash and starts with no dot, so it stays within the folder. */
 static void add_file(struct bundle *bundle, struct span part)
 {
@@ -65,7 +72,7 @@ static void add_file(struct bundle *bundle, struct span part)
     char line[100], *rest = line;
     snprintf(line, sizeof line, "%.*s", (int)(newline - part.bytes), part.bytes);
     const char *name = strsep(&rest, " ");
-    if (!name[0] || name[0] == '.' || strchr(name, '/'))
+    if (!name[0] || name[0] == '.' || strchr(name, '/') || claims_many_shards(name))
         return;
     const struct file_path *path = &bundle->files[bundle->file_count];
     bundle->files[bundle->file_count++] = path_join(folder.text, name);

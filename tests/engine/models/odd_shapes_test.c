@@ -96,7 +96,7 @@ static struct logits fed_in_steps(sluice_model *model, size_t step, const char *
 static bool runs(uint64_t seed)
 {
     static const char *const forms[][2] = {{"F16", "m.gguf"}, {"BF16", "m"}, {"mixed", "m.gguf"}};
-    size_t family_count = 0;
+    size_t family_count = 1;
     while (families[family_count])
         family_count++;
     const char *const *form = forms[seed / family_count % COUNT_OF(forms)];
