@@ -161,7 +161,7 @@ static status fill(void *context, const sluice_model *model, const struct checkp
 {
     const struct taking *taking = context;
     struct part_layout *layouts = calloc(files->file_count, sizeof *layouts);
-    uint32_t *is_own = calloc(all_expert_count(model), sizeof *is_own);
+    uint32_t *is_own = calloc(all_expert_count(model) + 1, sizeof *is_own);
     for (size_t i = 0; is_own && i < all_expert_count(model); i++)
         is_own[i] = !model->weights.pages.foreign[i];
     status result = layouts && is_own
