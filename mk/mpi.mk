@@ -8,6 +8,7 @@ FLAGS_tools/mpi/link.c = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags o
 
 all: $(MPI_PROGRAM)
 $(BUILD)/tests/tools-mpi: | $(MPI_PROGRAM)
+$(BUILD)/tests/engine-cluster: private LDFLAGS += -Wl,--wrap=drives_open
 
 .PHONY: mpi test-namespaces bench-cluster
 

@@ -4,10 +4,12 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "engine/drives.h"
 #include "engine/models/family.h"
 #include "tests/support/card_trials.h"
 #include "tests/support/members.h"
 #include "tests/support/models.h"
+#include "tests/support/sandbox.h"
 
 static struct error error;
 static sluice_cluster *cluster;
@@ -230,6 +232,49 @@ Test(cluster, a_failed_read_on_a_member_fails_the_pass_and_names_the_rank)
         cr_assert_eq(feed(sequence), FAILED);
         ASSERT_SAYS(error.message, "Rank 1 (");
         ASSERT_SAYS(error.message, "copy.gguf");
+    }
+    sluice_sequence_free(sequence);
+    sluice_close(model);
+    members_stop(cluster);
+}
+
+enum { HELD_FD = 900 };
+static bool has_silent_drive;
+
+status real_drives_open(const struct drives_setup *setup, struct storage *storage,
+                        struct error *failure) __asm__("__real_drives_open");
+status open_drives(const struct drives_setup *setup, struct storage *storage,
+                   struct error *failure) __asm__("__wrap_drives_open");
+
+status open_drives(const struct drives_setup *setup, struct storage *storage, struct error *failure)
+{
+    TRY(real_drives_open(setup, storage, failure));
+    if (has_silent_drive) {
+        storage->copies->file.fd = dup2(storage->copies->file.fd, HELD_FD);
+        storage->patience_ns = 1000000;
+    }
+    return OK;
+}
+
+static void silence_drive(void)
+{
+    has_silent_drive = true;
+}
+
+Test(cluster, a_silent_drive_on_a_member_fails_the_pass_and_lets_the_job_end)
+{
+    if (hold_reads_of(HELD_FD) < 0)
+        cr_skip_test("seccomp cannot hold system calls here");
+    struct path path = synth_model("qwen3moe", "Q4_K", "m.gguf", 1);
+    struct member_spec spec = {path.text, options_for("50G", 0), .prepare = silence_drive};
+    spec.options.io = "threads";
+    ASSERT_OK(members_start(&spec, 1, &cluster, &error));
+    sluice_model *model = load(path.text, options_for("50G", 0));
+    sluice_sequence *sequence = new_sequence(model);
+    for (int round = 0; round < 2; round++) {
+        cr_assert_eq(feed(sequence), FAILED);
+        ASSERT_SAYS(error.message, "Rank 1 (");
+        ASSERT_SAYS(error.message, "does not answer");
     }
     sluice_sequence_free(sequence);
     sluice_close(model);
