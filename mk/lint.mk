@@ -34,8 +34,8 @@ lint-python: $(LINTERS)/ruff
 triple_of = $(if $(filter kernels/arm/%,$1),aarch64,x86_64)-linux-gnu
 target_of = $(if $(filter $(FOREIGN_KERNELS),$1),--target=$(triple_of) -isystem /usr/$(triple_of)/include)
 
-# How far the analyzer follows the paths through one function. Its own default, 225000, takes three times as long.
-TIDY_NODES ?= 30000
+# How far the analyzer follows the paths through one function. Its own default, 225000, is too slow for CI.
+TIDY_NODES ?= 15000
 TIDY_DEPTH = -Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES)
 
 # The analyzer scatters small objects over its heap, and is a tenth faster if glibc puts that on huge pages.
