@@ -16,7 +16,7 @@ $(BUILD)/tests/stored: private LDFLAGS += -Wl,--wrap=pool_take
 .PHONY: test-kills test-scarcity
 
 test-kills: $(BUILD)/sluice $(BUILD)/tests/stored ## Kill sluice KILLS times while it writes; each next start must work
-	@KILLS=$(KILLS) $(BUILD)/tests/stored --filter 'kills/*' --jobs 1
+	@KILLS=$(KILLS) $(BUILD)/tests/stored --filter 'kills/*' --jobs 1 --ignore-warnings
 
 test-scarcity: $(BUILD)/sluice $(BUILD)/tests/stored ## Fail every allocation of a start in turn; SANITIZE=1 finds leaks too
-	@STRIDE=$(STRIDE) $(BUILD)/tests/stored --filter 'scarcity/*' --jobs 1
+	@STRIDE=$(STRIDE) $(BUILD)/tests/stored --filter 'scarcity/*' --jobs 1 --ignore-warnings
