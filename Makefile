@@ -11,7 +11,7 @@ PACKAGES := $(LIBRARY_PACKAGES) zlib libcurl libmicrohttpd libedit
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror)
 INSTRUMENTS_sanitize := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 INSTRUMENTS_thread := -fsanitize=thread
-INSTRUMENTS_coverage := --coverage -fprofile-update=single
+INSTRUMENTS_coverage := --coverage -fprofile-update=atomic
 SANITIZERS := $(INSTRUMENTS_$(VARIANT))
 # One set of objects serves the program and the shared library.
 POSITION := -fPIC -fno-semantic-interposition

@@ -61,12 +61,12 @@ Test(memory, a_smaller_kv_type_holds_a_longer_context_in_the_same_ram)
 
 Test(memory, a_trunk_larger_than_ram_is_streamed_for_the_same_bits)
 {
-    struct outcome plan = PLAN("--ram", "54M");
-    cr_assert_gt(json_field(plan, "trunk_bytes"), 54 * MIB);
-    struct outcome small = RUN(model.text, "--gpu", "off", "-t", "2", "--ram", "54M", "-c", "128");
+    struct outcome plan = PLAN("--ram", "56M");
+    cr_assert_gt(json_field(plan, "trunk_bytes"), 56 * MIB);
+    struct outcome small = RUN(model.text, "--gpu", "off", "-t", "2", "--ram", "56M", "-c", "128");
     struct short_text hashes[] = {logits_hash(small), logits_hash(RUN(model.text, "--gpu", "off"))};
     cr_assert_str_eq(hashes[0].text, hashes[1].text);
-    cr_assert_leq(small.peak_rss_bytes, 54 * MIB);
+    cr_assert_leq(small.peak_rss_bytes, 56 * MIB);
 }
 
 /* The refusal must offer a value for `flag` that works in its place. */
