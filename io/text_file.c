@@ -110,19 +110,29 @@ status text_check_narrow(const char *path, const char *text, size_t size, struct
                 name_of(path));
 }
 
-size_t text_first_foreign_line(const char *text, size_t size)
+size_t text_plain_bytes(const char *text, size_t size)
 {
-    enum { CUT_CHARACTER_BYTES = 3 };
-    for (size_t at = 0, line = 1; at + CUT_CHARACTER_BYTES < size;) {
+    size_t at = 0;
+    while (at < size && text[at]) {
         utf8proc_int32_t character;
         utf8proc_ssize_t bytes =
             utf8proc_iterate((const uint8_t *)text + at, (utf8proc_ssize_t)(size - at), &character);
-        if (bytes < 0 || character == 0)
-            return line;
-        line += character == '\n';
+        if (bytes < 0)
+            break;
         at += (size_t)bytes;
     }
-    return 0;
+    return at;
+}
+
+size_t text_first_foreign_line(const char *text, size_t size)
+{
+    enum { CUT_CHARACTER_BYTES = 3 };
+    size_t plain_bytes = text_plain_bytes(text, size), line = 1;
+    if (plain_bytes + CUT_CHARACTER_BYTES >= size)
+        return 0;
+    for (size_t at = 0; at < plain_bytes; at++)
+        line += text[at] == '\n';
+    return line;
 }
 
 status file_read_text(const char *path, size_t limit_bytes, char **text, size_t *size, struct error *error)

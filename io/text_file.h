@@ -15,6 +15,9 @@ status file_read_text(const char *path, size_t limit_bytes, char **text, size_t 
 /* Refuses text from `path` that is strewn with NULs, as UTF-16 is when it is read byte by byte. */
 status text_check_narrow(const char *path, const char *text, size_t size, struct error *error);
 
+/* How much of its start is UTF-8 without a NUL. */
+size_t text_plain_bytes(const char *text, size_t size);
+
 /* The number of the first line that is not UTF-8 text, or 0. A last character that `head -c` has cut in two may stay.
  */
 size_t text_first_foreign_line(const char *text, size_t size);

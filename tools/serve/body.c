@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 #include <strings.h>
-#include <utf8proc.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "engine/format/json.h"
+#include "io/text_file.h"
 #include "io/units.h"
 
 enum { NESTING_LIMIT = 128 };
@@ -103,13 +103,9 @@ static struct survey survey_json(const char *text, size_t size)
 /* Windows PowerShell, for one, sends Latin-1 unless it is told otherwise. A NUL tells of UTF-16. */
 static void blame_encoding(const struct spool *text, struct error *error)
 {
-    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text->bytes;
-    utf8proc_ssize_t at = 0, size = (utf8proc_ssize_t)text->size, length;
-    for (utf8proc_int32_t code;
-         at < size && bytes[at] && (length = utf8proc_iterate(bytes + at, size - at, &code)) > 0;)
-        at += length;
-    if (at < size)
-        error_set(error, "The body is not JSON in UTF-8, from byte %zu on. Encode it as UTF-8.", (size_t)at);
+    size_t at = text_plain_bytes(text->bytes, text->size);
+    if (at < text->size)
+        error_set(error, "The body is not JSON in UTF-8, from byte %zu on. Encode it as UTF-8.", at);
 }
 
 bool body_parse(struct body *body, struct refusal *refusal)
