@@ -3,7 +3,7 @@
 LOAD_MINUTES ?= 30
 load = python3 -B -u bench/load.py --sluice $(BUILD)/sluice --folder $(BUILD)/load $(if $(SANITIZE),--sanitized --ram-mib 2048)
 
-THREADED_FOLDERS := io cache engine/scheduler engine/prefixes tools/serve $(patsubst tests/%,%,$(wildcard tests/simulation))
+THREADED_FOLDERS := io cache engine/scheduler engine/prefixes tools/serve simulation
 THREADED_TESTS := $(foreach folder,$(THREADED_FOLDERS),$(BUILD)/tests/$(subst /,-,$(folder)))
 # Reports go to files, so that one from a process whose exit status nobody reads counts too. Older sanitizers cannot
 # start among the random addresses of newer kernels.
