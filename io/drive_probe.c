@@ -1,6 +1,7 @@
 #include "io/drive_probe.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 
 #include "io/arena.h"
 #include "io/clock.h"
+#include "io/whole_file.h"
 
 /* Shorter stretches of data, such as the header of a sparse file, would make the requests small. */
 #define SHORTEST_STRETCH_BYTES MIB
@@ -241,4 +243,32 @@ status drive_best_rate(struct drive *drive, const struct weight_file *files, siz
     rate->cached = probe_met_cache(probe);
     probe_close(probe);
     return outcome;
+}
+
+int drive_write_sample(int fd, uint64_t bytes)
+{
+    uint64_t words[8 * KIB];
+    for (uint64_t at = 0; at < bytes; at += sizeof words) {
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            words[i] = scramble(at + i);
+        int failure = file_write_at(fd, words, sizeof words, at);
+        if (failure)
+            return failure;
+    }
+    if (fdatasync(fd) != 0)
+        return errno;
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    return 0;
+}
+
+status drive_time_sample(enum io_mode io, const struct weight_file *file, size_t memory_bytes, double seconds,
+                         double *bytes_per_s, struct error *error)
+{
+    struct drive *drive;
+    struct drive_rate rate = {0};
+    TRY(drive_open(io, RING_PLAIN, &drive, error));
+    status result = drive_best_rate(drive, file, 1, memory_bytes, seconds, &rate, error);
+    drive->ops->close(drive);
+    *bytes_per_s = rate.bytes_per_s;
+    return result;
 }

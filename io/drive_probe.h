@@ -18,6 +18,12 @@ struct drive_rate {
 status drive_best_rate(struct drive *drive, const struct weight_file *files, size_t file_count, size_t memory_bytes,
                        double seconds, struct drive_rate *rate, struct error *error);
 
+/* For a drive that has nothing to read yet. The first fills a new file with noise, a multiple of 64 KiB that no file
+ * system can compress, and returns 0 or an errno. The second is drive_best_rate() on a drive of its own. */
+int drive_write_sample(int fd, uint64_t bytes);
+status drive_time_sample(enum io_mode io, const struct weight_file *file, size_t memory_bytes, double seconds,
+                         double *bytes_per_s, struct error *error);
+
 /* The rest is for those who choose the settings themselves. One thread at a time may use a probe. */
 struct probe;
 

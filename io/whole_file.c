@@ -14,6 +14,18 @@
 /* Processes that write one file at the same time. */
 enum { WRITER_LIMIT = 100 };
 
+int file_write_at(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written =
+            TEMP_FAILURE_RETRY(pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done)));
+        if (written <= 0)
+            return written < 0 ? errno : EIO;
+        done += (size_t)written;
+    }
+    return 0;
+}
+
 static int write_and_close(int fd, const char *bytes, size_t size, bool sync)
 {
     int failure = 0;

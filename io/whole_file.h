@@ -7,6 +7,9 @@
 
 #include "io/error.h"
 
+/* pwrite() to the last byte. Returns 0 or an errno. */
+int file_write_at(int fd, const void *bytes, size_t size, uint64_t offset);
+
 /* Creates `temporary`, which must be on the same file system and not exist, syncs it and renames it to `path`.
  * Returns 0 or an errno; on failure `path` is as it was, and nothing is left behind. */
 int file_replace(const char *path, const char *temporary, mode_t mode, const void *bytes, size_t size);

@@ -34,6 +34,14 @@ struct checkpoint {
     size_t tensor_count;
 };
 
+static inline uint64_t checkpoint_bytes(const struct checkpoint *checkpoint)
+{
+    uint64_t bytes = 0;
+    for (size_t f = 0; f < checkpoint->file_count; f++)
+        bytes += checkpoint->files[f].bytes;
+    return bytes;
+}
+
 /* `model` is what a user types: any shard, a folder, or the name of something that a download tool fetched. Absent and
  * short files, and whatever else a failed download leaves, are all reported in one message. */
 status checkpoint_open(const char *model, struct checkpoint **checkpoint, struct error *error);

@@ -8,6 +8,7 @@
 
 #include "engine/trunk/layout.h"
 #include "io/little_endian.h"
+#include "io/whole_file.h"
 
 #define MAGIC "sluicetr"
 
@@ -71,18 +72,6 @@ status trunk_header_read(int fd, const char *path, struct trunk_header *header, 
     return OK;
 }
 
-int trunk_write(int fd, const void *bytes, size_t size, uint64_t offset)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t written =
-            TEMP_FAILURE_RETRY(pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done)));
-        if (written <= 0)
-            return written < 0 ? errno : EIO;
-        done += (size_t)written;
-    }
-    return 0;
-}
-
 int trunk_header_write(int fd, const struct trunk_header *header)
 {
     const uint64_t words[AT_SEAL] = {
@@ -98,7 +87,7 @@ int trunk_header_write(int fd, const struct trunk_header *header)
     uint8_t bytes[HEADER_BYTES];
     for (enum word word = 0; word < WORD_COUNT; word++)
         little_store(bytes + word * WORD_BYTES, WORD_BYTES, word == AT_SEAL ? seal_of(bytes) : words[word]);
-    return trunk_write(fd, bytes, sizeof bytes, 0);
+    return file_write_at(fd, bytes, sizeof bytes, 0);
 }
 
 uint64_t trunk_checksum(const uint8_t *rows, uint64_t bytes, uint64_t row_bytes, uint64_t offset)

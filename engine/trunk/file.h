@@ -14,9 +14,8 @@ struct trunk_header {
  * what is wrong, such as "it is cut short". Fails if the file is unreadable, or of a later version. */
 status trunk_header_read(int fd, const char *path, struct trunk_header *header, const char **flaw, struct error *error);
 
-/* These return 0 or an errno. */
+/* Returns 0 or an errno. */
 int trunk_header_write(int fd, const struct trunk_header *header);
-int trunk_write(int fd, const void *bytes, size_t size, uint64_t offset);
 
 /* What the rows at `offset` add to the checksum. It is a sum over rows, so they can be taken in any runs and order. */
 uint64_t trunk_checksum(const uint8_t *rows, uint64_t bytes, uint64_t row_bytes, uint64_t offset);

@@ -10,6 +10,7 @@
 #include "engine/trunk/folder.h"
 #include "engine/trunk/quantize.h"
 #include "io/clock.h"
+#include "io/whole_file.h"
 #include "kernels/unpack.h"
 
 enum { ROWS_BUFFER, SCALES_BUFFER, VALUES_BUFFER, OUTPUT_BUFFER, BUFFER_COUNT };
@@ -81,7 +82,7 @@ static status store_rows(const struct filling *filling, struct run run, unsigned
     }
     struct extent extent = rows_extent(to, run.first_row, run.row_count);
     filling->crew.hands[member].checksum += trunk_checksum(output, extent.bytes, row_bytes, extent.offset);
-    int failure = trunk_write(filling->fd, output, extent.bytes, extent.offset);
+    int failure = file_write_at(filling->fd, output, extent.bytes, extent.offset);
     sync_file_range(filling->fd, (off_t)extent.offset, extent.bytes, SYNC_FILE_RANGE_WRITE); /* only starts it */
     return failure ? trunk_folder_refusal(filling->model, failure, error) : OK;
 }

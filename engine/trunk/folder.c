@@ -67,22 +67,13 @@ status trunk_folder_refusal(const sluice_model *model, int cause, struct error *
                 model->trunk.folder.text, strerror(cause));
 }
 
-/* Of noise, which no file system can compress. Returns 0 or an errno. */
+/* Returns 0 or an errno. */
 static int write_sample(const char *path)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno;
-    int failure = 0;
-    uint64_t words[8 * KIB];
-    for (uint64_t at = 0; at < SAMPLE_BYTES && !failure; at += sizeof words) {
-        for (size_t i = 0; i < COUNT_OF(words); i++)
-            words[i] = scramble(at + i);
-        failure = trunk_write(fd, words, sizeof words, at);
-    }
-    if (!failure && fdatasync(fd) != 0)
-        failure = errno;
-    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    int failure = drive_write_sample(fd, SAMPLE_BYTES);
     close(fd);
     return failure;
 }
@@ -91,15 +82,9 @@ static status time_sample(const sluice_model *model, const char *path, double *b
 {
     struct weight_file file = {.path = path, .bytes = SAMPLE_BYTES};
     TRY(weight_file_open(&file, &(bool){true}, error));
-    struct drive *drive = NULL;
-    struct drive_rate rate = {0};
-    status result = drive_open(model->io, RING_PLAIN, &drive, error);
-    if (result == OK) {
-        result = drive_best_rate(drive, &file, 1, model->budget.ram.total_bytes / 2, SAMPLE_SECONDS, &rate, error);
-        drive->ops->close(drive);
-    }
+    status result =
+        drive_time_sample(model->io, &file, model->budget.ram.total_bytes / 2, SAMPLE_SECONDS, bytes_per_s, error);
     weight_files_close(&file, 1);
-    *bytes_per_s = rate.bytes_per_s;
     return result;
 }
 

@@ -91,9 +91,7 @@ static void judge_checkpoint(struct checkpoint *checkpoint, struct machine *mach
     const struct family *family = family_of(checkpoint);
     const char *name = family ? family->name : architecture_of(checkpoint);
     snprintf(verdict->family, sizeof verdict->family, "%s", name ? name : "");
-    verdict->bytes = 0;
-    for (size_t i = 0; i < checkpoint->file_count; i++)
-        verdict->bytes += checkpoint->files[i].bytes;
+    verdict->bytes = checkpoint_bytes(checkpoint);
 
     struct error error;
     struct blueprint blueprint;

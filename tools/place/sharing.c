@@ -1,5 +1,6 @@
 #include "tools/place/sharing.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,29 +78,6 @@ struct taking {
     int folder_fd; /* locked from the survey on, or two ranks with one folder would replace each other's parts */
 };
 
-static bool write_noise(int fd, uint64_t bytes)
-{
-    uint64_t words[8192];
-    for (uint64_t done = 0; done < bytes; done += sizeof words) {
-        for (size_t i = 0; i < COUNT_OF(words); i++)
-            words[i] = scramble(done + i);
-        if (write(fd, words, sizeof words) != sizeof words)
-            return false;
-    }
-    return fdatasync(fd) == 0 && posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED) == 0;
-}
-
-static status time_file(const struct weight_file *file, double *bytes_per_s, struct error *error)
-{
-    struct drive *drive;
-    struct drive_rate rate = {0};
-    TRY(drive_open(IO_AUTO, RING_PLAIN, &drive, error));
-    status result = drive_best_rate(drive, file, 1, file->bytes, PROBE_SECONDS, &rate, error);
-    drive->ops->close(drive);
-    *bytes_per_s = rate.bytes_per_s;
-    return result;
-}
-
 /* There is nothing on the drive to read yet, so a file is written, which has a name only for a moment. */
 static status time_folder(const char *folder, uint64_t bytes, double *bytes_per_s, struct error *error)
 {
@@ -110,10 +88,11 @@ static status time_folder(const char *folder, uint64_t bytes, double *bytes_per_
     unlink(path.text);
     path = path_format("/proc/self/fd/%d", fd);
     struct weight_file file = {.path = path.text, .bytes = bytes};
-    status result = write_noise(fd, bytes) ? weight_files_open(&file, 1, error) : fail_to_write(folder, error);
+    errno = drive_write_sample(fd, bytes);
+    status result = errno ? fail_to_write(folder, error) : weight_files_open(&file, 1, error);
     close(fd);
     TRY(result);
-    result = time_file(&file, bytes_per_s, error);
+    result = drive_time_sample(IO_AUTO, &file, bytes, PROBE_SECONDS, bytes_per_s, error);
     weight_files_close(&file, 1);
     return result;
 }
@@ -150,10 +129,7 @@ static status survey(void *context, const struct checkpoint *files, uint64_t *ro
         return FAIL(error, "%s Ranks that see the same drive each need a --to of their own.", error->message);
     TRY(target_measure(target, files, error));
     *room_bytes = MIN(target_room_bytes(target, 1), target->free_bytes);
-    uint64_t model_bytes = 0;
-    for (size_t f = 0; f < files->file_count; f++)
-        model_bytes += files->files[f].bytes;
-    return find_rate(taking, MIN(*room_bytes, model_bytes), bytes_per_s, error);
+    return find_rate(taking, MIN(*room_bytes, checkpoint_bytes(files)), bytes_per_s, error);
 }
 
 static status fill(void *context, const sluice_model *model, const struct checkpoint *files, struct block_source source,

@@ -127,7 +127,7 @@ json_t *plan_describe(const struct plan *plan)
         "experts", shape->expert_count,
         "top_k", shape->top_k,
         "files", (int)model->checkpoint->file_count,
-        "file_bytes", (json_int_t)file_bytes(model),
+        "file_bytes", (json_int_t)checkpoint_bytes(model->checkpoint),
         "trunk_bytes", (json_int_t)trunk_bytes(&model->weights),
         "expert_bytes", (json_int_t)expert_bytes(&model->weights),
         "backend", processors_name(&model->processors).text,

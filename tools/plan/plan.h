@@ -34,14 +34,6 @@ static inline const struct storage *plan_storage(const struct plan *plan)
     return plan->model->assumed.has_drives ? NULL : &plan->model->storage;
 }
 
-static inline uint64_t file_bytes(const sluice_model *model)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < model->checkpoint->file_count; i++)
-        bytes += model->checkpoint->files[i].bytes;
-    return bytes;
-}
-
 static inline uint64_t context_bytes(const sluice_model *model)
 {
     return kv_blocks_for(model->budget.context_tokens) * model->budget.kv_block_bytes;

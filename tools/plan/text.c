@@ -142,9 +142,10 @@ static void print_model(const struct plan *plan)
     printf("Model     %s, %u layers", model->blueprint.family, shape->layer_count);
     if (shape->expert_count)
         printf(" of %u experts, %u used for each token", shape->expert_count, shape->top_k);
-    printf("\nFiles     %s in %zu file%s, %s: trunk %s, experts %s\n", size_text(file_bytes(model)).text, file_count,
-           file_count == 1 ? "" : "s", plan->download ? "not downloaded" : "none absent or short",
-           size_text(trunk_bytes(&model->weights)).text, size_text(expert_bytes(&model->weights)).text);
+    printf("\nFiles     %s in %zu file%s, %s: trunk %s, experts %s\n",
+           size_text(checkpoint_bytes(model->checkpoint)).text, file_count, file_count == 1 ? "" : "s",
+           plan->download ? "not downloaded" : "none absent or short", size_text(trunk_bytes(&model->weights)).text,
+           size_text(expert_bytes(&model->weights)).text);
     enum grade grade = trunk_grade(&model->trunk);
     if (grade != GRADE_EXACT)
         printf("Trunk     quantized by --trunk %s, which changes the output\n", grade_names[grade]);
